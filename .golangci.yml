@@ -1,0 +1,25 @@
+version: "2"
+run:
+  tests: true
+  timeout: 15m
+  allow-parallel-runners: true
+  build-tags: [interop, soak]
+linters:
+  default: standard
+  enable: [errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  settings:
+    revive:
+      rules:
+        - name: exported
+        - name: package-comments
+        - name: error-strings
+        - name: indent-error-flow
+        - name: var-naming
+          arguments: [[], [], [{skip-package-name-checks: true}]]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/mcpvisor/mcpvisor]

@@ -1,0 +1,75 @@
+package commands
+
+import "encoding/json"
+
+// Tool is a tool in the catalogue. Its raw fields hold the server's bytes, are
+// shared between snapshots and must not be changed.
+type Tool struct {
+	// Name is unique in the runtime and legal for every model provider.
+	Name string `json:"name"`
+	// Server and OriginalName say whose tool it is, and what it is called there.
+	Server       string `json:"server"`
+	OriginalName string `json:"original_name"`
+
+	Title        string          `json:"title,omitempty"`
+	Description  string          `json:"description,omitempty"`
+	InputSchema  json.RawMessage `json:"input_schema"`
+	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
+
+	// ReadOnly and Idempotent are the server's own claims.
+	ReadOnly   bool `json:"read_only"`
+	Idempotent bool `json:"idempotent"`
+	// Deferred says that config offers the tool through search only.
+	Deferred bool `json:"deferred,omitempty"`
+
+	// Raw is the whole definition as the server listed it.
+	Raw json.RawMessage `json:"-"`
+}
+
+// Prompt is a prompt in the catalogue, named like a [Tool].
+type Prompt struct {
+	Name         string           `json:"name"`
+	Server       string           `json:"server"`
+	OriginalName string           `json:"original_name"`
+	Title        string           `json:"title,omitempty"`
+	Description  string           `json:"description,omitempty"`
+	Arguments    []PromptArgument `json:"arguments,omitempty"`
+	// Raw is the whole definition as the server listed it.
+	Raw json.RawMessage `json:"-"`
+}
+
+// PromptArgument is a blank in a prompt.
+type PromptArgument struct {
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Required    bool   `json:"required,omitempty"`
+}
+
+// Resource is something that a server offers for reading.
+type Resource struct {
+	Server      string `json:"server"`
+	URI         string `json:"uri"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	MIMEType    string `json:"mime_type,omitempty"`
+	// Raw is the whole definition as the server listed it.
+	Raw json.RawMessage `json:"-"`
+}
+
+// ResourceTemplate is a family of resources, whose URIs follow an RFC 6570 template.
+type ResourceTemplate struct {
+	Server      string `json:"server"`
+	URITemplate string `json:"uri_template"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	MIMEType    string `json:"mime_type,omitempty"`
+	// Raw is the whole definition as the server listed it.
+	Raw json.RawMessage `json:"-"`
+}
+
+// Instructions is what a server wants a model to know about it.
+type Instructions struct {
+	Server string `json:"server"`
+	// Text is empty on a watch channel when the instructions are withdrawn.
+	Text string `json:"text"`
+}

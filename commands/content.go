@@ -1,0 +1,59 @@
+package commands
+
+import (
+	"encoding/json"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+// decode reads what it can: a member of the wrong type stays zero, and the
+// raw bytes beside it still have everything.
+func decode[T any](raw json.RawMessage) T {
+	var v T
+	if jsonx.Unmarshal(raw, &v) != nil {
+		_ = json.Unmarshal(raw, &v) // unlike the fast parser, it goes on past a mismatch
+	}
+	return v
+}
+
+// readBlocks reads a list of blocks, or the single block or bare string that
+// some servers send in its place.
+func readBlocks(raw json.RawMessage) []Content {
+	if jsonx.IsNull(raw) {
+		return nil
+	}
+	if raw[0] != '[' {
+		return []Content{readBlock(raw)}
+	}
+	items := decode[[]json.RawMessage](raw)
+	blocks := make([]Content, len(items))
+	for i, item := range items {
+		blocks[i] = readBlock(item)
+	}
+	return blocks
+}
+
+type wireBlock struct {
+	Type     string     `json:"type"`
+	Text     string     `json:"text"`
+	Data     []byte     `json:"data"`
+	Blob     []byte     `json:"blob"`
+	MIMEType string     `json:"mimeType"`
+	URI      string     `json:"uri"`
+	Resource *wireBlock `json:"resource"`
+}
+
+func readBlock(raw json.RawMessage) Content {
+	if len(raw) > 0 && raw[0] == '"' {
+		return Content{Type: "text", Text: decode[string](raw), Raw: raw}
+	}
+	outer := decode[wireBlock](raw)
+	body := &outer
+	if outer.Resource != nil {
+		body = outer.Resource
+	}
+	if body.Data == nil {
+		body.Data = body.Blob
+	}
+	return Content{Type: outer.Type, Text: body.Text, Data: body.Data, MIMEType: body.MIMEType, URI: body.URI, Raw: raw}
+}

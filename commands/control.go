@@ -1,0 +1,106 @@
+package commands
+
+import (
+	"context"
+
+	"github.com/mcpvisor/mcpvisor/config"
+)
+
+// Add starts one more server. The reply comes after its first attempt, with an
+// error if that failed; the server then stays, and is retried like any other.
+type Add struct {
+	Future[Status]
+	Server config.Server
+}
+
+// NewAdd returns a command that adds a server.
+func NewAdd(ctx context.Context, server config.Server) *Add {
+	return &Add{newFuture[Status](ctx), server}
+}
+
+// Remove stops a server and drops it and its tools. The reply comes when its
+// processes are gone.
+type Remove struct {
+	Future[Status]
+	Server string
+}
+
+// NewRemove returns a command that removes a server.
+func NewRemove(ctx context.Context, server string) *Remove {
+	return &Remove{newFuture[Status](ctx), server}
+}
+
+// Restart stops a server and starts it again. The reply comes after the attempt.
+type Restart struct {
+	Future[Status]
+	Server string
+}
+
+// NewRestart returns a command that restarts a server.
+func NewRestart(ctx context.Context, server string) *Restart {
+	return &Restart{newFuture[Status](ctx), server}
+}
+
+// Enable starts a disabled server. The reply comes after the attempt.
+type Enable struct {
+	Future[Status]
+	Server string
+}
+
+// NewEnable returns a command that enables a server.
+func NewEnable(ctx context.Context, server string) *Enable {
+	return &Enable{newFuture[Status](ctx), server}
+}
+
+// Disable stops a server and withdraws its tools, but keeps its entry. The
+// reply comes when its processes are gone.
+type Disable struct {
+	Future[Status]
+	Server string
+}
+
+// NewDisable returns a command that disables a server.
+func NewDisable(ctx context.Context, server string) *Disable {
+	return &Disable{newFuture[Status](ctx), server}
+}
+
+// Changes names the servers that a reload touched, in order.
+type Changes struct {
+	Added, Changed, Removed []string
+}
+
+// Reload reads the runtime's config files again. Only the servers whose entries
+// changed restart, once their calls in flight have ended. The reply comes after
+// their attempts; a file that cannot be read is an error and changes nothing.
+type Reload struct {
+	Future[Changes]
+}
+
+// NewReload returns a command that reloads the config files.
+func NewReload(ctx context.Context) *Reload {
+	return &Reload{newFuture[Changes](ctx)}
+}
+
+// SetServers is [Reload] from Go values: afterwards the runtime has exactly
+// these servers, beside its registered in-memory ones.
+type SetServers struct {
+	Future[Changes]
+	Servers []config.Server
+}
+
+// NewSetServers returns a command that replaces the set of servers.
+func NewSetServers(ctx context.Context, servers ...config.Server) *SetServers {
+	return &SetServers{newFuture[Changes](ctx), servers}
+}
+
+// SetRoots replaces the roots that servers are offered, and tells them.
+type SetRoots struct {
+	Future[struct{}]
+	// Roots are folders or file URLs.
+	Roots []string
+}
+
+// NewSetRoots returns a command that changes the roots.
+func NewSetRoots(ctx context.Context, roots ...string) *SetRoots {
+	return &SetRoots{newFuture[struct{}](ctx), roots}
+}

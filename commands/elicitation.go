@@ -1,0 +1,141 @@
+package commands
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/schema"
+)
+
+// Errors of answering an [Elicitation].
+var (
+	// ErrInvalidAnswer leaves the question open.
+	ErrInvalidAnswer = errors.New("invalid answer")
+	// ErrQuestionEnded means that the question was already answered or withdrawn.
+	ErrQuestionEnded = errors.New("the question has ended")
+)
+
+// Question is what a person is asked: to fill in a form, or to visit a URL.
+// Its text comes from a server, and must be shown as text.
+type Question struct {
+	Server string `json:"server,omitempty"`
+	// Tool is the catalogue name of the tool that asks, if that is known.
+	Tool    string `json:"tool,omitempty"`
+	Message string `json:"message"`
+	// Schema describes the form, in the server's bytes and so in its field order.
+	Schema json.RawMessage `json:"schema,omitempty"`
+	// URL is set in place of Schema, and is always http or https. Show it before
+	// opening it; accepting means that the person agreed to go there.
+	URL string `json:"url,omitempty"`
+	// Login marks a URL as the server's OAuth login.
+	Login bool `json:"login,omitempty"`
+}
+
+// Action is what the person did about a question.
+type Action string
+
+// The actions.
+const (
+	Accepted  Action = "accept"
+	Declined  Action = "decline"
+	Cancelled Action = "cancel"
+)
+
+// Answer is how a question ended, in the protocol's form.
+type Answer struct {
+	Action Action `json:"action"`
+	// Content is the filled-in form, if one was accepted.
+	Content json.RawMessage `json:"content,omitempty"`
+}
+
+// Elicitation is an open question. The first valid answer ends it. Its methods
+// are safe for concurrent use and never block.
+type Elicitation struct {
+	Question
+
+	end    sync.Once
+	done   chan struct{}
+	answer Answer
+}
+
+// NewElicitation opens a question.
+func NewElicitation(q Question) *Elicitation {
+	return &Elicitation{Question: q, done: make(chan struct{})}
+}
+
+// Accept answers with content: a map, a struct or a json.RawMessage that
+// encodes to an object, or nil. Missing fields get their defaults. If the
+// result does not fit the schema, the error matches [ErrInvalidAnswer] and the
+// question stays open. A URL question takes no content.
+func (e *Elicitation) Accept(content any) error {
+	answer := Answer{Action: Accepted}
+	if e.URL == "" {
+		var err error
+		if answer.Content, err = fillForm(e.Schema, content); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
+		}
+	}
+	if !e.finish(answer) {
+		return ErrQuestionEnded
+	}
+	return nil
+}
+
+// Decline says no.
+func (e *Elicitation) Decline() { e.finish(Answer{Action: Declined}) }
+
+// Cancel dismisses the question without a choice.
+func (e *Elicitation) Cancel() { e.finish(Answer{Action: Cancelled}) }
+
+// Done is closed when the question is answered or withdrawn. A UI then closes its form.
+func (e *Elicitation) Done() <-chan struct{} { return e.done }
+
+// Answer waits for the question to end. A withdrawn question counts as cancelled.
+func (e *Elicitation) Answer() Answer {
+	<-e.done
+	return e.answer
+}
+
+func (e *Elicitation) finish(answer Answer) (first bool) {
+	e.end.Do(func() {
+		e.answer, first = answer, true
+		close(e.done)
+	})
+	return first
+}
+
+// fillForm applies the form's defaults to content and validates the result.
+func fillForm(form json.RawMessage, content any) (json.RawMessage, error) {
+	given, err := json.Marshal(content)
+	if err != nil {
+		return nil, err
+	}
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(given, &fields) != nil {
+		return nil, errors.New("the content must be an object")
+	}
+	if fields == nil {
+		fields = map[string]json.RawMessage{}
+	}
+	for name, field := range decode[struct {
+		Properties map[string]struct {
+			Default json.RawMessage `json:"default"`
+		} `json:"properties"`
+	}](form).Properties {
+		if _, ok := fields[name]; !ok && !jsonx.IsNull(field.Default) {
+			fields[name] = field.Default
+		}
+	}
+	filled, err := jsonx.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	// A form whose schema is broken can still be answered: its server is the judge.
+	if compiled, broken := schema.CompileForm(form); broken == nil {
+		err = compiled.Validate(filled)
+	}
+	return filled, err
+}

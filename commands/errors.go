@@ -1,0 +1,53 @@
+package commands
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+// A failed call matches exactly one of ErrNotSent, ErrOutcomeUnknown and *[ServerError].
+var (
+	// ErrNotSent means that the tool did not run, so the call can be repeated.
+	ErrNotSent = errors.New("not sent")
+	// ErrOutcomeUnknown means that the tool may have run.
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+)
+
+// Beside ErrNotSent or ErrOutcomeUnknown, an error matches its reason: one of
+// these, or the error of the command's context.
+var (
+	ErrClosed           = errors.New("the runtime is closed")
+	ErrBusy             = errors.New("the server is busy")
+	ErrNeedsAuth        = errors.New("the server needs a login")
+	ErrDisabled         = errors.New("the server is disabled")
+	ErrUnavailable      = errors.New("the server is unavailable")
+	ErrUnknownServer    = errors.New("unknown server")
+	ErrUnknownTool      = errors.New("unknown tool")
+	ErrUnknownPrompt    = errors.New("unknown prompt")
+	ErrInvalidArguments = errors.New("invalid arguments")
+	ErrTooLarge         = errors.New("message too large")
+	// ErrTimeout is a server's own time limit. It also matches context.DeadlineExceeded.
+	ErrTimeout error = timeoutError{}
+)
+
+type timeoutError struct{}
+
+func (timeoutError) Error() string        { return "timed out" }
+func (timeoutError) Is(target error) bool { return target == context.DeadlineExceeded }
+
+// ServerError is a JSON-RPC error that a server answered with. A tool that ran
+// and failed gives a [Result] with IsError instead.
+type ServerError struct {
+	Code    int64           `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+// Error returns the code and the message, as one printable line.
+func (e *ServerError) Error() string {
+	return fmt.Sprintf("server error %d: %s", e.Code, text.Line(e.Message))
+}

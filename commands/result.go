@@ -1,0 +1,175 @@
+package commands
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+// Result is what a tool returned. It is decoded only when asked.
+type Result struct {
+	// Raw is the result object, byte for byte as the server sent it.
+	Raw json.RawMessage
+	// IsError says that the tool ran and reported a failure.
+	IsError bool
+}
+
+// NewResult returns the Result for a raw tools/call result.
+func NewResult(raw json.RawMessage) *Result {
+	r := &Result{Raw: raw}
+	if jsonx.MayHave(raw, `"isError"`, "true") {
+		r.IsError = decode[struct {
+			IsError bool `json:"isError"`
+		}](raw).IsError
+	}
+	return r
+}
+
+// Content is one block of a result, a prompt or a resource.
+type Content struct {
+	// Type is "text", "image", "audio", "resource", "resource_link" or a kind
+	// that this package does not know, of which Raw has everything.
+	Type     string
+	Text     string
+	Data     []byte // binary content, decoded
+	MIMEType string
+	URI      string
+	Raw      json.RawMessage
+}
+
+// Text returns the text blocks and embedded text resources, a line apart. If
+// there are none, it returns the structured content as JSON.
+func (r *Result) Text() string {
+	var result struct {
+		Content []struct {
+			Text     string `json:"text"`
+			Resource struct {
+				Text string `json:"text"`
+			} `json:"resource"`
+		} `json:"content"`
+		Structured json.RawMessage `json:"structuredContent"`
+	}
+	var joined string
+	if err := jsonx.Unmarshal(r.Raw, &result); err != nil {
+		joined = joinText(r.Content()) // slower, but one odd block does not cost the others
+	} else if len(result.Content) == 1 {
+		joined = result.Content[0].Text + result.Content[0].Resource.Text
+	} else {
+		blocks := make([]Content, len(result.Content))
+		for i, block := range result.Content {
+			blocks[i].Text = block.Text + block.Resource.Text
+		}
+		joined = joinText(blocks)
+	}
+	if joined == "" && !jsonx.IsNull(result.Structured) {
+		return string(result.Structured)
+	}
+	return joined
+}
+
+// Content returns every block, of whatever type.
+func (r *Result) Content() []Content {
+	return readBlocks(decode[struct {
+		Content json.RawMessage `json:"content"`
+	}](r.Raw).Content)
+}
+
+// Structured returns the structured content, or nil.
+func (r *Result) Structured() json.RawMessage {
+	return decode[struct {
+		Structured json.RawMessage `json:"structuredContent"`
+	}](r.Raw).Structured
+}
+
+// Typed returns go-sdk's form of the result. It fails on content types that
+// go-sdk does not know.
+func (r *Result) Typed() (*mcp.CallToolResult, error) { return typed[mcp.CallToolResult](r.Raw) }
+
+// PromptResult is a filled-in prompt.
+type PromptResult struct {
+	// Raw is the result object, byte for byte as the server sent it.
+	Raw json.RawMessage
+}
+
+// PromptMessage is one turn of a prompt.
+type PromptMessage struct {
+	Role    string
+	Content Content
+}
+
+// Messages returns the turns of the prompt.
+func (r *PromptResult) Messages() []PromptMessage {
+	var messages []PromptMessage
+	for _, m := range decode[struct {
+		Messages []struct {
+			Role    string          `json:"role"`
+			Content json.RawMessage `json:"content"`
+		} `json:"messages"`
+	}](r.Raw).Messages {
+		for _, block := range readBlocks(m.Content) {
+			messages = append(messages, PromptMessage{m.Role, block})
+		}
+	}
+	return messages
+}
+
+// Typed returns go-sdk's form of the result.
+func (r *PromptResult) Typed() (*mcp.GetPromptResult, error) {
+	return typed[mcp.GetPromptResult](r.Raw)
+}
+
+// ResourceResult is a resource that was read.
+type ResourceResult struct {
+	// Raw is the result object, byte for byte as the server sent it.
+	Raw json.RawMessage
+}
+
+// Content returns the parts of the resource.
+func (r *ResourceResult) Content() []Content {
+	var parts []Content
+	for _, raw := range decode[struct {
+		Contents []json.RawMessage `json:"contents"`
+	}](r.Raw).Contents {
+		part := readBlock(raw)
+		part.Type = "resource"
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+// Text returns the text parts, a line apart.
+func (r *ResourceResult) Text() string { return joinText(r.Content()) }
+
+// Typed returns go-sdk's form of the result.
+func (r *ResourceResult) Typed() (*mcp.ReadResourceResult, error) {
+	return typed[mcp.ReadResourceResult](r.Raw)
+}
+
+// Completion holds values that an argument could take.
+type Completion struct {
+	Values []string `json:"values"`
+	// Total is how many there are in all, or 0 if the server does not say.
+	Total   int  `json:"total,omitempty"`
+	HasMore bool `json:"hasMore,omitempty"`
+}
+
+func joinText(blocks []Content) string {
+	texts := make([]string, 0, len(blocks))
+	for _, block := range blocks {
+		if block.Text != "" {
+			texts = append(texts, block.Text)
+		}
+	}
+	return strings.Join(texts, "\n")
+}
+
+func typed[T any](raw json.RawMessage) (*T, error) {
+	v := new(T)
+	if err := json.Unmarshal(raw, v); err != nil {
+		return nil, err
+	}
+	return v, nil
+}

@@ -1,0 +1,123 @@
+package commands
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/config"
+)
+
+// State is where a server is in its life. Every configured server has one.
+type State string
+
+// The states, and what becomes of a call in each.
+const (
+	// Starting is the first attempt. A call waits.
+	Starting State = "starting"
+	// Connected servers take calls.
+	Connected State = "connected"
+	// Restarting servers were connected and are on their way back. A call waits.
+	Restarting State = "restarting"
+	// Idle servers are lazy, or were stopped for idleness. A call starts them.
+	Idle State = "idle"
+	// NeedsAuth servers wait for a login. A call fails at once.
+	NeedsAuth State = "needs-auth"
+	// Failed servers did not start, or have been down for 30 s. If they are still
+	// retried, a call brings the next attempt forward and shares its outcome.
+	Failed State = "failed"
+	// Disabled servers are never contacted. A call fails at once.
+	Disabled State = "disabled"
+	// Stopped servers were closed or removed, or exited cleanly under a policy
+	// that leaves them so. A call fails at once.
+	Stopped State = "stopped"
+)
+
+// Status describes a server at one moment. Secrets in it are masked.
+type Status struct {
+	Server    string
+	Transport config.Transport
+	State     State
+	Since     time.Time
+	// Cause is why the server is not connected, if something went wrong.
+	Cause error
+	// Exit is how the last process ended, or nil if none has since the last connection.
+	Exit *Exit
+	// Stderr holds the last lines that the process wrote there, made printable.
+	Stderr []string
+	// PID is the running child's process id, or 0.
+	PID int
+
+	// Protocol, Info and Capabilities are from the latest connection.
+	Protocol     string
+	Info         mcp.Implementation
+	Capabilities mcp.ServerCapabilities
+	// Tools counts the server's tools in the catalogue.
+	Tools int
+	// Warnings name what was left out or looks wrong: a malformed tool, a clash
+	// of names, a misspelt key.
+	Warnings []string
+
+	// Restarts counts the attempts that followed a failure or a lost connection.
+	Restarts int
+	// NextAttempt is when the server will be tried again, or zero.
+	NextAttempt time.Time
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	// Code is -1 if a signal ended the process.
+	Code   int    `json:"code"`
+	Signal string `json:"signal,omitempty"`
+}
+
+// StatusChange is a server's new status.
+type StatusChange struct {
+	Status
+	// From is the state before. It is empty for the present state that starts a
+	// watch and for a new server, and equal to State if only details changed.
+	From State
+	// Removed says that the server has left the runtime.
+	Removed bool
+	// Missed counts this server's changes that were dropped just before this
+	// one because the reader was slow.
+	Missed int
+}
+
+// ToolsChange is a server's new list of tools, which replaces its last.
+type ToolsChange struct {
+	Server string
+	// Tools is empty when the server's tools are withdrawn. It is shared between
+	// watchers and must not be changed.
+	Tools []Tool
+}
+
+// EventKind tells events apart.
+type EventKind string
+
+// The kinds of event.
+const (
+	PromptsChanged   EventKind = "prompts-changed"
+	ResourcesChanged EventKind = "resources-changed"
+	// ResourceUpdated is about the subscribed resource in URI.
+	ResourceUpdated EventKind = "resource-updated"
+	// Notification is any notification that the runtime does not act on itself,
+	// with its Method and Params.
+	Notification EventKind = "notification"
+	// Reloaded follows each reading of changed config files; Err says if it failed.
+	Reloaded EventKind = "reloaded"
+)
+
+// Event is news that is neither a status, instructions nor a tool list.
+type Event struct {
+	Kind   EventKind
+	Server string
+	URI    string
+	Method string
+	Params json.RawMessage
+	Err    error
+	// Missed counts the events that were dropped just before this one because
+	// the reader was slow.
+	Missed int
+}

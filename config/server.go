@@ -1,0 +1,184 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Transport says how a server is reached.
+type Transport string
+
+// The transports.
+const (
+	Stdio    Transport = "stdio"
+	HTTP     Transport = "http" // streamable HTTP
+	SSE      Transport = "sse"  // the HTTP+SSE transport of protocol 2024-11-05
+	InMemory Transport = "in-memory"
+)
+
+// Server describes one MCP server, whichever file or dialect it came from.
+// It needs a Name and one of Command and URL; every other zero value selects a
+// default. Values are literal: only the file reader expands variables.
+type Server struct {
+	Name string
+	// Transport defaults to Stdio for a Command. For a URL it defaults to HTTP,
+	// or to SSE if the path ends in /sse; the other is tried when that is refused.
+	Transport Transport
+
+	Command string
+	Args    []string
+	Env     map[string]string
+	Cwd     string
+	// InheritEnv names host variables that the child gets beyond the safe
+	// defaults. The name "*" passes all of them.
+	InheritEnv []string
+
+	URL     string
+	Headers map[string]string
+	OAuth   OAuth
+
+	// Input is handed to an in-memory server's factory.
+	Input json.RawMessage
+
+	// Disabled servers are never contacted.
+	Disabled bool
+	// Required makes the server's failure to start the failure of the whole load.
+	Required bool
+	// Lazy servers start on their first call.
+	Lazy bool
+	// Deferred tools are found through search and left out of full listings for models.
+	Deferred bool
+	// Protocol pins a protocol version such as "2025-11-25". By default the
+	// newest that both sides speak is used.
+	Protocol string
+
+	// Prefix starts the name of each tool and prompt. It defaults to Name.
+	Prefix string
+	// NoPrefix leaves the names as the server gives them.
+	NoPrefix bool
+	Tools    ToolFilter
+
+	// RetryIdempotent sends a call once more after a crash left its outcome
+	// unknown, if the server marks the tool read-only or idempotent.
+	RetryIdempotent bool
+
+	Timeouts Timeouts
+	Restart  Restart
+	Limits   Limits
+
+	// Source is the file that the entry came from, if any.
+	Source string
+	// Problems are the reasons why the entry cannot run, such as an unset
+	// variable. They fail this server only, and hold no secret.
+	Problems []string
+	// Warnings are likely mistakes that do not stop the server, such as a misspelt key.
+	Warnings []string
+}
+
+// OAuth names a client that was registered with the server's authorization
+// server beforehand. Without it a client is registered at login.
+type OAuth struct {
+	ClientID     string
+	ClientSecret string
+	Scopes       []string
+	// CallbackPort fixes the loopback port of the redirect URL.
+	CallbackPort int
+}
+
+// ToolFilter selects tools by the server's own names for them. In a pattern,
+// * matches any run of characters and ? any one.
+type ToolFilter struct {
+	// Allow, unless nil, keeps only the tools that match. An empty list keeps none.
+	Allow []string
+	// Deny drops the tools that match, whatever Allow says.
+	Deny []string
+}
+
+// Timeouts are a server's time limits.
+type Timeouts struct {
+	// Start bounds the first attempt, from launch to listing. Retries get longer. Default 30 s.
+	Start time.Duration
+	// Call bounds a call's time without progress, questions aside. Default 5 min.
+	Call time.Duration
+	// Total bounds a call in all. Default 1 h, or Call if that is longer.
+	Total time.Duration
+	// Idle stops a server that has had no call for this long. Default never.
+	Idle time.Duration
+	// Probe is the silence after which a server is probed; a third as much
+	// again means that it hangs. Default 30 s.
+	Probe time.Duration
+	// Stop is the wait after closing stdin, and again after SIGTERM. Default 2 s.
+	Stop time.Duration
+}
+
+// RestartPolicy says which ends of a server lead to another attempt.
+type RestartPolicy string
+
+// The restart policies.
+const (
+	RestartAlways    RestartPolicy = "always"
+	RestartOnFailure RestartPolicy = "on-failure" // not after exit code 0
+	RestartNever     RestartPolicy = "never"
+)
+
+// Restart says whether and how soon a server is started again.
+type Restart struct {
+	// Policy defaults to RestartAlways.
+	Policy RestartPolicy
+	// Limit is the most restarts in a row without stable running. Default none.
+	Limit int
+	// MinDelay and MaxDelay bound the backoff. Defaults 100 ms and 30 s.
+	MinDelay, MaxDelay time.Duration
+	// StableAfter is the uptime that resets the backoff. Default 30 s.
+	StableAfter time.Duration
+}
+
+// Limits bound what one server may cost.
+type Limits struct {
+	// Concurrent is the most calls in flight. Default 256. With 1, every
+	// question of a legacy server can be traced to its caller.
+	Concurrent int
+	// Queued is the most calls that wait; further ones fail as busy.
+	// Default 1024; negative allows none beyond Concurrent.
+	Queued int
+	// MessageBytes is the size of the largest message either way. Default 64 MiB.
+	MessageBytes int
+}
+
+// WithDefaults returns s with the transport, prefix, timeouts, restart settings
+// and limits that apply to it filled in.
+func (s Server) WithDefaults() Server {
+	s.Transport = cmp.Or(s.Transport, s.impliedTransport())
+	if s.Prefix = cmp.Or(s.Prefix, s.Name); s.NoPrefix {
+		s.Prefix = ""
+	}
+
+	t := &s.Timeouts
+	t.Start = cmp.Or(t.Start, 30*time.Second)
+	t.Call = cmp.Or(t.Call, 5*time.Minute)
+	t.Total = cmp.Or(t.Total, max(time.Hour, t.Call))
+	t.Probe = cmp.Or(t.Probe, 30*time.Second)
+	t.Stop = cmp.Or(t.Stop, 2*time.Second)
+
+	r := &s.Restart
+	r.Policy = cmp.Or(r.Policy, RestartAlways)
+	r.MinDelay = cmp.Or(r.MinDelay, 100*time.Millisecond)
+	r.MaxDelay = cmp.Or(r.MaxDelay, max(30*time.Second, r.MinDelay))
+	r.StableAfter = cmp.Or(r.StableAfter, 30*time.Second)
+
+	l := &s.Limits
+	l.Concurrent = cmp.Or(l.Concurrent, 256)
+	l.Queued = cmp.Or(l.Queued, 1024)
+	l.MessageBytes = cmp.Or(l.MessageBytes, 64<<20)
+	return s
+}
+
+// String names the server and its transport, and so keeps secrets out of logs.
+func (s Server) String() string {
+	return fmt.Sprintf("%q (%s)", s.Name, cmp.Or(s.Transport, s.impliedTransport()))
+}
+
+// GoString is String, for the %#v verb.
+func (s Server) GoString() string { return s.String() }

@@ -1,0 +1,140 @@
+// Package redact keeps a server's secrets out of the text that is shown about it.
+package redact
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+const (
+	// Mask stands in for a secret.
+	Mask = "***"
+	// Shorter values would mask ordinary words.
+	minLength = 8
+	// Tokens rotate for months, and only the recent ones can still be used.
+	maxTokens = 16
+)
+
+// Masker masks one server's secrets. It is safe for concurrent use, and a nil
+// Masker knows no secret.
+type Masker struct {
+	fixed []string
+
+	mu     sync.Mutex
+	tokens []string
+}
+
+// For returns a Masker for the arguments, env values, headers and URL
+// credentials of s.
+func For(s config.Server) *Masker {
+	values := append([]string{s.OAuth.ClientSecret}, s.Args...)
+	for name, value := range s.Env {
+		if !strings.EqualFold(name, "PATH") {
+			values = append(values, value)
+		}
+	}
+	for _, value := range s.Headers {
+		values = append(values, value)
+	}
+	var secrets []string
+	for _, value := range values {
+		secrets = append(secrets, parts(value)...)
+	}
+	secrets = append(secrets, urlSecrets(s.URL)...)
+	return &Masker{fixed: slices.DeleteFunc(secrets, func(s string) bool { return len(s) < minLength })}
+}
+
+// parts returns value and the pieces of it that a server may print alone: the
+// lines of a key, the token of "Bearer token", the value of "--flag=value" and
+// the credentials of a URL.
+func parts(value string) []string {
+	found := []string{value}
+	if strings.Contains(value, "\n") {
+		found = append(found, strings.FieldsFunc(value, func(r rune) bool { return r == '\n' || r == '\r' })...)
+	}
+	if _, after, ok := strings.Cut(value, "="); ok {
+		found = append(found, after)
+		found = append(found, urlSecrets(after)...)
+	}
+	if i := strings.LastIndexByte(value, ' '); i >= 0 {
+		found = append(found, value[i+1:])
+	}
+	return append(found, urlSecrets(value)...)
+}
+
+func urlSecrets(raw string) []string {
+	u, err := url.Parse(raw)
+	if err != nil || u.Host == "" {
+		return nil
+	}
+	password, _ := u.User.Password()
+	found := []string{u.User.String(), u.User.Username(), password, u.RawQuery}
+	for _, values := range u.Query() {
+		for _, value := range values {
+			found = append(found, value, url.QueryEscape(value))
+		}
+	}
+	return found
+}
+
+// Add makes m mask a token that was obtained at run time.
+func (m *Masker) Add(token string) {
+	if m == nil || len(token) < minLength {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !slices.Contains(m.tokens, token) {
+		m.tokens = append(m.tokens[max(0, len(m.tokens)-maxTokens+1):], token)
+	}
+}
+
+// Hide returns s with every secret masked.
+func (m *Masker) Hide(s string) string {
+	if m == nil {
+		return s
+	}
+	m.mu.Lock()
+	secrets := slices.Concat(m.fixed, m.tokens)
+	m.mu.Unlock()
+	// Longest first, or masking a part would leave the rest of a secret showing.
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for _, secret := range secrets {
+		s = strings.ReplaceAll(s, secret, Mask)
+	}
+	return s
+}
+
+// Line returns s masked, as one printable line of bounded length.
+func (m *Masker) Line(s string) string { return text.Line(text.Cut(m.Hide(s), 2048)) }
+
+// Error returns an error that matches what err matches and prints as a masked Line.
+func (m *Masker) Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &masked{m.Line(err.Error()), err}
+}
+
+type masked struct {
+	text  string
+	cause error
+}
+
+func (e *masked) Error() string { return e.text }
+func (e *masked) Unwrap() error { return e.cause }
+
+// URL returns raw without its user, query and fragment.
+func URL(raw string) string {
+	u, err := url.Parse(raw)
+	if err != nil {
+		return Mask
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+}
