@@ -1,0 +1,44 @@
+//go:build linux || darwin
+
+package proc
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func newPipe(dir direction) (host, child *os.File, err error) {
+	r, w, err := os.Pipe()
+	if dir == toChild {
+		return w, r, err
+	}
+	return r, w, err
+}
+
+// control runs use on f's descriptor, unless f is nil or closed.
+func control(f *os.File, use func(fd int)) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+	}
+}
+
+// buffered returns how many bytes wait in the pipe that f reads.
+func buffered(f *os.File) (n int) {
+	control(f, func(fd int) { n, _ = unix.IoctlGetInt(fd, ioctlBuffered) })
+	return n
+}
+
+// takeUnread empties the closed stdin pipe through the host's copy of the
+// child's end. The bytes are taken, not counted, so that a process outside the
+// tree cannot read them later; and in one read, so that they are the last ones.
+func (p *pipes) takeUnread() (n int) {
+	if size := buffered(p.childIn); size > 0 {
+		control(p.childIn, func(fd int) {
+			if unix.SetNonblock(fd, true) == nil {
+				n, _ = unix.Read(fd, make([]byte, size))
+			}
+		})
+	}
+	return max(n, 0)
+}

@@ -1,0 +1,135 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// hasProcfs reports whether /proc exists and shows the host's PID namespace.
+var hasProcfs = sync.OnceValue(func() bool {
+	self, _ := os.Readlink("/proc/self")
+	return self == strconv.Itoa(os.Getpid())
+})
+
+// eachProcess visits every process with its session, and reports whether it
+// could. It reads in batches, so that a process forked meanwhile is seen too.
+func eachProcess(visit func(pid, sid int)) bool {
+	if !hasProcfs() {
+		return false
+	}
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	for {
+		names, err := dir.Readdirnames(256)
+		if err != nil {
+			return true
+		}
+		for _, name := range names {
+			if name[0] <= '9' {
+				pid, _ := strconv.Atoi(name)
+				visit(pid, sessionOf(pid))
+			}
+		}
+	}
+}
+
+func listMembers(leader int) (pids []int, known bool) {
+	known = eachProcess(func(pid, sid int) {
+		if sid == leader && pid != leader {
+			pids = append(pids, pid)
+		}
+	})
+	return pids, known
+}
+
+// running reports whether pid exists and is no zombie.
+func running(pid int) bool {
+	p := openProbe(pid)
+	defer p.close()
+	s, ok := p.read()
+	// A main thread that has exited alone shows as a zombie too.
+	return ok && (s.state != 'Z' && s.state != 'X' || s.threads > 1)
+}
+
+// probe is an open /proc/PID/stat, which stays with its process even if the id
+// is reused. The file is nil if there is none.
+type probe struct{ file *os.File }
+
+func openProbe(pid int) probe {
+	if !hasProcfs() {
+		return probe{}
+	}
+	path := "/proc/" + strconv.Itoa(pid) + "/stat"
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return probe{}
+	}
+	return probe{os.NewFile(uintptr(fd), path)}
+}
+
+func (p probe) close() { closeFiles(p.file) }
+
+// birth tells the process from later ones with its id; 0 means unknown.
+func (p probe) birth() uint64 {
+	s, _ := p.read()
+	return s.birth
+}
+
+// dying follows a fatal signal through its stages: the kernel makes it a
+// pending SIGKILL at once, and flags the thread when it acts on that. The exit
+// code bridges the moment between the two.
+func (p probe) dying() bool {
+	const exiting, signaled = 0x4, 0x400 // PF_EXITING, PF_SIGNALED
+	s, _ := p.read()
+	return s.pending&(1<<(unix.SIGKILL-1)) != 0 ||
+		s.exitCode == uint64(unix.SIGKILL) ||
+		s.flags&signaled != 0 ||
+		s.flags&exiting != 0 && s.threads <= 1
+}
+
+// stat holds the fields of proc_pid_stat(5) that matter here.
+type stat struct {
+	state                                    byte
+	flags, threads, birth, pending, exitCode uint64
+}
+
+func (p probe) read() (s stat, ok bool) {
+	var buf [1024]byte
+	var n int
+	control(p.file, func(fd int) { n, _ = unix.Pread(fd, buf[:], 0) })
+	// The command's name, in parentheses, may contain anything.
+	end := bytes.LastIndexByte(buf[:max(n, 0)], ')')
+	if end < 0 {
+		return s, false
+	}
+	index := 2
+	for field := range bytes.FieldsSeq(buf[end+1 : n]) {
+		switch index++; index {
+		case 3:
+			s.state = field[0]
+		case 9:
+			s.flags = number(field)
+		case 20:
+			s.threads = number(field)
+		case 22:
+			s.birth = number(field)
+		case 31:
+			s.pending = number(field)
+		case 52:
+			s.exitCode = number(field)
+		}
+	}
+	return s, true
+}
+
+func number(field []byte) uint64 {
+	n, _ := strconv.ParseUint(string(field), 10, 64)
+	return n
+}

@@ -1,0 +1,209 @@
+//go:build linux || darwin
+
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tree is a session whose id, like that of its first process group, is the
+// leader's pid. The leader is reaped last: until then, even as a zombie, it
+// keeps that id from being given to a stranger.
+type tree struct {
+	pid    int
+	exited chan struct{}   // the leader has exited, and is not yet reaped
+	silent <-chan struct{} // nobody holds stderr any more
+	probe  probe
+}
+
+func startTree(cmd command, pipes *pipes, silent <-chan struct{}) (*tree, error) {
+	hostGuard.acquire()
+	pid, err := syscall.ForkExec(cmd.path, append([]string{cmd.path}, cmd.args...), &syscall.ProcAttr{
+		Dir: cmd.dir,
+		Env: cmd.env,
+		// Fd also makes these ends blocking, as programs expect them.
+		Files: []uintptr{pipes.childIn.Fd(), pipes.childOut.Fd(), pipes.childErr.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if err != nil {
+		hostGuard.release()
+		return nil, explainExec(cmd.path, err)
+	}
+	t := &tree{pid: pid, exited: make(chan struct{}), silent: silent, probe: openProbe(pid)}
+	hostGuard.add(pid, t.probe.birth())
+	closeFiles(pipes.childOut, pipes.childErr)
+	go func() {
+		defer close(t.exited)
+		awaitChild(pid)
+	}()
+	return t, nil
+}
+
+func explainExec(path string, err error) error {
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return fmt.Errorf("%w: the interpreter that %q names is missing, or its #! line ends in CRLF", ErrNotFound, path)
+	case errors.Is(err, unix.ENOEXEC):
+		return fmt.Errorf("%w: %q is neither a program for this machine nor a script that begins with #!", ErrNotFound, path)
+	case errors.Is(err, unix.EACCES):
+		return fmt.Errorf("%w: %q: %w", ErrNotFound, path, err)
+	}
+	return err
+}
+
+func (t *tree) dying() bool { return t.probe.dying() }
+
+func (t *tree) terminate() {
+	t.signalGroup(unix.SIGTERM, unix.SIGCONT)
+	members, _ := t.members()
+	for _, pid := range members {
+		if group, err := unix.Getpgid(pid); err == nil && group != t.pid {
+			t.signalMember(pid, unix.SIGTERM, unix.SIGCONT)
+		}
+	}
+}
+
+// signalGroup does nothing if other code in the host has reaped the leader.
+func (t *tree) signalGroup(signals ...unix.Signal) {
+	if isChild(t.pid) {
+		for _, sig := range signals {
+			_ = unix.Kill(-t.pid, sig)
+		}
+	}
+}
+
+// signalMember takes a handle on the process before it checks the session, so
+// that the process checked is the one signalled.
+func (t *tree) signalMember(pid int, signals ...unix.Signal) {
+	p, err := os.FindProcess(pid)
+	if err != nil {
+		return
+	}
+	defer func() { _ = p.Release() }()
+	if sessionOf(pid) == t.pid {
+		for _, sig := range signals {
+			_ = p.Signal(sig)
+		}
+	}
+}
+
+// members lists the tree but for its leader, zombies included, and reports
+// whether the system can tell.
+func (t *tree) members() (pids []int, known bool) {
+	if !isChild(t.pid) && sessionOf(t.pid) != 0 {
+		return nil, true // reaped by other code, and the id is now a stranger's
+	}
+	return listMembers(t.pid)
+}
+
+// sessionOf returns 0 for a process that does not exist.
+func sessionOf(pid int) int {
+	sid, _ := unix.Getsid(pid)
+	return max(sid, 0)
+}
+
+// awaitRest reports whether all that outlived the leader ended before ctx did.
+func (t *tree) awaitRest(ctx context.Context) bool { return t.settle(ctx, false) }
+
+// settle waits until a listing shows only zombies, and reaps those that are
+// the host's. It does not wait for the others: their parent may never reap.
+func (t *tree) settle(ctx context.Context, kill bool) bool {
+	for ctx.Err() == nil {
+		members, known := t.members()
+		if !known {
+			// Whoever still holds stderr is the only sign of life there is.
+			return kill || await(ctx, t.silent)
+		}
+		var living []int
+		for _, pid := range members {
+			if running(pid) {
+				living = append(living, pid)
+				if kill {
+					t.signalMember(pid, unix.SIGKILL)
+				}
+			}
+		}
+		if len(living) == 0 {
+			reapOrphans(members, t.pid)
+			return true
+		}
+		for _, pid := range living {
+			for ctx.Err() == nil && sessionOf(pid) == t.pid && running(pid) {
+				pauseFor(ctx, pid)
+			}
+		}
+	}
+	return false
+}
+
+// reapOrphans reaps the zombies of a session that have passed to the host.
+func reapOrphans(pids []int, sid int) {
+	for _, pid := range pids {
+		if sessionOf(pid) == sid {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
+		}
+	}
+}
+
+// destroy kills what is left and reaps the leader. It is the last use of the id.
+func (t *tree) destroy(ctx context.Context) (code int, signal string) {
+	t.signalGroup(unix.SIGKILL)
+	exited := await(ctx, t.exited)
+	if !exited {
+		// A leader out of reach does not excuse the others.
+		members, _ := t.members()
+		for _, pid := range members {
+			t.signalMember(pid, unix.SIGKILL)
+		}
+	}
+	t.settle(ctx, true)
+	hostGuard.remove(t.pid)
+	if !exited {
+		go func() {
+			<-t.exited
+			t.reap()
+		}()
+		return -1, ""
+	}
+	code, signal = t.reap()
+	// Orphans that no listing showed: the host's own children in this group.
+	for ctx.Err() == nil && sessionOf(t.pid) == 0 {
+		pid, err := unix.Wait4(-t.pid, nil, unix.WNOHANG, nil)
+		if err != nil {
+			break
+		}
+		if pid == 0 {
+			sleep(ctx, time.Millisecond)
+		}
+	}
+	return code, signal
+}
+
+func (t *tree) reap() (code int, signal string) {
+	var status unix.WaitStatus
+	_, err := unix.Wait4(t.pid, &status, 0, nil)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Wait4(t.pid, &status, 0, nil)
+	}
+	switch {
+	case err != nil:
+		return -1, ""
+	case !status.Signaled():
+		return status.ExitStatus(), ""
+	case unix.SignalName(status.Signal()) == "":
+		return -1, fmt.Sprintf("signal %d", status.Signal())
+	}
+	return -1, unix.SignalName(status.Signal())
+}
+
+func (t *tree) close() {
+	t.probe.close()
+	hostGuard.release()
+}
