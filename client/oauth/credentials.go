@@ -1,0 +1,94 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"golang.org/x/oauth2"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+)
+
+// ClientCredentials returns the handler for a daemon. It trades the client ID
+// and secret in a server's entry for tokens, and needs no command or person.
+func ClientCredentials() commands.OAuthGrant { return commands.OAuthGrant{} }
+
+// unattended returns the grant that needs no person, if the server has one.
+// The caller holds a.turn.
+func (a *Authorizer) unattended() (commands.OAuthGrant, bool) {
+	if a.handler == nil {
+		return commands.OAuthGrant{}, false
+	}
+	grant := a.handler.Grant(a.opts.Server.Name)
+	return grant, grant.Fetch == nil && a.checkCredentials(grant) == nil
+}
+
+func (a *Authorizer) checkCredentials(grant commands.OAuthGrant) error {
+	switch client := a.opts.Server.OAuth; {
+	case client.ClientID == "":
+		return errors.New("client credentials need an OAuth client ID in the server's entry")
+	case client.ClientSecret == "" && grant.Assertion == nil:
+		return errors.New("client credentials need an OAuth client secret in the server's entry, or a signing key")
+	}
+	return nil
+}
+
+// clientCredentials obtains a token that answers c.
+func (a *Authorizer) clientCredentials(ctx context.Context, r *record, grant commands.OAuthGrant, c challenge) error {
+	found, err := a.discover(ctx, c)
+	if err != nil {
+		return err
+	}
+	if err := a.checkIssuer(r, found.issuer()); err != nil {
+		return err
+	}
+	l := found.login(a.opts.Server.OAuth.ClientID)
+	earlier := r.Logins[found.issuer()].Scopes
+	l.Scopes = a.scopes(found, c, earlier)
+	if c.stepUp && len(l.Scopes) == len(earlier) && r.current().AccessToken != "" {
+		return fmt.Errorf("%w: the client is not granted the scope %q", commands.ErrNeedsAuth, strings.Join(c.scopes, " "))
+	}
+	r.Issuer = found.issuer()
+	return a.grantCredentials(ctx, r, grant, l)
+}
+
+// grantCredentials obtains a token of the current issuer, as l describes it.
+func (a *Authorizer) grantCredentials(ctx context.Context, r *record, grant commands.OAuthGrant, l login) error {
+	form := url.Values{"grant_type": {"client_credentials"}}
+	if len(l.Scopes) > 0 {
+		form.Set("scope", strings.Join(l.Scopes, " "))
+	}
+	if grant.Assertion != nil {
+		assertion, err := grant.Assertion(ctx, l.ClientID, l.Issuer)
+		if err != nil {
+			return fmt.Errorf("signing the client assertion: %w", err)
+		}
+		a.secret(assertion)
+		form.Set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")
+		form.Set("client_assertion", assertion)
+		l.AuthStyle = oauth2.AuthStyleInParams
+	}
+	token, err := a.exchange(ctx, l, form)
+	if err != nil {
+		return fmt.Errorf("client credentials: %w", err)
+	}
+	r.put(r.Issuer, l.with(token))
+	return nil
+}
+
+// checkIssuer keeps a configured client with the issuer that first accepted it,
+// so that a server cannot send its secret elsewhere by naming another.
+func (a *Authorizer) checkIssuer(r *record, issuer string) error {
+	if a.opts.Server.OAuth.ClientID == "" {
+		return nil
+	}
+	for known := range r.Logins {
+		if known != "" && known != issuer {
+			return fmt.Errorf("the server now names the issuer %q, but its OAuth client belongs to %q: configure a client of the new issuer, or log out if this one is valid there", issuer, known)
+		}
+	}
+	return nil
+}

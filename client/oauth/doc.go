@@ -1,0 +1,17 @@
+// Package oauth logs in to hosted MCP servers and keeps their tokens fresh.
+//
+// A host picks a handler for the builder: [Browser] for a program on the
+// person's own machine, [Elicit] or a [Callback] for a chat UI, and
+// [ClientCredentials] or package signedjwt for a daemon. With a [Store], such
+// as a [FileStore], logins outlast the process. The runtime does the rest
+// through one [Authorizer] for each server.
+//
+// # Guarantees
+//
+//   - A request never waits for a person. Only a login does.
+//   - However many calls and processes share a store, a token is refreshed
+//     once, and a newer token is never replaced or erased by an older one.
+//   - An access token goes only to the server URL that it was obtained for, and
+//     a refresh token only to the issuer that gave it.
+//   - No goroutine, connection or port is held between calls.
+package oauth

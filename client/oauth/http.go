@@ -1,0 +1,92 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+)
+
+const requestTimeout = 30 * time.Second
+
+// oauthClient derives the client for OAuth requests from the host's. They are
+// rare, so it keeps no connection, and there is nothing to close.
+func oauthClient(host *http.Client) *http.Client {
+	client := *cmp.Or(host, &http.Client{})
+	client.Timeout = cmp.Or(client.Timeout, requestTimeout)
+	if client.Transport == nil {
+		// With no dialer here, go-sdk adds the one that refuses private addresses.
+		client.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment}
+	}
+	if t, ok := client.Transport.(*http.Transport); ok {
+		t = t.Clone()
+		t.DisableKeepAlives = true
+		client.Transport = t
+	}
+	return &client
+}
+
+// confined returns the client for requests that carry secrets.
+func (a *Authorizer) confined() *http.Client {
+	client := *a.http
+	client.CheckRedirect = func(req *http.Request, via []*http.Request) error {
+		if first := via[0]; len(via) >= 10 || req.Method != first.Method || origin(req.URL) != origin(first.URL) {
+			return fmt.Errorf("refused a redirect to %s", origin(req.URL))
+		}
+		return nil
+	}
+	return &client
+}
+
+func origin(u *url.URL) string { return u.Scheme + "://" + u.Host }
+
+// clientSecret returns the secret of l's client, if it has one.
+func (a *Authorizer) clientSecret(l login) string {
+	return cmp.Or(l.ClientSecret, a.opts.Server.OAuth.ClientSecret)
+}
+
+// exchange posts a grant to l's token endpoint. It serves refreshes as well,
+// because oauth2.Config cannot name the resource in one.
+func (a *Authorizer) exchange(ctx context.Context, l login, form url.Values) (*oauth2.Token, error) {
+	form.Set("resource", l.Resource)
+	grant := clientcredentials.Config{ClientID: l.ClientID, TokenURL: l.TokenURL, EndpointParams: form, AuthStyle: oauth2.AuthStyleInParams}
+	if secret := a.clientSecret(l); secret != "" && !form.Has("client_assertion") {
+		grant.ClientSecret, grant.AuthStyle = secret, l.AuthStyle
+	}
+	return grant.Token(context.WithValue(ctx, oauth2.HTTPClient, a.confined()))
+}
+
+// revoke asks l's issuer to end the login (RFC 7009), if it offers that.
+func (a *Authorizer) revoke(ctx context.Context, l login) error {
+	if l.RevocationURL == "" {
+		return nil
+	}
+	form := url.Values{"token": {cmp.Or(l.RefreshToken, l.AccessToken)}, "client_id": {l.ClientID}}
+	secret := a.clientSecret(l)
+	if secret != "" && l.AuthStyle == oauth2.AuthStyleInParams {
+		form.Set("client_secret", secret)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, l.RevocationURL, strings.NewReader(form.Encode()))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if secret != "" && !form.Has("client_secret") {
+		req.SetBasicAuth(url.QueryEscape(l.ClientID), url.QueryEscape(secret))
+	}
+	resp, err := a.confined().Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("HTTP %d", resp.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/oauth2"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+)
+
+const (
+	loginTimeout  = 10 * time.Minute
+	revokeTimeout = 5 * time.Second
+)
+
+// Login obtains and stores a token: ready if that is given, else one from h,
+// else one from the handler in the options. It asks for the scopes held so far
+// and those that the server has found lacking. It gives up after ten minutes.
+//
+// Logins run one at a time. One that brings neither handler nor token shares
+// the success of a login that it waited for.
+func (a *Authorizer) Login(ctx context.Context, h commands.OAuthHandler, ready *oauth2.Token) error {
+	before := a.logins.Load()
+	if err := a.loginTurn.take(ctx); err != nil {
+		return err
+	}
+	defer a.loginTurn.release()
+	if h == nil && ready == nil && a.logins.Load() != before {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	if h == nil {
+		h = a.opts.Handler
+	}
+	if err := a.login(ctx, h, ready); err != nil {
+		return a.mask.Error(err)
+	}
+	a.logins.Add(1)
+	a.forgetChallenge()
+	return nil
+}
+
+func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *oauth2.Token) (err error) {
+	defer contain(&err)
+	switch {
+	case a.opts.Server.URL == "":
+		return errors.New("only a server with a URL has an OAuth login")
+	case ready != nil:
+		return a.adopt(ctx, ready)
+	case h == nil:
+		return errors.New("there is no OAuth handler: give one to the builder or to the command")
+	}
+	c, err := a.lastChallenge(ctx)
+	if err != nil {
+		return err
+	}
+	grant := h.Grant(a.opts.Server.Name)
+	if grant.Fetch == nil {
+		if err := a.checkCredentials(grant); err != nil {
+			return err
+		}
+		c.stepUp = false // A login tries again: the client may have been granted more.
+		return a.save(ctx, h, func(r *record) error { return a.clientCredentials(ctx, r, grant, c) })
+	}
+
+	found, err := a.discover(ctx, c)
+	if err != nil {
+		return err
+	}
+	var earlier []string
+	err = a.change(ctx, func(r *record) error {
+		earlier = r.Logins[found.issuer()].Scopes
+		return a.checkIssuer(r, found.issuer())
+	})
+	if err != nil {
+		return err
+	}
+	l, err := a.authorizationCode(ctx, grant, found, a.scopes(found, c, earlier))
+	if err != nil {
+		return err
+	}
+	return a.save(ctx, h, func(r *record) error {
+		r.put(found.issuer(), l)
+		return nil
+	})
+}
+
+// adopt takes the host's token. Its refresh token is of use only with the
+// client that it was given to, which the entry must name.
+func (a *Authorizer) adopt(ctx context.Context, ready *oauth2.Token) error {
+	if ready.AccessToken == "" {
+		return errors.New("the token has no access token")
+	}
+	a.secret(ready.AccessToken, ready.RefreshToken)
+	l := login{AccessToken: ready.AccessToken, Expiry: ready.Expiry}
+	if clientID := a.opts.Server.OAuth.ClientID; clientID != "" && ready.RefreshToken != "" {
+		c, err := a.lastChallenge(ctx)
+		if err != nil {
+			return err
+		}
+		found, err := a.discover(ctx, c)
+		if err != nil {
+			return err
+		}
+		l = found.login(clientID).with(ready)
+		l.RevocationURL = "" // The token is the host's to revoke.
+	}
+	return a.save(ctx, nil, func(r *record) error {
+		if l.Issuer != "" {
+			if err := a.checkIssuer(r, issuerKey(l.Issuer)); err != nil {
+				return err
+			}
+		}
+		r.put(issuerKey(l.Issuer), l)
+		return nil
+	})
+}
+
+// save stores a login, and makes h the handler that renews it, so that a
+// person's token is never swapped for a daemon's.
+func (a *Authorizer) save(ctx context.Context, h commands.OAuthHandler, put func(*record) error) error {
+	return a.change(ctx, func(r *record) error {
+		if err := put(r); err != nil {
+			return err
+		}
+		a.handler = h
+		return nil
+	})
+}
+
+// change is update for callers that do not hold a.turn.
+func (a *Authorizer) change(ctx context.Context, change func(*record) error) error {
+	if err := a.turn.take(ctx); err != nil {
+		return err
+	}
+	defer a.turn.release()
+	return a.update(ctx, change)
+}
+
+// Logout deletes the server's tokens, then asks their issuers to revoke them.
+// A failure of the latter is only logged.
+func (a *Authorizer) Logout(ctx context.Context) error {
+	r, err := a.erase(ctx)
+	if err != nil {
+		return a.mask.Error(fmt.Errorf("token store: %w", err))
+	}
+	a.forgetChallenge()
+	ctx, cancel := context.WithTimeout(ctx, revokeTimeout)
+	defer cancel()
+	for _, l := range r.Logins {
+		if err := a.revoke(ctx, l); err != nil {
+			a.log.Warn("the token was deleted but not revoked", zap.Error(a.mask.Error(err)))
+		}
+	}
+	return nil
+}
+
+// erase deletes the record, readable or not, and returns what it held.
+func (a *Authorizer) erase(ctx context.Context) (r record, err error) {
+	if err := a.turn.take(ctx); err != nil {
+		return r, err
+	}
+	defer a.turn.release()
+	defer contain(&err)
+	a.handler, a.unsaved = a.opts.Handler, nil
+	a.use(login{})
+	err = a.store.Update(ctx, a.key, func(stored []byte) []byte {
+		r, _ = a.decode(stored)
+		return nil
+	})
+	return r, err
+}
