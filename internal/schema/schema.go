@@ -3,7 +3,6 @@
 package schema
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +11,6 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
-
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
 const location = "mcpvisor:///schema.json"
@@ -32,12 +29,12 @@ func CompileForm(raw []byte) (*Schema, error) {
 }
 
 func compile(raw []byte, c *jsonschema.Compiler) (*Schema, error) {
-	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(raw))
+	doc, err := parse(raw, false)
 	if err != nil {
 		return nil, err
 	}
 	c.UseLoader(jsonschema.SchemeURLLoader{})
-	if err := c.AddResource(location, doc); err != nil {
+	if err := c.AddResource(location, doc.value); err != nil {
 		return nil, err
 	}
 	compiled, err := c.Compile(location)
@@ -49,12 +46,17 @@ func compile(raw []byte, c *jsonschema.Compiler) (*Schema, error) {
 
 // Validate returns an error that names each place where raw breaks the schema.
 func (s *Schema) Validate(raw []byte) error {
-	var value any
-	if err := jsonx.Unmarshal(raw, &value); err != nil {
+	doc, err := parse(raw, false)
+	if err != nil {
 		return err
 	}
+	return s.Check(doc)
+}
+
+// Check is Validate for a document that is already parsed.
+func (s *Schema) Check(doc Document) error {
 	var invalid *jsonschema.ValidationError
-	if err := s.compiled.Validate(value); !errors.As(err, &invalid) {
+	if err := s.compiled.Validate(doc.value); !errors.As(err, &invalid) {
 		return err
 	}
 	faults := leaves(invalid, message.NewPrinter(language.English))

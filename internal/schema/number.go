@@ -1,0 +1,56 @@
+package schema
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+const (
+	// maxDigits bounds a number's significant digits and its power of ten. It is
+	// beyond every float64, and keeps exact arithmetic on the number cheap.
+	maxDigits = 400
+	// maxZeros is the most padding that is written out: enough for a 256-bit integer.
+	maxZeros = 80
+)
+
+// respell returns the one spelling of a valid JSON number's value.
+func respell(number []byte) ([]byte, error) {
+	if len(number) <= maxZeros && !bytes.ContainsAny(number, ".eE") && string(number) != "-0" {
+		return number, nil
+	}
+	mantissa, negative := bytes.CutPrefix(number, []byte("-"))
+	var exponent int64
+	if e := bytes.IndexAny(mantissa, "eE"); e >= 0 {
+		exponent, _ = strconv.ParseInt(string(mantissa[e+1:]), 10, 32) // saturates
+		mantissa = mantissa[:e]
+	}
+	whole, fraction, _ := bytes.Cut(mantissa, []byte("."))
+	digits := bytes.TrimLeft(append(bytes.Clone(whole), fraction...), "0")
+	position := int64(len(digits)-len(fraction)) + exponent // the value is 0.digits × 10^position
+	if digits = bytes.TrimRight(digits, "0"); len(digits) == 0 {
+		return []byte("0"), nil
+	}
+	if len(digits) > maxDigits || position > maxDigits || position < -maxDigits {
+		return nil, fmt.Errorf("the number %s is out of range: the limits are %d digits and a size of 1e±%[2]d",
+			text.Cut(string(number), 24), maxDigits)
+	}
+
+	var out []byte
+	if negative {
+		out = append(out, '-')
+	}
+	zeros := func(n int) []byte { return bytes.Repeat([]byte("0"), n) }
+	switch point := int(position); {
+	case point < -maxZeros || point-len(digits) > maxZeros:
+		return fmt.Appendf(out, "%se%d", digits, point-len(digits)), nil
+	case point <= 0:
+		return append(append(append(out, "0."...), zeros(-point)...), digits...), nil
+	case point >= len(digits):
+		return append(append(out, digits...), zeros(point-len(digits))...), nil
+	default:
+		return append(append(append(out, digits[:point]...), '.'), digits[point:]...), nil
+	}
+}

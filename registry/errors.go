@@ -1,0 +1,57 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+// Reasons for a failure, beside [commands.ErrUnknownTool],
+// [commands.ErrInvalidArguments] and whatever a handler or the runtime returns.
+// A call that the registry refuses also matches [commands.ErrNotSent].
+var (
+	// ErrDenied means that the policy refused. The error for a hidden operation
+	// matches it too, but reads exactly like that for an unknown one: test for
+	// commands.ErrUnknownTool first when answering the caller, and for ErrDenied
+	// first when writing an audit record.
+	ErrDenied = errors.New("denied")
+	// ErrFailed comes with a result that has IsError set.
+	ErrFailed = errors.New("the tool reported a failure")
+	// ErrInvalidOutput means that the operation ran, and its result breaks its output schema.
+	ErrInvalidOutput = errors.New("invalid output")
+	// ErrCannotAsk means that a question had nobody to go to.
+	ErrCannotAsk = errors.New("there is nobody to ask")
+	// ErrInvalidCursor means that the search must begin again without its cursor.
+	ErrInvalidCursor = errors.New("invalid cursor")
+	// ErrInvalidToken means that a resume token is unknown, used, expired or for another call.
+	ErrInvalidToken = errors.New("the resume token is unknown, used, expired or for another call")
+)
+
+// refusal is a call that did not run. Only shown makes its text.
+type refusal struct{ shown, hidden error }
+
+func (r *refusal) Error() string { return r.shown.Error() }
+
+func (r *refusal) Unwrap() []error {
+	if r.hidden == nil {
+		return []error{commands.ErrNotSent, r.shown}
+	}
+	return []error{commands.ErrNotSent, r.shown, r.hidden}
+}
+
+func refuse(format string, args ...any) error { return &refusal{shown: fmt.Errorf(format, args...)} }
+
+func unknown(name string, hidden error) error {
+	return &refusal{fmt.Errorf("%w %q", commands.ErrUnknownTool, text.Cut(name, 128)), hidden}
+}
+
+// PanicError is a panic in a handler or a policy. Its text leaves the value
+// out, so that it can be shown to a caller.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+func (*PanicError) Error() string { return "internal error: the operation panicked" }

@@ -1,0 +1,81 @@
+// Package rank orders tools by how well they fit a task, with BM25 over
+// weighted fields. Indexes are built apart and searched together.
+package rank
+
+import "strings"
+
+// Document is the text of one tool.
+type Document struct {
+	// Name is unique, and breaks ties. Alias is a second name, or empty.
+	Name, Alias                        string
+	Group, Title, Summary, Description string
+	Parameters                         []string
+}
+
+// A field's weight, its usual length in terms, and how much being longer than
+// that counts against it. The lengths are fixed so that no index depends on another.
+type field struct{ weight, usual, slope float32 }
+
+var (
+	nameField        = field{3, 3, 0.5}
+	groupField       = field{1, 1, 0}
+	titleField       = field{1, 3, 0.5}
+	summaryField     = field{1.5, 8, 0.5}
+	descriptionField = field{1, 25, 0.75}
+	parameterField   = field{0.4, 30, 0.75}
+)
+
+const (
+	saturation = 1.5
+	// maxText is how much of one text is indexed.
+	maxText = 8192
+)
+
+// Index is a set of documents. It never changes.
+type Index struct {
+	names    []string
+	exact    map[string][]int32 // by lower-case name and alias
+	postings map[string][]posting
+}
+
+type posting struct {
+	doc      int32
+	strength float32 // from 0 to 1
+}
+
+// NewIndex indexes docs.
+func NewIndex(docs []Document) *Index {
+	x := &Index{names: make([]string, len(docs)), exact: map[string][]int32{}, postings: map[string][]posting{}}
+	var terms []string
+	frequency, stems := map[string]float32{}, stemmer{}
+	add := func(f field, texts ...string) {
+		terms = terms[:0]
+		for _, text := range texts {
+			terms = stems.appendTerms(terms, text[:min(len(text), maxText)])
+		}
+		each := f.weight / (1 - f.slope + f.slope*float32(len(terms))/f.usual)
+		for _, term := range terms {
+			frequency[term] += each
+		}
+	}
+	for i, doc := range docs {
+		x.names[i] = doc.Name
+		own := doc.Name
+		x.exact[strings.ToLower(own)] = append(x.exact[strings.ToLower(own)], int32(i))
+		if doc.Alias != "" && doc.Alias != own {
+			own = doc.Alias
+			x.exact[strings.ToLower(own)] = append(x.exact[strings.ToLower(own)], int32(i))
+		}
+		clear(frequency)
+		add(nameField, own)
+		add(groupField, doc.Group)
+		add(titleField, doc.Title)
+		add(summaryField, doc.Summary)
+		add(descriptionField, doc.Description)
+		add(parameterField, doc.Parameters...)
+		for term, f := range frequency {
+			x.postings[term] = append(x.postings[term], posting{int32(i), f / (f + saturation)})
+		}
+	}
+	return x
+}

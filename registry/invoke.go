@@ -1,0 +1,172 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/schema"
+)
+
+// maxDecisions bounds how often one call is decided, for a tool that keeps changing.
+const maxDecisions = 3
+
+// Invoke validates args, asks the policy, and runs the operation to its end.
+// The options reach the runtime as they are. Empty or null args are {}.
+//
+// A nil error means success, and nothing else does. Beside an error there may
+// be a result: the tool's own account with [ErrFailed], a server's unchanged
+// result with [ErrInvalidOutput], or a handler's diagnostics.
+//
+// If the running server lists the tool differently from the catalogue, nothing
+// is sent until validation and the policy have passed the new definition.
+func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (res *commands.Result, err error) {
+	defer contain(&err)
+	op, err := r.Inspect(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return r.run(ctx, op, args, opts)
+}
+
+func contain(err *error) {
+	if value := recover(); value != nil {
+		*err = &PanicError{value, debug.Stack()}
+	}
+}
+
+func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage, opts []commands.CallOption) (res *commands.Result, err error) {
+	defer contain(&err)
+	doc, err := parseArguments(args)
+	if err != nil {
+		return nil, invalidArguments(op, err)
+	}
+	for range maxDecisions {
+		req := Request{Action: Execute, Operation: op, Arguments: doc.Canonical, opts: opts, onAsk: r.onAsk}
+		if err := r.decide(ctx, req, doc); err != nil {
+			return nil, err
+		}
+		res, err := op.Handler(ctx, req)
+		if err == nil {
+			return r.checkResult(op, res)
+		}
+		changed, ok := errors.AsType[*changedError](err)
+		if !ok || changed.from != op {
+			return res, err
+		}
+		if op = op.redefined(&changed.to); !r.visible(ctx, op) {
+			return nil, unknown(op.Name, ErrDenied)
+		}
+	}
+	return nil, refuse("%s: %w: the tool's definition keeps changing", op.Name, commands.ErrUnavailable)
+}
+
+func parseArguments(args json.RawMessage) (schema.Document, error) {
+	if args = bytes.TrimSpace(args); jsonx.IsNull(args) {
+		args = json.RawMessage("{}")
+	}
+	doc, err := schema.Parse(args)
+	if err == nil && !jsonx.IsObject(args) {
+		err = errors.New("they must be a JSON object")
+	}
+	return doc, err
+}
+
+func invalidArguments(op *Operation, why error) error {
+	return refuse("%w for %s: %w", commands.ErrInvalidArguments, op.Name, why)
+}
+
+func (r *Registry) decide(ctx context.Context, req Request, doc schema.Document) error {
+	op := req.Operation
+	if input := op.schemas().input; input != nil {
+		if err := input.Check(doc); err != nil {
+			return invalidArguments(op, err)
+		}
+	}
+	denial := r.policy.Authorize(ctx, req)
+	if err := ctx.Err(); err != nil {
+		return refuse("%s: %w", op.Name, err)
+	}
+	if denial != nil {
+		return refuse("%s is %w: %w", op.Name, ErrDenied, denial)
+	}
+	return nil
+}
+
+func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.Result, error) {
+	if res == nil {
+		res = commands.NewResult(json.RawMessage(`{"content":[]}`))
+	}
+	if res.IsError {
+		return res, fmt.Errorf("%s: %w", op.Name, ErrFailed)
+	}
+	output := op.schemas().output
+	if output == nil || op.Tool != nil && r.skipToolOutput {
+		return res, nil
+	}
+	var result struct {
+		Type       string          `json:"resultType"`
+		Structured json.RawMessage `json:"structuredContent"`
+	}
+	err := jsonx.Unmarshal(res.Raw, &result)
+	switch {
+	case err != nil:
+	case result.Type == "input_required": // a relayed round, and not yet the tool's output
+	case result.Structured == nil:
+		err = errors.New("it has an output schema, but returned no structured content")
+	default:
+		err = output.Validate(result.Structured)
+	}
+	if err == nil {
+		return res, nil
+	}
+	if op.Tool == nil {
+		res = nil
+	}
+	return res, fmt.Errorf("%w from %s: %w", ErrInvalidOutput, op.Name, err)
+}
+
+// changedError stops a call whose tool is not the one that was decided on.
+type changedError struct {
+	from *Operation
+	to   commands.Tool
+}
+
+func (*changedError) Error() string { return "the tool's definition has changed" }
+
+func toolHandler(call CallFunc) Handler {
+	return func(ctx context.Context, req Request) (*commands.Result, error) {
+		op := req.Operation
+		guard := func(o *commands.CallOptions) {
+			next := o.Admit
+			o.Admit = func(live commands.Tool) error {
+				if !sameTool(op.Tool, &live) {
+					return &changedError{op, live}
+				}
+				if next != nil {
+					return next(live)
+				}
+				return nil
+			}
+		}
+		return call(ctx, op.Tool.Name, req.Arguments, append(req.Options(), guard)...)
+	}
+}
+
+// redefined returns the operation for a newer definition of its tool.
+func (o *Operation) redefined(live *commands.Tool) *Operation {
+	next := fromTool(live, o.Handler)
+	next.Name = o.Name
+	if o.Group != o.Tool.Server {
+		next.Group = o.Group
+	}
+	if o.Tool.ReadOnly && !o.ReadOnly { // the application does not believe this server
+		next.ReadOnly = false
+	}
+	return &next
+}

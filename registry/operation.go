@@ -1,0 +1,216 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/schema"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+// Operation is something that can be found and run: a server's tool, or a
+// handler of the application. Those that a [Registry] returns are shared, and
+// must not be changed.
+type Operation struct {
+	// Name is unique, and matches ^[a-zA-Z_][a-zA-Z0-9_-]{0,63}$.
+	Name string `json:"name"`
+	// Group is the server's name for a server's tool.
+	Group string `json:"group,omitempty"`
+	Title string `json:"title,omitempty"`
+	// Summary is one line. It and Description each default to the other.
+	Summary     string `json:"summary,omitempty"`
+	Description string `json:"description,omitempty"`
+	// InputSchema describes an object. Without one, any object will do.
+	InputSchema json.RawMessage `json:"input_schema"`
+	// OutputSchema, if set, describes the structured content of every success.
+	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
+	// ReadOnly says that it changes nothing. For a tool, that is its server's claim.
+	ReadOnly bool `json:"read_only"`
+	// Deferred operations are found by search, and left out of definitions for models.
+	Deferred bool `json:"deferred,omitempty"`
+
+	Handler Handler `json:"-"`
+	// Tool is the tool that the operation stands for, or nil.
+	Tool *commands.Tool `json:"-"`
+
+	derived *derived
+	fault   error // from Typed
+}
+
+// Handler runs an operation. Beside an error it may return a result with diagnostics.
+type Handler func(ctx context.Context, req Request) (*commands.Result, error)
+
+// CallFunc runs a server's tool by name. It must honour [commands.Admit], and
+// wrap the error that this gives.
+type CallFunc func(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error)
+
+// derived is what is worked out from an operation on first use.
+type derived struct {
+	compile       sync.Once
+	input, output *schema.Schema
+	broken        error
+
+	define     sync.Once
+	definition json.RawMessage
+}
+
+// FromTool returns the operation that runs tool through call.
+func FromTool(tool commands.Tool, call CallFunc) Operation {
+	return fromTool(&tool, toolHandler(call))
+}
+
+func fromTool(tool *commands.Tool, handler Handler) Operation {
+	return Operation{
+		Name: tool.Name, Group: tool.Server, Title: tool.Title, Description: tool.Description,
+		InputSchema: tool.InputSchema, OutputSchema: tool.OutputSchema,
+		ReadOnly: tool.ReadOnly, Deferred: tool.Deferred, Handler: handler, Tool: tool,
+	}.withDefaults()
+}
+
+// Call validates args and runs the operation, under no policy. Its errors are
+// those of [Registry.Invoke].
+func (o Operation) Call(ctx context.Context, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
+	op, err := o.prepare()
+	if err != nil {
+		return nil, err
+	}
+	return (&Registry{policy: AllowRegistered()}).run(ctx, op, args, opts)
+}
+
+func (o Operation) withDefaults() Operation {
+	if o.Description == "" {
+		o.Description = o.Summary
+	}
+	if o.Summary == "" {
+		o.Summary = summarize(o.Description, o.Title)
+	}
+	if jsonx.IsNull(o.InputSchema) {
+		o.InputSchema = json.RawMessage(`{"type":"object"}`)
+	}
+	if jsonx.IsNull(o.OutputSchema) {
+		o.OutputSchema = nil
+	}
+	o.derived = new(derived)
+	return o
+}
+
+var legalName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_-]{0,63}$`)
+
+// prepare checks an operation that the application gave, and returns a copy for use.
+func (o Operation) prepare() (*Operation, error) {
+	o = o.withDefaults()
+	var err error
+	switch {
+	case !legalName.MatchString(o.Name):
+		err = fmt.Errorf("the name must match %s", legalName)
+	case o.fault != nil:
+		err = o.fault
+	case o.Handler == nil:
+		err = errors.New("it has no handler")
+	case o.Tool != nil: // a server's faults do not cost it its tool
+	case o.Summary == "":
+		err = errors.New("it has no summary")
+	case o.SchemaError() != nil:
+		err = o.SchemaError()
+	case !describesObject(o.InputSchema):
+		err = errors.New(`its input schema must have "type": "object"`)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("operation %q: %w", o.Name, err)
+	}
+	return &o, nil
+}
+
+func describesObject(raw json.RawMessage) bool {
+	var root struct {
+		Type string `json:"type"`
+	}
+	return jsonx.Unmarshal(raw, &root) == nil && root.Type == "object"
+}
+
+// SchemaError says why a schema of the operation cannot be compiled, if so. A
+// server's tool then runs without that check, and its server is the judge.
+func (o *Operation) SchemaError() error { return o.schemas().broken }
+
+func (o *Operation) schemas() *derived {
+	d := o.derived
+	if d == nil {
+		return new(o.withDefaults()).schemas()
+	}
+	d.compile.Do(func() {
+		var err error
+		if d.input, err = schema.Compile(o.InputSchema); err != nil {
+			d.broken = fmt.Errorf("input schema: %w", err)
+		}
+		if o.OutputSchema != nil {
+			if d.output, err = schema.Compile(o.OutputSchema); err != nil {
+				d.broken = errors.Join(d.broken, fmt.Errorf("output schema: %w", err))
+			}
+		}
+	})
+	return d
+}
+
+// Definition returns the operation as an MCP tool. For a server's tool that is
+// all that the server listed, under the operation's name.
+func (o *Operation) Definition() json.RawMessage {
+	d := o.derived
+	if d == nil {
+		return new(o.withDefaults()).Definition()
+	}
+	d.define.Do(func() {
+		members := o.members()
+		out := jsonx.AppendString([]byte(`{"name":`), o.Name)
+		for _, m := range members {
+			if m.Key != "name" && m.Key != "inputSchema" {
+				out = append(append(jsonx.AppendString(append(out, ','), m.Key), ':'), m.Value...)
+			}
+		}
+		d.definition = append(append(append(out, `,"inputSchema":`...), o.InputSchema...), '}')
+	})
+	return d.definition
+}
+
+func (o *Operation) members() (members []jsonx.Member) {
+	if o.Tool != nil {
+		if listed, err := jsonx.Members(o.Tool.Raw); err == nil {
+			return listed
+		}
+	}
+	if o.Title != "" {
+		members = append(members, jsonx.Member{Key: "title", Value: jsonx.AppendString(nil, o.Title)})
+	}
+	members = append(members, jsonx.Member{Key: "description", Value: jsonx.AppendString(nil, o.Description)})
+	if o.OutputSchema != nil {
+		members = append(members, jsonx.Member{Key: "outputSchema", Value: o.OutputSchema})
+	}
+	return append(members, jsonx.Member{Key: "annotations", Value: fmt.Appendf(nil, `{"readOnlyHint":%t}`, o.ReadOnly)})
+}
+
+const maxSummary = 160
+
+// summarize returns the first sentence of a description, or else the title.
+func summarize(description, title string) string {
+	if description = strings.TrimSpace(description); description == "" {
+		description = title
+	}
+	first, _, _ := strings.Cut(text.Cut(description, 2*maxSummary), "\n")
+	for at := 0; ; {
+		i := strings.Index(first[at:], ". ")
+		if i < 0 {
+			break
+		}
+		if at += i + 1; !strings.HasSuffix(first[:at], "e.g.") && !strings.HasSuffix(first[:at], "i.e.") {
+			first = first[:at]
+			break
+		}
+	}
+	return text.Line(text.Cut(strings.TrimSpace(first), maxSummary))
+}

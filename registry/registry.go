@@ -1,0 +1,119 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+)
+
+// Config says what a [Registry] holds, and who may use it.
+type Config struct {
+	// Policy is required.
+	Policy Policy
+	// Operations are the application's own. They win over a tool of the same name.
+	Operations []Operation
+	// Source, if set, supplies servers' tools as they come and go.
+	Source Source
+
+	// OnElicitation gets the questions of policies and handlers, where the call
+	// brings no handler of its own. It may answer after it has returned.
+	OnElicitation func(*commands.Elicitation)
+	// ResumeTTL is how long a suspended call waits. The default is 10 minutes,
+	// which is also the longest that a question stays open.
+	ResumeTTL time.Duration
+	// MaxSuspended limits the suspended calls of one scope. The default is 64.
+	MaxSuspended int
+	// SkipToolOutput leaves the results of servers' tools unread, for a proxy
+	// whose clients check them. The application's own are always checked.
+	SkipToolOutput bool
+}
+
+// Source is a changing set of servers' tools, such as a supervisor's runtime.
+type Source interface {
+	// Version is cheap, and changes when the tools have changed.
+	Version() uint64
+	// Tools returns each server's tools, whose names are unique across servers. A
+	// slice is never written to, and stays the same slice until its server's list changes.
+	Tools() map[string][]commands.Tool
+	// Call is a [CallFunc].
+	Call(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error)
+}
+
+// Registry holds operations under a policy. It is safe for concurrent use.
+type Registry struct {
+	policy         Policy
+	onAsk          func(*commands.Elicitation)
+	skipToolOutput bool
+	catalogue      *catalogue
+	suspended      *parking
+}
+
+// New checks the application's operations and compiles their schemas. Its error
+// names every fault.
+func New(cfg Config) (*Registry, error) {
+	var faults []error
+	if cfg.Policy.Authorize == nil || cfg.Policy.ScopeKey == nil {
+		faults = append(faults, errors.New("a policy with Authorize and ScopeKey is required; AllowRegistered() allows everything"))
+	}
+	if cfg.ResumeTTL < 0 || cfg.MaxSuspended < 0 {
+		faults = append(faults, errors.New("ResumeTTL and MaxSuspended must not be negative"))
+	}
+	own := make(map[string]*Operation, len(cfg.Operations))
+	for _, given := range cfg.Operations {
+		switch op, err := given.prepare(); {
+		case err != nil:
+			faults = append(faults, err)
+		case own[op.Name] != nil:
+			faults = append(faults, fmt.Errorf("operation %q: the name is used twice", op.Name))
+		default:
+			own[op.Name] = op
+		}
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, fmt.Errorf("registry: %w", err)
+	}
+	return &Registry{
+		policy:         cfg.Policy,
+		onAsk:          cfg.OnElicitation,
+		skipToolOutput: cfg.SkipToolOutput,
+		catalogue:      newCatalogue(own, cfg.Source),
+		suspended:      newParking(min(cmp.Or(cfg.ResumeTTL, questionTimeout), questionTimeout), cmp.Or(cfg.MaxSuspended, 64)),
+	}, nil
+}
+
+// List returns every operation that the caller may see, by name, deferred ones included.
+func (r *Registry) List(ctx context.Context) []*Operation {
+	all := r.catalogue.snapshot().sorted()
+	visible := make([]*Operation, 0, len(all))
+	for _, op := range all {
+		if r.visible(ctx, op) {
+			visible = append(visible, op)
+		}
+	}
+	return visible
+}
+
+// Inspect returns an operation's whole definition. That grants no right to run it.
+func (r *Registry) Inspect(ctx context.Context, name string) (*Operation, error) {
+	op := r.catalogue.lookup(name)
+	if op == nil {
+		return nil, unknown(name, nil)
+	}
+	if !r.visible(ctx, op) {
+		return nil, unknown(name, ErrDenied)
+	}
+	return op, nil
+}
+
+func (r *Registry) visible(ctx context.Context, op *Operation) bool {
+	return r.policy.Authorize(ctx, Request{Action: Discover, Operation: op}) == nil
+}
+
+// Close cancels the calls that [Registry.Start] began, waits for them, and
+// refuses further ones. A registry that never starts a call needs no Close.
+func (r *Registry) Close() { r.suspended.close() }

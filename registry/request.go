@@ -1,0 +1,133 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+// questionTimeout is how long a person has to answer.
+const questionTimeout = 10 * time.Minute
+
+// Action is what a caller wants to do with an operation.
+type Action int
+
+// The actions. The zero value is the one that needs the most care.
+const (
+	// Execute is running it, with the request's arguments.
+	Execute Action = iota
+	// Discover is knowing that it exists: in a list, a search, an inspection or a call.
+	Discover
+)
+
+// Request is what a policy decides on, and what a handler runs.
+type Request struct {
+	Action    Action
+	Operation *Operation
+	// Arguments is nil for Discover. Otherwise it is a valid, canonical object,
+	// the same bytes for the policy and the tool, and must not be changed.
+	Arguments json.RawMessage
+
+	opts  []commands.CallOption
+	onAsk func(*commands.Elicitation)
+}
+
+// Options returns the caller's options, for a handler that passes its call on.
+func (r Request) Options() []commands.CallOption { return r.opts[:len(r.opts):len(r.opts)] }
+
+func sum(opts []commands.CallOption) (all commands.CallOptions) {
+	for _, opt := range opts {
+		opt(&all)
+	}
+	return all
+}
+
+// Report tells the caller how far the operation has come.
+func (r Request) Report(p commands.Progress) {
+	if report := sum(r.opts).OnProgress; report != nil {
+		report(p)
+	}
+}
+
+// Ask puts a question to the caller's person, and waits for the answer. Under
+// [Registry.Start] it suspends the call. After ten minutes the answer is
+// Cancelled. A question with neither a schema nor a URL asks for yes or no.
+func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer, error) {
+	q.Tool = cmp.Or(q.Tool, r.Operation.Name)
+	if q.URL != "" {
+		if u, err := url.Parse(q.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" {
+			return commands.Answer{}, fmt.Errorf("%s: a question's URL must be http or https", r.Operation.Name)
+		}
+	} else if q.Schema == nil {
+		q.Schema = json.RawMessage(`{"type":"object","properties":{}}`)
+	}
+	open, cancel := context.WithTimeout(ctx, questionTimeout)
+	defer cancel()
+	question := commands.NewElicitation(q)
+	defer question.Cancel()
+	context.AfterFunc(open, question.Cancel)
+
+	switch options := sum(r.opts); {
+	case options.Relay != nil && options.Relay.Serve != nil:
+		if err := relay(open, options.Relay, question); err != nil && open.Err() == nil {
+			return commands.Answer{}, err
+		}
+	case options.OnElicitation != nil:
+		options.OnElicitation(question)
+	case r.onAsk != nil:
+		r.onAsk(question)
+	default:
+		return commands.Answer{}, ErrCannotAsk
+	}
+	return question.Answer(), ctx.Err()
+}
+
+// relay asks a proxy's client, as a server would.
+func relay(ctx context.Context, to *commands.Relay, question *commands.Elicitation) error {
+	params := struct {
+		Mode    string          `json:"mode"`
+		Message string          `json:"message"`
+		Schema  json.RawMessage `json:"requestedSchema,omitempty"`
+		URL     string          `json:"url,omitempty"`
+		ID      string          `json:"elicitationId,omitempty"`
+	}{Mode: "form", Message: question.Message, Schema: question.Schema}
+	if question.URL != "" {
+		params.Mode, params.URL, params.ID, params.Schema = "url", question.URL, rand.Text(), nil
+	}
+	raw, err := jsonx.Marshal(params)
+	if err != nil {
+		return err
+	}
+	if raw, err = to.Serve(ctx, "elicitation/create", raw); err != nil {
+		return fmt.Errorf("%w: %w", ErrCannotAsk, err)
+	}
+	var given commands.Answer
+	if err := jsonx.Unmarshal(raw, &given); err != nil {
+		return fmt.Errorf("%w: %w", commands.ErrInvalidAnswer, err)
+	}
+	return answer(question, given)
+}
+
+func answer(question *commands.Elicitation, given commands.Answer) error {
+	switch given.Action {
+	case commands.Accepted:
+		if len(given.Content) == 0 {
+			return question.Accept(nil)
+		}
+		return question.Accept(given.Content)
+	case commands.Declined:
+		question.Decline()
+	case commands.Cancelled:
+		question.Cancel()
+	default:
+		return fmt.Errorf("%w: the action must be accept, decline or cancel", commands.ErrInvalidAnswer)
+	}
+	return nil
+}

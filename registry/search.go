@@ -1,0 +1,149 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/registry/internal/rank"
+)
+
+const (
+	defaultLimit = 10
+	maxQuery     = 4096
+)
+
+// Query says what to search for.
+type Query struct {
+	// Text is a task or some keywords, of up to 4 KiB. Empty text browses by name.
+	Text string
+	// Group, if set, is the only group that is searched.
+	Group string
+	// Limit is the size of the page. The default is 10.
+	Limit int
+	// Cursor is the Next of the page before, for the same text, group and scope.
+	Cursor string
+}
+
+// Page is part of a search's results, best first.
+type Page struct {
+	Hits []Hit `json:"tools"`
+	// Next is empty on the last page.
+	Next string `json:"next_cursor,omitempty"`
+}
+
+// Hit is enough of an operation to choose it by.
+type Hit struct {
+	Name     string `json:"name"`
+	Group    string `json:"group,omitempty"`
+	Summary  string `json:"summary,omitempty"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// Search returns the operations that the caller may see and that fit the query.
+//
+// Paging never repeats an operation, nor skips one that was there throughout.
+// Browsing goes on through any change of the catalogue. A ranked search goes on
+// unless a change has altered which operations belong on the pages already
+// given; then the error matches [ErrInvalidCursor].
+func (r *Registry) Search(ctx context.Context, q Query) (Page, error) {
+	if len(q.Text) > maxQuery || q.Limit < 0 {
+		return Page{}, fmt.Errorf("%w: a query has at most %d bytes, and a limit that is not negative", commands.ErrInvalidArguments, maxQuery)
+	}
+	if err := ctx.Err(); err != nil {
+		return Page{}, err
+	}
+	q.Text, q.Limit = strings.TrimSpace(q.Text), cmp.Or(q.Limit, defaultLimit)
+	from, err := openCursor(q, r.policy.ScopeKey(ctx))
+	if err != nil {
+		return Page{}, err
+	}
+	var candidates iter.Seq[*Operation]
+	if snap := r.catalogue.snapshot(); q.Text == "" {
+		candidates = snap.after(from.last)
+		from.given, from.digest = 0, 0
+	} else {
+		candidates = snap.ranked(q.Text, q.Group)
+	}
+
+	page, at := Page{Hits: []Hit{}}, cursor{binding: from.binding}
+	caughtUp := from.given == 0
+	for op := range candidates {
+		if q.Group != "" && op.Group != q.Group || !r.visible(ctx, op) {
+			continue
+		}
+		if len(page.Hits) == q.Limit {
+			page.Next = at.String()
+			break
+		}
+		if at.pass(op.Name); caughtUp {
+			page.Hits = append(page.Hits, Hit{op.Name, op.Group, op.Summary, op.ReadOnly})
+		} else if at.given == from.given {
+			if caughtUp = at.digest == from.digest; !caughtUp {
+				break
+			}
+		}
+	}
+	if !caughtUp {
+		return Page{}, fmt.Errorf("%w: the results have changed; search again without it", ErrInvalidCursor)
+	}
+	return page, nil
+}
+
+func (s *snapshot) after(name string) iter.Seq[*Operation] {
+	all := s.sorted()
+	i, found := slices.BinarySearchFunc(all, name, func(op *Operation, name string) int { return strings.Compare(op.Name, name) })
+	if found {
+		i++
+	}
+	return slices.Values(all[i:])
+}
+
+func (s *snapshot) ranked(text, only string) iter.Seq[*Operation] {
+	groups := s.groups
+	if only != "" {
+		groups = slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return g.name != only })
+	}
+	indexes := make([]*rank.Index, len(groups))
+	for i, g := range groups {
+		indexes[i] = g.index()
+	}
+	return func(yield func(*Operation) bool) {
+		for index, doc := range rank.Search(indexes, text) {
+			if !yield(groups[index].ops[doc]) {
+				return
+			}
+		}
+	}
+}
+
+func indexOf(ops []*Operation) *rank.Index {
+	docs := make([]rank.Document, len(ops))
+	for i, op := range ops {
+		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Summary: op.Summary, Description: op.Description}
+		if op.Tool != nil {
+			docs[i].Alias = op.Tool.OriginalName
+		}
+		var input struct {
+			Properties map[string]struct {
+				Description string `json:"description"`
+				Enum        []any  `json:"enum"`
+			} `json:"properties"`
+		}
+		_ = jsonx.Unmarshal(op.InputSchema, &input) // an odd schema only costs search terms
+		for name, p := range input.Properties {
+			docs[i].Parameters = append(docs[i].Parameters, name, p.Description)
+			for _, value := range p.Enum {
+				if word, ok := value.(string); ok {
+					docs[i].Parameters = append(docs[i].Parameters, word)
+				}
+			}
+		}
+	}
+	return rank.NewIndex(docs)
+}

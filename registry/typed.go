@@ -1,0 +1,68 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"reflect"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+// Typed returns op with run as its handler, and with any schema that it lacks
+// derived from In and Out. A field is required unless it is omitempty or
+// omitzero, and its jsonschema tag is its description. An Out that is a string
+// or a *commands.Result is returned as it is, and has no schema. If a type has
+// no schema, [New] says so.
+func Typed[In, Out any](op Operation, run func(ctx context.Context, req Request, in In) (Out, error)) Operation {
+	if op.InputSchema == nil {
+		op.InputSchema, op.fault = schemaFor(reflect.TypeFor[In]())
+	}
+	out := reflect.TypeFor[Out]()
+	plain := out == reflect.TypeFor[string]() || out == reflect.TypeFor[*commands.Result]()
+	if op.OutputSchema == nil && !plain {
+		var err error
+		op.OutputSchema, err = schemaFor(out)
+		op.fault = errors.Join(op.fault, err)
+	}
+	if run == nil {
+		return op
+	}
+	op.Handler = func(ctx context.Context, req Request) (*commands.Result, error) {
+		var in In
+		if err := jsonx.Unmarshal(req.Arguments, &in); err != nil {
+			return nil, invalidArguments(req.Operation, err)
+		}
+		value, err := run(ctx, req, in)
+		if res, ok := any(value).(*commands.Result); ok {
+			return res, err
+		}
+		if err != nil {
+			return nil, err
+		}
+		if text, ok := any(value).(string); ok && plain {
+			return TextResult(text), nil
+		}
+		return StructuredResult(value)
+	}
+	return op
+}
+
+func schemaFor(t reflect.Type) (json.RawMessage, error) {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	// These types are not encoded as their kind suggests.
+	derived, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[json.RawMessage](): {},
+		reflect.TypeFor[json.Number]():     {Type: "number"},
+		reflect.TypeFor[[]byte]():          {Types: []string{"null", "string"}, ContentEncoding: "base64"},
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(derived)
+}
