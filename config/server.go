@@ -4,7 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
 // Transport says how a server is reached.
@@ -73,6 +79,9 @@ type Server struct {
 	// Problems are the reasons why the entry cannot run, such as an unset
 	// variable. They fail this server only, and hold no secret.
 	Problems []string
+	// Dormant holds what would be the Problems of a disabled server. Validate
+	// reports them once Disabled is cleared.
+	Dormant []string
 	// Warnings are likely mistakes that do not stop the server, such as a misspelt key.
 	Warnings []string
 }
@@ -94,6 +103,12 @@ type ToolFilter struct {
 	Allow []string
 	// Deny drops the tools that match, whatever Allow says.
 	Deny []string
+}
+
+// Keeps reports whether the tool passes the filter.
+func (f ToolFilter) Keeps(tool string) bool {
+	matches := func(pattern string) bool { return text.Match(pattern, tool) }
+	return (f.Allow == nil || slices.ContainsFunc(f.Allow, matches)) && !slices.ContainsFunc(f.Deny, matches)
 }
 
 // Timeouts are a server's time limits.
@@ -172,6 +187,27 @@ func (s Server) WithDefaults() Server {
 	l.Concurrent = cmp.Or(l.Concurrent, 256)
 	l.Queued = cmp.Or(l.Queued, 1024)
 	l.MessageBytes = cmp.Or(l.MessageBytes, 64<<20)
+	return s
+}
+
+func (s Server) impliedTransport() Transport {
+	if s.URL == "" || s.Command != "" {
+		return Stdio
+	}
+	if u, err := url.Parse(s.URL); err == nil && strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") {
+		return SSE
+	}
+	return HTTP
+}
+
+// clone returns a copy of s that shares no memory with it.
+func (s Server) clone() Server {
+	for _, list := range []*[]string{
+		&s.Args, &s.InheritEnv, &s.OAuth.Scopes, &s.Tools.Allow, &s.Tools.Deny, &s.Problems, &s.Dormant, &s.Warnings,
+	} {
+		*list = slices.Clone(*list)
+	}
+	s.Env, s.Headers, s.Input = maps.Clone(s.Env), maps.Clone(s.Headers), slices.Clone(s.Input)
 	return s
 }
 

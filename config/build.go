@@ -1,0 +1,86 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+// build makes the server of one name. It runs after the merge, so that what a
+// later source replaces needs no variable and asks for no input.
+func (s *session) build(name string) Server {
+	st, r := s.stacks[name], &reader{session: s}
+	if st.value != nil {
+		r.Server = st.value.clone()
+	}
+	r.Name = name
+	for _, e := range st.entries {
+		r.Warnings = append(r.Warnings, e.warnings[:min(len(e.warnings), maxMessages)]...)
+		if _, ok := e.value.(object); !ok {
+			r.Problems = append(r.Problems, `the entry must be an object with a "command" or a "url"`)
+		}
+	}
+
+	// Whether the server is enabled decides whether inputs are asked for.
+	settings := st.settings()
+	isSwitch := func(at setting) bool { return at.key == keysByName["disabled"] || at.key == keysByName["enabled"] }
+	r.apply(settings, isSwitch)
+	r.Disabled = r.Disabled || s.switches.disables(name)
+	r.apply(settings, func(at setting) bool { return !isSwitch(at) && (!at.key.reaches || !s.inMemory[name]) })
+	s.switches.filter(name, &r.Tools)
+
+	if st.value == nil && len(st.entries) > 0 {
+		first := st.entries[0]
+		r.Source = first.doc.path
+		if r.Command != "" && r.Cwd == "" {
+			r.Cwd = first.project // relative arguments then mean the same wherever the host runs
+		}
+	}
+	r.conclude()
+	return r.Server
+}
+
+func (r *reader) apply(settings []setting, wanted func(setting) bool) {
+	for _, at := range settings {
+		if wanted(at) {
+			r.at = at
+			at.key.set(r)
+		}
+	}
+}
+
+// conclude settles what depends on the whole entry.
+func (r *reader) conclude() {
+	switch {
+	case r.inMemory[r.Name]:
+		r.Transport, r.Command, r.URL, r.Headers, r.OAuth = InMemory, "", "", nil, OAuth{}
+	case r.Transport == InMemory:
+		r.Problems = append(r.Problems, fmt.Sprintf(`"type" is in-memory, but no server is registered as %q`, r.Name))
+	case r.extension && r.Command == "" && r.URL == "" && len(r.Problems) == 0:
+		r.Problems = append(r.Problems, `the entry has only "settings", for an extension that Zed itself launches: it needs a "command" or a "url"`)
+	}
+	if r.Problems = slices.Concat(r.Dormant, r.Problems); len(r.Problems) == 0 {
+		r.Problems = r.faults()
+	}
+	if r.Dormant = nil; r.Disabled {
+		r.Problems, r.Dormant = nil, r.Problems
+	}
+}
+
+// settings returns those of the stack that no later one replaces.
+func (st stack) settings() []setting {
+	type slot struct {
+		key    *key
+		member string
+	}
+	var kept []setting
+	seen := map[slot]bool{}
+	for _, e := range slices.Backward(st.entries) {
+		for _, at := range slices.Backward(e.settings) {
+			if id := (slot{at.key, at.member}); at.key.adds || !seen[id] {
+				kept, seen[id] = append(kept, at), true
+			}
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}

@@ -1,0 +1,12 @@
+// Package config turns files and Go values into descriptions of MCP servers.
+// It starts nothing, and runs no command that a file names.
+//
+// [Parse] reads one source; a [Loader] merges several. Both read the files of
+// Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Gemini, Cline, Roo,
+// opencode, Zed, Codex, Crush, Aether and toolnexus as they are.
+//
+// A file that cannot be read or parsed fails the load. A bad entry or an unset
+// variable fails only its server, in [Server.Problems], so callers owe each
+// server a [Server.Validate] before they start it. Errors, problems and
+// warnings name files, keys and variables, and never quote a value.
+package config

@@ -1,0 +1,198 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxExpandedBytes bounds what variables and files add to one load.
+const maxExpandedBytes = 64 << 20
+
+var (
+	// reference matches each form that is a variable in some dialect. Braces
+	// nest once, for ${A:-${B}}.
+	reference    = regexp.MustCompile(`\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]+\}|\$[A-Za-z_]\w*`)
+	variableName = regexp.MustCompile(`^[A-Za-z_][\w.()]*$`)
+	hostOnly     = []string{"command", "config", "workspaceFolder", "secret", "secrets"}
+)
+
+// expand replaces the variables in s, once: their values are literal.
+func (r *reader) expand(s string) string {
+	return r.replace(s, func(value string) string { return value })
+}
+
+// replace is expand, with each value passed through put.
+func (r *reader) replace(s string, put func(value string) string) string {
+	doc := r.at.entry.doc
+	if doc.literal || !strings.ContainsAny(s, "${") {
+		return s
+	}
+	return reference.ReplaceAllStringFunc(s, func(ref string) string {
+		switch {
+		case ref == "$${", ref == "$$" && doc.dialect.doubleDollar:
+			return ref[1:]
+		case ref == "$(" && doc.dialect.runsCommands:
+			r.fail("holds $(...), which is never run: put its output in a variable")
+		case ref == "$$", ref == "$(":
+		case strings.HasSuffix(ref, "}"):
+			if value, ok := r.evaluate(ref[strings.IndexByte(ref, '{')+1 : len(ref)-1]); ok {
+				return put(r.charge(value))
+			}
+		case doc.dialect.bareVars:
+			return put(r.charge(r.bareVariable(ref[1:])))
+		}
+		return ref
+	})
+}
+
+// evaluate returns the value of ${inner}, or false if that is no variable of
+// ours, as a shell's ${1} and ${name%.txt} are not.
+func (r *reader) evaluate(inner string) (string, bool) {
+	name, fallback, hasFallback := strings.Cut(inner, ":-")
+	kind, argument, hasKind := strings.Cut(name, ":")
+	switch {
+	case !hasKind:
+		if value, ok := r.builtin(name); ok {
+			return value, true
+		}
+	case kind == "env":
+		name = argument
+	case kind == "input":
+		return r.ask(argument), true
+	case kind == "file":
+		return strings.TrimSpace(r.include(r.expand(argument))), true
+	case slices.Contains(hostOnly, kind):
+		r.fail("uses ${%s:...}, which only its own host can resolve", kind)
+		return "", true
+	}
+	if kind != "env" && !variableName.MatchString(name) {
+		return "", false
+	}
+	if !hasFallback {
+		return r.variable(name), true
+	}
+	if value, _ := r.loader.Env(name); value != "" {
+		return value, true
+	}
+	return r.expand(fallback), true
+}
+
+func (r *reader) builtin(name string) (string, bool) {
+	project := cmp.Or(r.at.entry.project, r.loader.Project)
+	switch name {
+	case "workspaceFolder", "workspaceRoot", "workspacePath", "extensionPath":
+		return project, true
+	case "workspaceFolderBasename":
+		return filepath.Base(project), true
+	case "CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR":
+		value, _ := r.loader.Env(name)
+		return cmp.Or(value, project), true
+	case "userHome":
+		return r.home(), true
+	case "pathSeparator", "/":
+		return string(filepath.Separator), true
+	}
+	return "", false
+}
+
+func (r *reader) home() string {
+	home, _ := r.loader.Env("HOME")
+	if home == "" {
+		var err error
+		if home, err = os.UserHomeDir(); err != nil {
+			r.fail("needs the home folder: %v", err)
+		}
+	}
+	return home
+}
+
+func (r *reader) variable(name string) string {
+	value, ok := r.loader.Env(name)
+	if !ok && variableName.MatchString(name) {
+		r.fail("needs the variable %s, which is not set", name)
+	} else if !ok {
+		r.fail("must name a variable that is set") // it may be the secret itself
+	}
+	return value
+}
+
+// bareVariable is variable for $name, which may be the end of a password.
+func (r *reader) bareVariable(name string) string {
+	if _, ok := r.loader.Env(name); !ok && name != strings.ToUpper(name) {
+		r.fail("has a $ before the name of a variable that is not set")
+		return ""
+	}
+	return r.variable(name)
+}
+
+func (r *reader) ask(id string) string {
+	if r.loader.Input == nil || r.Disabled { // nobody is asked on behalf of a server that will not start
+		r.fail("needs the input %q, which nobody was asked for", id)
+		return ""
+	}
+	value, err := r.answers.get(id, func() (string, error) {
+		input := r.at.entry.doc.inputs[id]
+		input.ID = id
+		return r.loader.Input(input)
+	})
+	if err != nil {
+		r.fail("needs the input %q: %v", id, err)
+	}
+	return value
+}
+
+// charge returns s, or nothing once the load has grown past its limit.
+func (r *reader) charge(s string) string {
+	if r.expanded += len(s); r.expanded > maxExpandedBytes {
+		r.fail("takes variables and files past the limit of %d MiB", maxExpandedBytes>>20)
+		return ""
+	}
+	return s
+}
+
+// expandAll returns value with each string in it expanded.
+func (r *reader) expandAll(value any) any {
+	switch v := value.(type) {
+	case string:
+		return r.expand(v)
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = r.expandAll(item)
+		}
+		return list
+	case object:
+		members := make(object, len(v))
+		for _, name := range slices.Sorted(maps.Keys(v)) {
+			members[name] = r.expandAll(v[name])
+		}
+		return members
+	}
+	return value
+}
+
+// findInputs reads VS Code's descriptions of the values that it asks for.
+func (d *document) findInputs() {
+	d.inputs = map[string]Input{}
+	for _, item := range slices.Concat(asList(d.root["inputs"]), asList(lookup(d.root, "mcp.inputs"))) {
+		fields, _ := item.(object)
+		input := Input{Password: fields["password"] == true}
+		input.ID, _ = scalar(fields["id"])
+		input.Description, _ = scalar(fields["description"])
+		input.Default, _ = scalar(fields["default"])
+		for _, option := range asList(fields["options"]) {
+			if labelled, ok := option.(object); ok {
+				option = labelled["value"]
+			}
+			if value, ok := scalar(option); ok {
+				input.Options = append(input.Options, value)
+			}
+		}
+		d.inputs[input.ID] = input
+	}
+}

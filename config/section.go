@@ -1,0 +1,80 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Section decodes the top-level key of the last source that has it into into,
+// by the rules of encoding/json, and reports whether any source had it.
+//
+// It is for security settings, so it is strict: an unset variable, an unknown
+// or repeated key and a misspelling of key itself are errors. Variables are
+// expanded in strings as for a server, but a bare $NAME never is.
+func (l Loader) Section(key string, into any, sources ...any) (found bool, err error) {
+	s, err := l.begin()
+	if err != nil {
+		return false, err
+	}
+	var last *document
+	for _, source := range sources {
+		if _, ok := goServers(source); ok {
+			continue
+		}
+		d, err := open(source)
+		if err != nil {
+			return false, err
+		}
+		for name, value := range d.root {
+			if name != key && !launches(value) && fold(name) == fold(key) {
+				return false, d.blame(fmt.Errorf("unknown key %q: did you mean %q?", name, key))
+			}
+		}
+		if _, ok := d.root[key]; ok {
+			last = d
+		}
+	}
+	if last == nil {
+		return false, nil
+	}
+	if err := s.decodeSection(last, key, into); err != nil {
+		return true, last.blame(err)
+	}
+	return true, nil
+}
+
+func (s *session) decodeSection(d *document, key string, into any) error {
+	if d.root[key] == nil {
+		return fmt.Errorf("%q must not be null", key)
+	}
+	for _, path := range d.repeats {
+		if path[0] == key {
+			return fmt.Errorf("%q is given twice", strings.Join(path, "."))
+		}
+	}
+	d.dialect = &dialects[0]
+	d.findInputs()
+	r := &reader{session: s, at: setting{entry: &entry{doc: d, project: d.project}, path: key}}
+	data, err := json.Marshal(r.expandAll(d.root[key]))
+	if err != nil {
+		return err
+	}
+	if len(r.Problems) > 0 {
+		return errors.New(strings.Join(r.Problems, "; "))
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.UseNumber()
+	dec.DisallowUnknownFields()
+	err = dec.Decode(into)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		got, _, _ := strings.Cut(mistyped.Value, " ") // the rest is the value
+		return fmt.Errorf("%q cannot be this %s", strings.TrimSuffix(key+"."+mistyped.Field, "."), got)
+	}
+	if err != nil {
+		return fmt.Errorf("in %q: %w", key, err)
+	}
+	return nil
+}
