@@ -1,0 +1,175 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+)
+
+// memory is a go-sdk server in this process. Messages cross without framing.
+type memory struct {
+	receiver Receiver
+	limit    int
+	cancel   context.CancelFunc // the factory's context
+	stopped  chan struct{}      // closed when the server's handlers have returned
+	end      sync.Once
+
+	mu     sync.Mutex
+	filled sync.Cond
+	queue  []jsonrpc.Message
+	closed bool
+}
+
+type viaKey struct{}
+
+func dialMemory(ctx context.Context, s config.Server, opts Options, r Receiver) (Conn, error) {
+	if opts.Factory == nil {
+		return nil, fmt.Errorf("%w: no in-memory server is registered as %q", ErrHopeless, s.Name)
+	}
+	life, cancel := context.WithCancel(context.Background())
+	c := &memory{receiver: r, limit: s.Limits.MessageBytes, cancel: cancel, stopped: make(chan struct{})}
+	c.filled.L = &c.mu
+
+	server, err := guard.Call(ctx, opts.Logger, "the factory", func() (*mcp.Server, error) { return opts.Factory(life, s) })
+	if err == nil && server == nil {
+		err = errors.New("the factory returned no server")
+	}
+	var session *mcp.ServerSession
+	if err == nil {
+		server.AddReceivingMiddleware(contain(opts.Logger))
+		session, err = server.Connect(life, serverEnd{c}, nil)
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	go func() {
+		_ = session.Wait()
+		close(c.stopped)
+	}()
+	return c, nil
+}
+
+// contain turns a handler's panic into an error for its call, since go-sdk
+// recovers nothing, and marks what the handler sends with its request.
+func contain(log *zap.Logger) mcp.Middleware {
+	return func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (result mcp.Result, err error) {
+			if method != "subscriptions/listen" {
+				ctx = context.WithValue(ctx, viaKey{}, req.GetID().Raw())
+			}
+			if panicked := guard.Run(log, "the handler", func() { result, err = next(ctx, method, req) }); panicked != nil {
+				return nil, panicked
+			}
+			return result, err
+		}
+	}
+}
+
+func (c *memory) Send(r *Request) { c.push(r.sdk()) }
+
+func (c *memory) Post(_ context.Context, m jsonrpc.Message) error {
+	c.push(m)
+	return nil
+}
+
+func (c *memory) push(m jsonrpc.Message) {
+	c.mu.Lock()
+	c.queue = append(c.queue, m)
+	c.mu.Unlock()
+	c.filled.Signal()
+}
+
+func (c *memory) Recall(r *Request) (sent bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := len(c.queue)
+	c.queue = slices.DeleteFunc(c.queue, func(m jsonrpc.Message) bool {
+		queued, ok := m.(*jsonrpc.Request)
+		return ok && queued.ID.Raw() == r.ID
+	})
+	return len(c.queue) == before
+}
+
+func (c *memory) Negotiated(string) {}
+
+func (c *memory) PID() int { return 0 }
+
+func (c *memory) Close(grace time.Duration) {
+	c.shut(errClosed)
+	select {
+	case <-c.stopped:
+	case <-time.After(grace): // a handler ignores its context, and cannot be killed
+	}
+}
+
+func (c *memory) shut(cause error) {
+	c.end.Do(func() {
+		c.mu.Lock()
+		c.closed = true
+		c.mu.Unlock()
+		c.filled.Broadcast()
+		c.cancel()
+		c.receiver.Ended(cause)
+	})
+}
+
+// serverEnd is the server's side of the connection.
+type serverEnd struct{ c *memory }
+
+func (e serverEnd) Connect(context.Context) (mcp.Connection, error) { return e, nil }
+
+func (e serverEnd) SessionID() string { return "" }
+
+func (e serverEnd) Read(context.Context) (jsonrpc.Message, error) {
+	c := e.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.queue) == 0 && !c.closed {
+		c.filled.Wait()
+	}
+	if c.closed {
+		return nil, io.EOF
+	}
+	m := c.queue[0]
+	c.queue = slices.Delete(c.queue, 0, 1)
+	return m, nil
+}
+
+func (e serverEnd) Write(ctx context.Context, m jsonrpc.Message) error {
+	r := e.c.receiver
+	if reply, ok := m.(*jsonrpc.Response); ok && reply.Error == nil {
+		if id, _ := reply.ID.Raw().(int64); len(reply.Result) > e.c.limit {
+			r.Failed(id, tooLarge(e.c.limit))
+		} else {
+			r.Receive(&Message{Result: reply.Result, Via: id})
+		}
+		return nil
+	}
+	encoded, err := jsonrpc.EncodeMessage(m)
+	if err != nil {
+		return err
+	}
+	split(encoded, func(m *Message) {
+		m.Via, _ = ctx.Value(viaKey{}).(int64)
+		r.Receive(m)
+	}, r.Noise)
+	return nil
+}
+
+func (e serverEnd) Close() error {
+	// go-sdk calls this under its lock, and Ended leads to the caller's replies.
+	go e.c.shut(errors.New("the in-memory server closed its session"))
+	return nil
+}
