@@ -138,7 +138,7 @@ func (g *guard) keepReaping(ctx context.Context, exits <-chan os.Signal) {
 		g.mu.Unlock()
 		eachProcess(func(pid, sid int) {
 			if sessions[sid] && pid != sid {
-				reapOrphans([]int{pid}, sid)
+				reapOrphan(pid, sid)
 			}
 		})
 		sleep(ctx, 50*time.Millisecond) // one listing serves a burst of exits

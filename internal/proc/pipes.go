@@ -47,6 +47,13 @@ func closeFiles(files ...*os.File) {
 	}
 }
 
+// control runs use on f's descriptor, unless f is nil or closed.
+func control(f *os.File, use func(fd int)) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+	}
+}
+
 // output reads a pipe whose end need not wait for every writer to close it.
 type output struct {
 	file     *os.File

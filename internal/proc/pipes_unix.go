@@ -16,13 +16,6 @@ func newPipe(dir direction) (host, child *os.File, err error) {
 	return r, w, err
 }
 
-// control runs use on f's descriptor, unless f is nil or closed.
-func control(f *os.File, use func(fd int)) {
-	if raw, err := f.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
-	}
-}
-
 // buffered returns how many bytes wait in the pipe that f reads.
 func buffered(f *os.File) (n int) {
 	control(f, func(fd int) { n, _ = unix.IoctlGetInt(fd, ioctlBuffered) })

@@ -2,6 +2,8 @@ package proc
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"os"
 	"strconv"
 	"sync"
@@ -29,7 +31,7 @@ func eachProcess(visit func(pid, sid int)) bool {
 	for {
 		names, err := dir.Readdirnames(256)
 		if err != nil {
-			return true
+			return errors.Is(err, io.EOF)
 		}
 		for _, name := range names {
 			if name[0] <= '9' {
@@ -101,16 +103,23 @@ type stat struct {
 }
 
 func (p probe) read() (s stat, ok bool) {
-	var buf [1024]byte
-	var n int
-	control(p.file, func(fd int) { n, _ = unix.Pread(fd, buf[:], 0) })
+	control(p.file, func(fd int) {
+		var buf [1024]byte
+		if n, err := unix.Pread(fd, buf[:], 0); err == nil {
+			s, ok = parseStat(buf[:n])
+		}
+	})
+	return s, ok
+}
+
+func parseStat(line []byte) (s stat, ok bool) {
 	// The command's name, in parentheses, may contain anything.
-	end := bytes.LastIndexByte(buf[:max(n, 0)], ')')
+	end := bytes.LastIndexByte(line, ')')
 	if end < 0 {
 		return s, false
 	}
 	index := 2
-	for field := range bytes.FieldsSeq(buf[end+1 : n]) {
+	for field := range bytes.FieldsSeq(line[end+1:]) {
 		switch index++; index {
 		case 3:
 			s.state = field[0]

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -51,7 +52,7 @@ func explainExec(path string, err error) error {
 	case errors.Is(err, unix.ENOENT):
 		return fmt.Errorf("%w: the interpreter that %q names is missing, or its #! line ends in CRLF", ErrNotFound, path)
 	case errors.Is(err, unix.ENOEXEC):
-		return fmt.Errorf("%w: %q is neither a program for this machine nor a script that begins with #!", ErrNotFound, path)
+		return fmt.Errorf("%w: %q is neither a program for this machine nor a script with a #! line", ErrNotFound, path)
 	case errors.Is(err, unix.EACCES):
 		return fmt.Errorf("%w: %q: %w", ErrNotFound, path, err)
 	}
@@ -61,20 +62,23 @@ func explainExec(path string, err error) error {
 func (t *tree) dying() bool { return t.probe.dying() }
 
 func (t *tree) terminate() {
-	t.signalGroup(unix.SIGTERM, unix.SIGCONT)
 	members, _ := t.members()
-	for _, pid := range members {
-		if group, err := unix.Getpgid(pid); err == nil && group != t.pid {
-			t.signalMember(pid, unix.SIGTERM, unix.SIGCONT)
-		}
-	}
+	t.signal(members, unix.SIGTERM, unix.SIGCONT)
 }
 
-// signalGroup does nothing if other code in the host has reaped the leader.
-func (t *tree) signalGroup(signals ...unix.Signal) {
-	if isChild(t.pid) {
+// signal reaches the leader's group at one stroke, and the given members of
+// other groups one by one. If other code in the host has reaped the leader,
+// the group's id is no longer safe to use, and all go one by one.
+func (t *tree) signal(members []int, signals ...unix.Signal) {
+	reserved := isChild(t.pid)
+	if reserved {
 		for _, sig := range signals {
 			_ = unix.Kill(-t.pid, sig)
+		}
+	}
+	for _, pid := range members {
+		if group, err := unix.Getpgid(pid); err == nil && (group != t.pid || !reserved) {
+			t.signalMember(pid, signals...)
 		}
 	}
 }
@@ -121,18 +125,15 @@ func (t *tree) settle(ctx context.Context, kill bool) bool {
 			// Whoever still holds stderr is the only sign of life there is.
 			return kill || await(ctx, t.silent)
 		}
-		var living []int
-		for _, pid := range members {
-			if running(pid) {
-				living = append(living, pid)
-				if kill {
-					t.signalMember(pid, unix.SIGKILL)
-				}
-			}
-		}
+		living := slices.DeleteFunc(slices.Clone(members), func(pid int) bool { return !running(pid) })
 		if len(living) == 0 {
-			reapOrphans(members, t.pid)
+			for _, pid := range members {
+				reapOrphan(pid, t.pid)
+			}
 			return true
+		}
+		if kill {
+			t.signal(living, unix.SIGKILL)
 		}
 		for _, pid := range living {
 			for ctx.Err() == nil && sessionOf(pid) == t.pid && running(pid) {
@@ -143,25 +144,21 @@ func (t *tree) settle(ctx context.Context, kill bool) bool {
 	return false
 }
 
-// reapOrphans reaps the zombies of a session that have passed to the host.
-func reapOrphans(pids []int, sid int) {
-	for _, pid := range pids {
-		if sessionOf(pid) == sid {
-			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
-		}
+// reapOrphan reaps pid if it is a zombie of that session and the host's child.
+func reapOrphan(pid, sid int) {
+	if sessionOf(pid) == sid {
+		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
 	}
 }
 
 // destroy kills what is left and reaps the leader. It is the last use of the id.
 func (t *tree) destroy(ctx context.Context) (code int, signal string) {
-	t.signalGroup(unix.SIGKILL)
+	t.signal(nil, unix.SIGKILL)
 	exited := await(ctx, t.exited)
 	if !exited {
 		// A leader out of reach does not excuse the others.
 		members, _ := t.members()
-		for _, pid := range members {
-			t.signalMember(pid, unix.SIGKILL)
-		}
+		t.signal(members, unix.SIGKILL)
 	}
 	t.settle(ctx, true)
 	hostGuard.remove(t.pid)

@@ -22,22 +22,30 @@ inspect() {
 	group=$3 session=$4 born=${20}
 }
 
-# Sends signal $1 to every tree. Nothing reserves the ids any more, so a tree is
-# forgotten as soon as it is empty or its id has a new owner.
+send() {
+	for name in $1; do
+		kill -s "$name" -- "-$2" || return
+	done
+}
+
+# Sends the signals $1 to every tree. Nothing reserves the ids any more, so a
+# tree is forgotten as soon as it is empty or its id has a new owner.
 sweep() {
-	sessions= left=
+	sessions= left= search=${1#0}
 	for tree in $trees; do
 		pid=${tree%:*} birth=${tree#*:}
 		if [ "$birth" != 0 ]; then
 			inspect "/proc/$pid/stat" && [ "$born" != "$birth" ] && continue
 			sessions="$sessions $tree"
 		fi
-		kill -s "$1" -- "-$pid" && left="$left $tree"
+		send "$1" "$pid" && left="$left $tree" || search=yes
 	done
-	[ -z "$sessions" ] || for file in /proc/[0-9]*/stat; do
+	# A session's other groups. Reading /proc is slow, so a mere check (signal
+	# 0) does it only for the sake of a tree whose first group is gone.
+	[ -z "$sessions" ] || [ -z "$search" ] || for file in /proc/[0-9]*/stat; do
 		inspect "$file" && [ "$group" != "$session" ] || continue
 		case $sessions in *" $session:"*)
-			kill -s "$1" -- "-$group"
+			send "$1" "$group"
 			birth=${sessions#*" $session:"}
 			case $left in *" $session:"*) ;; *) left="$left $session:${birth%% *}" ;; esac
 		esac
@@ -46,9 +54,9 @@ sweep() {
 }
 
 # The servers have seen their stdin close. They get half a second to save their
-# state, and as much again after SIGTERM. The trap also covers a failed fork.
-trap 'sweep KILL; sweep KILL' EXIT
-for signal in 0 0 0 0 0 TERM CONT 0 0 0; do
-	sweep $signal
+# state, and 0.3 s more after SIGTERM. The trap also covers a failed fork.
+trap 'sweep KILL' EXIT
+for signals in 0 0 0 0 0 'TERM CONT' 0 0; do
+	sweep "$signals"
 	[ -n "$trees" ] && sleep 0.1 || exit
 done
