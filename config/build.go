@@ -1,9 +1,8 @@
 package config
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
+
+const unregistered = `"type" is in-memory, but no server is registered under this name`
 
 // build makes the server of one name. It runs after the merge, so that what a
 // later source replaces needs no variable and asks for no input.
@@ -14,7 +13,7 @@ func (s *session) build(name string) Server {
 	}
 	r.Name = name
 	for _, e := range st.entries {
-		r.Warnings = append(r.Warnings, e.warnings[:min(len(e.warnings), maxMessages)]...)
+		r.Warnings = append(r.Warnings, e.warnings...)
 		if _, ok := e.value.(object); !ok {
 			r.Problems = append(r.Problems, `the entry must be an object with a "command" or a "url"`)
 		}
@@ -22,9 +21,9 @@ func (s *session) build(name string) Server {
 
 	// Whether the server is enabled decides whether inputs are asked for.
 	settings := st.settings()
-	isSwitch := func(at setting) bool { return at.key == keysByName["disabled"] || at.key == keysByName["enabled"] }
+	isSwitch := func(at setting) bool { return at.key.sets("disabled") || at.key.sets("enabled") }
 	r.apply(settings, isSwitch)
-	r.Disabled = r.Disabled || s.switches.disables(name)
+	r.Disabled = r.Disabled || s.switches.disables(name, st.value == nil && !s.inMemory[name])
 	r.apply(settings, func(at setting) bool { return !isSwitch(at) && (!at.key.reaches || !s.inMemory[name]) })
 	s.switches.filter(name, &r.Tools)
 
@@ -50,15 +49,17 @@ func (r *reader) apply(settings []setting, wanted func(setting) bool) {
 
 // conclude settles what depends on the whole entry.
 func (r *reader) conclude() {
+	// A Go value may come from an earlier load, which had other registrations.
+	r.Problems = slices.DeleteFunc(slices.Concat(r.Dormant, r.Problems), func(p string) bool { return p == unregistered })
 	switch {
 	case r.inMemory[r.Name]:
 		r.Transport, r.Command, r.URL, r.Headers, r.OAuth = InMemory, "", "", nil, OAuth{}
 	case r.Transport == InMemory:
-		r.Problems = append(r.Problems, fmt.Sprintf(`"type" is in-memory, but no server is registered as %q`, r.Name))
+		r.Problems = append(r.Problems, unregistered)
 	case r.extension && r.Command == "" && r.URL == "" && len(r.Problems) == 0:
 		r.Problems = append(r.Problems, `the entry has only "settings", for an extension that Zed itself launches: it needs a "command" or a "url"`)
 	}
-	if r.Problems = slices.Concat(r.Dormant, r.Problems); len(r.Problems) == 0 {
+	if len(r.Problems) == 0 {
 		r.Problems = r.faults()
 	}
 	if r.Dormant = nil; r.Disabled {

@@ -5,10 +5,23 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
+
+// An entry is what one document says under one server's name.
+type entry struct {
+	doc     *document
+	name    string
+	wrapper string
+	project string
+	value   any
+	// tentative marks a member that is no server by itself, but may amend one.
+	tentative bool
+
+	settings []setting
+	warnings []string
+	defines  bool // it says how to reach the server, or tries to
+	foreign  bool // it has keys that we do not know
+}
 
 // A setting is one value of an entry, matched to its key.
 type setting struct {
@@ -18,11 +31,6 @@ type setting struct {
 	member string // the variable or header, for a key that holds named values
 	value  any
 }
-
-var unseparate = strings.NewReplacer("_", "", "-", "", " ", "")
-
-// fold makes the spellings of a key equal: callTimeout, call_timeout, Call-Timeout.
-func fold(name string) string { return unseparate.Replace(strings.ToLower(name)) }
 
 // flatten matches the members of e to keys, in the order of the key table.
 func (e *entry) flatten() {
@@ -52,58 +60,44 @@ func (e *entry) walk(group, written string, members object) {
 			}
 		default:
 			e.settings = append(e.settings, setting{k, e, path, "", value})
-			e.defines = e.defines || k.target || k == keysByName["type"] && value == string(InMemory)
+			e.defines = e.defines || k.target || k.sets("type") && value == string(InMemory)
 		}
 	}
 }
 
 func (e *entry) unknown(name, path string) {
-	e.foreign = true
-	if meant := nearest(name, spellings); meant != "" {
+	if e.foreign = true; len(e.warnings) >= maxMessages {
+		return
+	}
+	if meant := nearest(name, spellings, min(2, 1+len(name)/6)); meant != "" {
 		e.warnings = append(e.warnings, fmt.Sprintf("unknown key %q: did you mean %q?", path, meant))
 		// A misspelt command must fail, and not leave an earlier file's command to run.
 		e.defines = e.defines || keysByName[fold(meant)].target
 	}
 }
 
-// nearest returns the candidate that name is a slip of the keyboard away from, if any.
-func nearest(name string, candidates []string) (best string) {
-	name = fold(name)
-	limit := 1
-	if len(name) >= 6 {
-		limit = 2
-	}
-	for _, candidate := range candidates {
-		if gap := len(name) - len(candidate); gap > limit || gap < -limit-3 {
-			continue
-		}
-		folded := fold(candidate)
-		if distance := levenshtein.ComputeDistance(name, folded); distance <= limit {
-			best, limit = candidate, distance-1
-		} else if best == "" && distance == 2 && len(name) == len(folded) && sortedLetters(name) == sortedLetters(folded) {
-			best = candidate
-		}
-	}
-	return best
-}
-
-func sortedLetters(s string) string { return string(slices.Sorted(slices.Values([]byte(s)))) }
-
 // launches reports whether value is an entry with a command or a URL.
 func launches(value any) bool {
 	members, _ := value.(object)
+	transport, _ := members["transport"].(object)
+	return hasTarget(members) || hasTarget(transport) || lookup(members, "command.path") != nil
+}
+
+// hasTarget reports whether one of members is itself a command or a URL.
+func hasTarget(members object) bool {
 	for name, value := range members {
-		id := fold(name)
-		switch value := value.(type) {
+		switch value.(type) {
 		case string, []any:
-			if k := keysByName[id]; k != nil && k.target {
-				return true
-			}
-		case object:
-			if id == "command" && value["path"] != nil || id == "transport" && launches(value) {
+			if k := keysByName[fold(name)]; k != nil && k.target {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func (e *entry) hasArgs() bool {
+	return slices.ContainsFunc(e.settings, func(at setting) bool {
+		return at.key.sets("args") && at.value != "" && len(asList(at.value)) > 0
+	})
 }

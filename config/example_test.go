@@ -26,3 +26,16 @@ func ExampleLoader_Load() {
 	// "files" (stdio) 1m30s <nil>
 	// "issues" (http) 5m0s "headers.Authorization" needs the variable TOKEN, which is not set
 }
+
+func ExampleParse() {
+	servers, err := config.Parse([]byte(`
+[mcp_servers.docs]
+url = "https://mcp.example.com/sse"
+tool_timeout_sec = 120
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(servers[0], servers[0].Timeouts.Call)
+	// Output: "docs" (sse) 2m0s
+}

@@ -16,7 +16,7 @@ const maxExpandedBytes = 64 << 20
 var (
 	// reference matches each form that is a variable in some dialect. Braces
 	// nest once, for ${A:-${B}}.
-	reference    = regexp.MustCompile(`\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]+\}|\$[A-Za-z_]\w*`)
+	reference    = regexp.MustCompile(`\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]+\}|\$[A-Za-z_]\w*|\$\{`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][\w.()]*$`)
 	hostOnly     = []string{"command", "config", "workspaceFolder", "secret", "secrets"}
 )
@@ -39,9 +39,16 @@ func (r *reader) replace(s string, put func(value string) string) string {
 		case ref == "$(" && doc.dialect.runsCommands:
 			r.fail("holds $(...), which is never run: put its output in a variable")
 		case ref == "$$", ref == "$(":
-		case strings.HasSuffix(ref, "}"):
-			if value, ok := r.evaluate(ref[strings.IndexByte(ref, '{')+1 : len(ref)-1]); ok {
-				return put(r.charge(value))
+		case strings.Contains(ref, "{"):
+			if inner, closed := strings.CutSuffix(ref[strings.IndexByte(ref, '{')+1:], "}"); closed {
+				if value, ok := r.evaluate(inner); ok {
+					return put(r.charge(value))
+				}
+			}
+			if k := r.at.key; k == nil {
+				r.fail("holds a ${ that starts no variable: write ${NAME}, or $${ for the text itself")
+			} else if !k.sets("args") && !k.sets("command") { // there it may be a shell's
+				r.warn("holds a ${ that starts no variable, and is taken literally")
 			}
 		case doc.dialect.bareVars:
 			return put(r.charge(r.bareVariable(ref[1:])))
@@ -132,7 +139,7 @@ func (r *reader) bareVariable(name string) string {
 
 func (r *reader) ask(id string) string {
 	if r.loader.Input == nil || r.Disabled { // nobody is asked on behalf of a server that will not start
-		r.fail("needs the input %q, which nobody was asked for", id)
+		r.fail("needs the input %q, and there is nobody to ask: write its value or a variable in its place", id)
 		return ""
 	}
 	value, err := r.answers.get(id, func() (string, error) {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"slices"
 	"strings"
 	"time"
 )
@@ -21,6 +20,12 @@ type key struct {
 	rank    int
 }
 
+// sets reports whether name is the first of k's names.
+func (k *key) sets(name string) bool {
+	first, _, _ := strings.Cut(k.names, " ")
+	return first == name
+}
+
 // groups maps the keys that may hold an object to the prefix of its members' keys.
 var groups = map[string]string{
 	"transport": "", "command": "command.", "timeout": "timeout.",
@@ -38,27 +43,27 @@ var keys = []key{
 	{names: "deferred", set: func(r *reader) { r.Deferred = r.flag() }},
 	{names: "retryIdempotent", set: func(r *reader) { r.RetryIdempotent = r.flag() }},
 	{names: "protocol", set: func(r *reader) { r.Protocol = r.text() }},
-	{names: "prefix toolPrefix", set: func(r *reader) { r.Prefix = r.text(); r.NoPrefix = r.Prefix == "" }},
+	{names: "prefix toolPrefix", set: (*reader).prefix},
 
 	{names: "cwd workingDirectory", set: func(r *reader) { r.Cwd = r.resolve(r.text()) }},
 	{names: "envFile", adds: true, set: (*reader).envFile},
 	{names: "env environment command.env", named: true, set: (*reader).env},
-	{names: "env_vars", foreign: true, set: (*reader).envVars},
 	{names: "inheritEnv", set: (*reader).inheritEnv},
+	{names: "env_vars", foreign: true, set: (*reader).envVars},
 	{names: "args command.args", set: (*reader).args},
-	{names: "command command.path", target: true, reaches: true, set: (*reader).command},
+	{names: "command cmd command.path", target: true, reaches: true, set: (*reader).command},
 	{names: "input", set: (*reader).input},
 
-	{names: "url serverUrl", target: true, reaches: true, set: (*reader).url},
+	{names: "url serverUrl baseUrl", target: true, reaches: true, set: (*reader).url},
 	{names: "httpUrl", foreign: true, target: true, reaches: true, set: func(r *reader) { r.url(); r.Transport = HTTP }},
 	{names: "type transport transportType", reaches: true, set: (*reader).transport},
 	{names: "headers http_headers", named: true, reaches: true, set: (*reader).header},
 	{names: "env_http_headers", foreign: true, named: true, reaches: true, set: (*reader).headerFromEnv},
-	{names: "bearer_token_env_var", foreign: true, reaches: true, set: func(r *reader) { r.setHeader("Authorization", "Bearer "+r.variable(r.text())) }},
-	{names: "headersHelper", foreign: true, reaches: true, set: func(r *reader) { r.warn("is not run: give its headers in \"headers\"") }},
+	{names: "bearer_token_env_var", foreign: true, reaches: true, set: (*reader).bearerFromEnv},
+	{names: "headersHelper", foreign: true, reaches: true, set: func(r *reader) { r.warn(`is never run: use "headers"`) }},
 	{names: "oauth.clientId", reaches: true, set: func(r *reader) { r.OAuth.ClientID = r.text() }},
 	{names: "oauth.clientSecret", reaches: true, set: func(r *reader) { r.OAuth.ClientSecret = r.text() }},
-	{names: "oauth.scopes oauth.scope scopes", reaches: true, set: func(r *reader) { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(), " ")) }},
+	{names: "oauth.scopes oauth.scope scopes", reaches: true, set: (*reader).scopes},
 	{names: "oauth.callbackPort", reaches: true, set: func(r *reader) { r.OAuth.CallbackPort = r.integer() }},
 
 	{names: "tools", foreign: true, adds: true, set: (*reader).tools},
@@ -79,7 +84,7 @@ var keys = []key{
 	{names: "stopTimeout", set: func(r *reader) { r.Timeouts.Stop = r.duration(0) }},
 
 	{names: "restart.policy restart", set: (*reader).restartPolicy},
-	{names: "restart.limit", set: func(r *reader) { r.Restart.Limit = r.integer() }},
+	{names: "restart.limit", set: (*reader).restartLimit},
 	{names: "restart.minDelay", set: func(r *reader) { r.Restart.MinDelay = r.duration(0) }},
 	{names: "restart.maxDelay", set: func(r *reader) { r.Restart.MaxDelay = r.duration(0) }},
 	{names: "restart.stableAfter", set: func(r *reader) { r.Restart.StableAfter = r.duration(0) }},
@@ -90,12 +95,12 @@ var keys = []key{
 
 	{names: "settings", foreign: true, set: func(r *reader) { r.extension = true }},
 	// These are listed so that none is taken for a slip of another key.
-	{names: "autoApprove alwaysAllow trust description name note source dev gallery version watchPaths oauth auth oauth.enabled", foreign: true},
+	{names: "autoApprove alwaysAllow trust description name note scope source dev gallery version watchPaths oauth auth oauth.enabled", foreign: true},
 }
 
 var keysByName, spellings = indexKeys()
 
-func indexKeys() (map[string]*key, []string) {
+func indexKeys() (map[string]*key, []spelling) {
 	index := map[string]*key{}
 	var meaningful []string
 	for i := range keys {
@@ -108,5 +113,5 @@ func indexKeys() (map[string]*key, []string) {
 			}
 		}
 	}
-	return index, slices.Concat(meaningful, []string{"oauth"})
+	return index, spell(append(meaningful, "oauth")...)
 }

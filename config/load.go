@@ -119,7 +119,7 @@ func (l Loader) begin() (*session, error) {
 	}
 	s := &session{
 		loader: l, inMemory: map[string]bool{}, stacks: map[string]stack{}, answers: memo{}, files: memo{},
-		switches: switches{off: map[string]bool{}, tools: map[string]bool{}},
+		switches: newSwitches(),
 	}
 	for _, name := range l.InMemory {
 		s.inMemory[name], s.stacks[name] = true, stack{}

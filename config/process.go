@@ -23,9 +23,15 @@ const (
 var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 
 func (r *reader) args() {
-	if line, ok := r.at.value.(string); ok {
-		r.Args = r.split(r.mask(line))
-	} else if r.Args = r.list(); len(r.Args) == 0 {
+	switch value := r.at.value.(type) {
+	case string:
+		r.Args = r.split(r.mask(value))
+	case []any:
+		r.Args = r.list()
+	default:
+		r.fail("must be a list of strings")
+	}
+	if len(r.Args) == 0 {
 		r.Args = nil
 	}
 }
@@ -39,7 +45,7 @@ func (r *reader) command() {
 	case string:
 		masked, values := r.mask(strings.TrimSpace(value))
 		whole, _ := unmask(masked, values)
-		if words = []string{whole}; len(r.Args) == 0 && !exists(r.locate(whole, true)) && strings.ContainsAny(masked, " \t\"") {
+		if words = []string{whole}; strings.ContainsAny(masked, " \t\"") && !r.at.entry.hasArgs() && !exists(r.locate(whole, true)) {
 			words = r.split(masked, values)
 			for ; len(words) > 1 && assignment.MatchString(words[0]); words = words[1:] {
 				name, value, _ := strings.Cut(words[0], "=")
@@ -130,7 +136,7 @@ func (r *reader) env() {
 		delete(r.Env, r.at.member)
 		return
 	}
-	r.setEnv(r.at.member, r.text())
+	r.setEnv(r.at.member, r.memberText())
 }
 
 func (r *reader) setEnv(name, value string) {

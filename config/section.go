@@ -29,7 +29,7 @@ func (l Loader) Section(key string, into any, sources ...any) (found bool, err e
 			return false, err
 		}
 		for name, value := range d.root {
-			if name != key && !launches(value) && fold(name) == fold(key) {
+			if name != key && !launches(value) && misspells(name, key) {
 				return false, d.blame(fmt.Errorf("unknown key %q: did you mean %q?", name, key))
 			}
 		}
@@ -46,14 +46,17 @@ func (l Loader) Section(key string, into any, sources ...any) (found bool, err e
 	return true, nil
 }
 
+// misspells spares the neighbours of short keys: "audio" is a setting of Zed's.
+func misspells(name, key string) bool {
+	return fold(name) == fold(key) || len(key) > len("audit") && nearest(name, spell(key), 1) != ""
+}
+
 func (s *session) decodeSection(d *document, key string, into any) error {
 	if d.root[key] == nil {
 		return fmt.Errorf("%q must not be null", key)
 	}
-	for _, path := range d.repeats {
-		if path[0] == key {
-			return fmt.Errorf("%q is given twice", strings.Join(path, "."))
-		}
+	if paths := d.repeats[key]; paths != nil {
+		return fmt.Errorf("%q is given twice", strings.Join(paths[0], "."))
 	}
 	d.dialect = &dialects[0]
 	d.findInputs()

@@ -2,8 +2,7 @@ package config
 
 import (
 	"cmp"
-	"maps"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
@@ -32,18 +31,30 @@ var transports = map[string]Transport{
 
 // transport also settles an entry that has both a command and a URL.
 func (r *reader) transport() {
-	t, known := transports[fold(r.text())]
+	name := fold(r.text())
+	t, known := transports[name]
 	if !known {
 		r.fail("must be stdio, http, sse or in-memory")
 	}
 	r.Transport = cmp.Or(t, r.Transport)
 	switch {
+	case name == "remote" && r.URL == "":
+		r.fail(`remote needs a "url"`)
 	case r.Command == "" || r.URL == "":
 	case t == Stdio:
 		r.URL = ""
-	case t == HTTP || t == SSE:
+	case t == HTTP || t == SSE || name == "remote":
 		r.Command, r.Args = "", nil
 	}
+}
+
+func (r *reader) prefix() {
+	if on, isFlag := r.at.value.(bool); isFlag {
+		r.Prefix, r.NoPrefix = "", !on
+		return
+	}
+	r.Prefix = r.text()
+	r.NoPrefix = r.Prefix == ""
 }
 
 func (r *reader) url() { r.URL = strings.TrimSpace(r.text()) }
@@ -56,6 +67,18 @@ func (r *reader) member() bool {
 	return r.at.member != ""
 }
 
+var lonelyVariable = regexp.MustCompile(`^(Bearer )?\$[A-Z]+_[A-Z_]+$`)
+
+// memberText is text, with a warning for a value that looks like a variable of
+// another dialect.
+func (r *reader) memberText() string {
+	doc := r.at.entry.doc
+	if s, _ := r.at.value.(string); !doc.literal && !doc.dialect.bareVars && lonelyVariable.MatchString(s) {
+		r.warn("is taken literally: write ${NAME} for a variable")
+	}
+	return r.text()
+}
+
 func (r *reader) header() {
 	if !r.member() {
 		return
@@ -64,7 +87,7 @@ func (r *reader) header() {
 		r.dropHeader(r.at.member)
 		return
 	}
-	r.setHeader(r.at.member, r.text())
+	r.setHeader(r.at.member, r.memberText())
 }
 
 func (r *reader) headerFromEnv() {
@@ -72,6 +95,10 @@ func (r *reader) headerFromEnv() {
 		r.setHeader(r.at.member, r.variable(r.text()))
 	}
 }
+
+func (r *reader) bearerFromEnv() { r.setHeader("Authorization", "Bearer "+r.variable(r.text())) }
+
+func (r *reader) scopes() { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(), " ")) }
 
 func (r *reader) setHeader(name, value string) {
 	r.dropHeader(name)
@@ -95,54 +122,6 @@ func (r *reader) input() {
 	var err error
 	if r.Input, err = jsonx.Marshal(r.expandAll(r.at.value)); err != nil {
 		r.fail("is not valid JSON")
-	}
-}
-
-func (r *reader) allow(names []string) {
-	switch {
-	case len(names) > 0:
-		r.Tools.Allow = names
-	case !r.at.entry.doc.dialect.emptyIsAll:
-		r.Tools.Allow = []string{}
-		r.warn("is empty, so the server gives no tools")
-	}
-}
-
-// tools reads a list of names, a map of names to booleans in which any true
-// makes an allowlist, or an object of allow and deny lists. A list of objects
-// only describes tools.
-func (r *reader) tools() {
-	switch value := r.at.value.(type) {
-	case object:
-		var allowed []string
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			r.at.value = value[name]
-			switch r.at.value.(type) {
-			case object, nil:
-			case []any:
-				switch fold(name) {
-				case "allow", "include":
-					r.allow(r.list())
-				case "deny", "exclude":
-					r.Tools.Deny = append(r.Tools.Deny, r.list()...)
-				default:
-					r.fail("must map names to true or false")
-				}
-			default:
-				if r.flag() {
-					allowed = append(allowed, name)
-				} else {
-					r.Tools.Deny = append(r.Tools.Deny, name)
-				}
-			}
-		}
-		if allowed != nil {
-			r.allow(allowed)
-		}
-	case string, []any:
-		if !slices.ContainsFunc(asList(value), func(item any) bool { _, is := item.(object); return is }) {
-			r.allow(r.names())
-		}
 	}
 }
 
@@ -171,6 +150,14 @@ func (r *reader) restartPolicy() {
 		"always": RestartAlways, "true": RestartAlways, "onfailure": RestartOnFailure,
 		"never": RestartNever, "no": RestartNever, "false": RestartNever,
 	}[fold(policy)], RestartPolicy(policy))
+}
+
+// restartLimit refuses 0, which means no restart to some and no limit to others.
+func (r *reader) restartLimit() {
+	before := len(r.Problems)
+	if r.Restart.Limit = r.integer(); r.Restart.Limit == 0 && len(r.Problems) == before {
+		r.fail(`must be at least 1: leave it out for no limit, or set "policy" to "never"`)
+	}
 }
 
 // queued reads 0 as no queue, which Limits spells as a negative number.

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// maxPrefix bounds the work for one name. opencode's tool names are far shorter.
+const maxPrefix = 1024
+
 var (
 	offLists  = []string{"disabledMcpServers", "disabledMcpjsonServers", "mcp.excluded", "excludeMCPServers"}
 	onlyLists = []string{"mcp.allowed", "allowMCPServers"}
@@ -18,9 +21,17 @@ var (
 // switches are what the sources say about servers outside their entries. They
 // hold for every server of a load, whichever source defines it.
 type switches struct {
-	off   map[string]bool
-	only  []map[string]bool
-	tools map[string]bool // opencode's patterns, and whether each is on
+	off  map[string]bool
+	only []map[string]bool
+	// tools holds opencode's patterns, and whether each is on. So that a server
+	// meets only those that may fit, byLead lists them by their text before any
+	// wildcard, and byPrefix by each start of that text that ends in "_".
+	tools            map[string]bool
+	byLead, byPrefix map[string][]string
+}
+
+func newSwitches() switches {
+	return switches{off: map[string]bool{}, tools: map[string]bool{}, byLead: map[string][]string{}, byPrefix: map[string][]string{}}
 }
 
 // read takes the switches of a top level, or of one project's settings.
@@ -40,22 +51,43 @@ func (w *switches) read(settings object) error {
 		}
 		if slices.Contains(offLists, key) {
 			maps.Copy(w.off, names)
-		} else if len(names) > 0 { // Gemini reads an empty list as no list
+		} else {
 			w.only = append(w.only, names)
 		}
 	}
 	if tools, _ := settings["tools"].(object); !launches(tools) {
 		for pattern, value := range tools {
 			if on, ok := value.(bool); ok {
-				w.tools[pattern] = on
+				w.setTools(pattern, on)
 			}
+		}
+	}
+	permissions, _ := settings["permission"].(object)
+	for pattern, value := range permissions {
+		if value == "deny" || value == "allow" || value == "ask" {
+			w.setTools(pattern, value != "deny")
 		}
 	}
 	return nil
 }
 
-func (w *switches) disables(server string) bool {
-	return w.off[server] || slices.ContainsFunc(w.only, func(names map[string]bool) bool { return !names[server] })
+func (w *switches) setTools(pattern string, on bool) {
+	if _, known := w.tools[pattern]; !known {
+		lead := pattern[:strings.IndexAny(pattern+"*", "*?")]
+		w.byLead[lead] = append(w.byLead[lead], pattern)
+		for i := range min(len(lead), maxPrefix) {
+			if lead[i] == '_' {
+				w.byPrefix[lead[:i+1]] = append(w.byPrefix[lead[:i+1]], pattern)
+			}
+		}
+	}
+	w.tools[pattern] = on
+}
+
+// disables reports whether a server is switched off. A host's list of allowed
+// servers cannot know of a program's own, so it binds only those from files.
+func (w *switches) disables(server string, fromFile bool) bool {
+	return w.off[server] || fromFile && slices.ContainsFunc(w.only, func(names map[string]bool) bool { return !names[server] })
 }
 
 // filter narrows f by opencode's patterns. A pattern that is on makes an
@@ -65,9 +97,17 @@ func (w *switches) filter(server string, f *ToolFilter) {
 		return
 	}
 	prefix := notInToolName.ReplaceAllString(server, "_") + "_"
+	patterns := slices.Clone(w.byPrefix[prefix])
+	for i := range min(len(prefix), maxPrefix) {
+		patterns = append(patterns, w.byLead[prefix[:i]]...)
+	}
 	var on, off []string
-	for pattern, isOn := range w.tools {
-		if rests := remainders(pattern, prefix); isOn {
+	for _, pattern := range patterns {
+		rests := remainders(pattern, prefix)
+		if pattern == server {
+			rests = []string{"*"}
+		}
+		if w.tools[pattern] {
 			on = append(on, rests...)
 		} else {
 			off = append(off, rests...)
@@ -83,9 +123,6 @@ func (w *switches) filter(server string, f *ToolFilter) {
 
 // remainders returns the patterns that a name must fit for prefix+name to fit pattern.
 func remainders(pattern, prefix string) []string {
-	if literal := strings.IndexAny(pattern+"*", "*?"); !strings.HasPrefix(prefix, pattern[:min(literal, len(prefix))]) {
-		return nil
-	}
 	// at holds the offsets in pattern that the prefix so far can reach.
 	at := []int{0}
 	for _, c := range []byte(prefix) {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
@@ -42,7 +41,7 @@ func (s Server) Validate() error {
 type faults []string
 
 func (f *faults) when(broken bool, format string, args ...any) {
-	if broken {
+	if broken && len(*f) < maxMessages {
 		*f = append(*f, fmt.Sprintf(format, args...))
 	}
 }
@@ -135,7 +134,7 @@ func (f *faults) checkRanges(s Server) {
 			f.when(true, "%q must not be negative", n.key)
 		}
 	}
-	f.when(r.MaxDelay > time.Duration(0) && r.MinDelay > r.MaxDelay, `"restart.minDelay" is above "restart.maxDelay"`)
+	f.when(r.MaxDelay > 0 && r.MinDelay > r.MaxDelay, `"restart.minDelay" is above "restart.maxDelay"`)
 	f.when(s.OAuth.CallbackPort < 0 || s.OAuth.CallbackPort > 65535, `"oauth.callbackPort" must be a port number`)
 }
 
