@@ -19,6 +19,7 @@ type catalogue struct {
 	handler   Handler
 	own       map[string]*Operation
 	ownGroups []*group
+	index     searchIndex
 
 	mu      sync.RWMutex
 	version uint64
@@ -140,12 +141,12 @@ func (c *catalogue) add(list []commands.Tool, previous map[string]*Operation) []
 		if c.own[tool.Name] != nil || c.tools[tool.Name] != nil {
 			continue
 		}
-		op := fromTool(tool, c.handler)
-		if old := previous[tool.Name]; old != nil && sameTool(old.Tool, tool) {
-			op.derived = old.derived
+		op := fromTool(tool, c.handler).shared()
+		if old := previous[tool.Name]; old != nil && bytes.Equal(old.InputSchema, op.InputSchema) && bytes.Equal(old.OutputSchema, op.OutputSchema) {
+			op.compiled = old.compiled
 		}
-		c.tools[tool.Name] = &op
-		ops = append(ops, &op)
+		c.tools[tool.Name] = op
+		ops = append(ops, op)
 	}
 	return ops
 }

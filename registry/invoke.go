@@ -106,7 +106,7 @@ func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.R
 		return res, fmt.Errorf("%s: %w", op.Name, ErrFailed)
 	}
 	output := op.schemas().output
-	if output == nil || op.Tool != nil && r.skipToolOutput {
+	if output == nil || r.skipToolOutput && op.Tool != nil {
 		return res, nil
 	}
 	var result struct {
@@ -158,15 +158,19 @@ func toolHandler(call CallFunc) Handler {
 	}
 }
 
-// redefined returns the operation for a newer definition of its tool.
+// redefined returns the operation for a newer definition of its tool. What the
+// application changed in the old one stays changed.
 func (o *Operation) redefined(live *commands.Tool) *Operation {
-	next := fromTool(live, o.Handler)
+	was, next := fromTool(o.Tool, nil), fromTool(live, o.Handler)
 	next.Name = o.Name
-	if o.Group != o.Tool.Server {
+	if o.Group != was.Group {
 		next.Group = o.Group
 	}
-	if o.Tool.ReadOnly && !o.ReadOnly { // the application does not believe this server
-		next.ReadOnly = false
+	if o.ReadOnly != was.ReadOnly {
+		next.ReadOnly = o.ReadOnly
 	}
-	return &next
+	if !bytes.Equal(o.InputSchema, was.InputSchema) {
+		next.InputSchema = o.InputSchema
+	}
+	return next.withDefaults().shared()
 }

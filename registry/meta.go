@@ -36,7 +36,7 @@ type callInput struct {
 func (r *Registry) Meta() *Registry {
 	own := map[string]*Operation{}
 	for _, op := range r.metaTools() {
-		own[op.Name] = new(op.withDefaults())
+		own[op.Name] = op.withDefaults().shared()
 	}
 	return &Registry{
 		policy:    Policy{Authorize: AllowRegistered().Authorize, ScopeKey: r.policy.ScopeKey},

@@ -6,13 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
-	"sync"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/internal/schema"
-	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
 // Operation is something that can be found and run: a server's tool, or a
@@ -40,8 +36,9 @@ type Operation struct {
 	// Tool is the tool that the operation stands for, or nil.
 	Tool *commands.Tool `json:"-"`
 
-	derived *derived
-	fault   error // from Typed
+	compiled *schemas
+	defined  *definition
+	fault    error // from Typed
 }
 
 // Handler runs an operation. Beside an error it may return a result with diagnostics.
@@ -50,16 +47,6 @@ type Handler func(ctx context.Context, req Request) (*commands.Result, error)
 // CallFunc runs a server's tool by name. It must honour [commands.Admit], and
 // wrap the error that this gives.
 type CallFunc func(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error)
-
-// derived is what is worked out from an operation on first use.
-type derived struct {
-	compile       sync.Once
-	input, output *schema.Schema
-	broken        error
-
-	define     sync.Once
-	definition json.RawMessage
-}
 
 // FromTool returns the operation that runs tool through call.
 func FromTool(tool commands.Tool, call CallFunc) Operation {
@@ -97,7 +84,7 @@ func (o Operation) withDefaults() Operation {
 	if jsonx.IsNull(o.OutputSchema) {
 		o.OutputSchema = nil
 	}
-	o.derived = new(derived)
+	o.compiled, o.defined = o.schemaCache(), nil
 	return o
 }
 
@@ -125,7 +112,13 @@ func (o Operation) prepare() (*Operation, error) {
 	if err != nil {
 		return nil, fmt.Errorf("operation %q: %w", o.Name, err)
 	}
-	return &o, nil
+	return o.shared(), nil
+}
+
+// shared returns a copy that is never changed again, and so can keep its definition.
+func (o Operation) shared() *Operation {
+	o.defined = &definition{of: &o}
+	return &o
 }
 
 func describesObject(raw json.RawMessage) bool {
@@ -133,84 +126,4 @@ func describesObject(raw json.RawMessage) bool {
 		Type string `json:"type"`
 	}
 	return jsonx.Unmarshal(raw, &root) == nil && root.Type == "object"
-}
-
-// SchemaError says why a schema of the operation cannot be compiled, if so. A
-// server's tool then runs without that check, and its server is the judge.
-func (o *Operation) SchemaError() error { return o.schemas().broken }
-
-func (o *Operation) schemas() *derived {
-	d := o.derived
-	if d == nil {
-		return new(o.withDefaults()).schemas()
-	}
-	d.compile.Do(func() {
-		var err error
-		if d.input, err = schema.Compile(o.InputSchema); err != nil {
-			d.broken = fmt.Errorf("input schema: %w", err)
-		}
-		if o.OutputSchema != nil {
-			if d.output, err = schema.Compile(o.OutputSchema); err != nil {
-				d.broken = errors.Join(d.broken, fmt.Errorf("output schema: %w", err))
-			}
-		}
-	})
-	return d
-}
-
-// Definition returns the operation as an MCP tool. For a server's tool that is
-// all that the server listed, under the operation's name.
-func (o *Operation) Definition() json.RawMessage {
-	d := o.derived
-	if d == nil {
-		return new(o.withDefaults()).Definition()
-	}
-	d.define.Do(func() {
-		members := o.members()
-		out := jsonx.AppendString([]byte(`{"name":`), o.Name)
-		for _, m := range members {
-			if m.Key != "name" && m.Key != "inputSchema" {
-				out = append(append(jsonx.AppendString(append(out, ','), m.Key), ':'), m.Value...)
-			}
-		}
-		d.definition = append(append(append(out, `,"inputSchema":`...), o.InputSchema...), '}')
-	})
-	return d.definition
-}
-
-func (o *Operation) members() (members []jsonx.Member) {
-	if o.Tool != nil {
-		if listed, err := jsonx.Members(o.Tool.Raw); err == nil {
-			return listed
-		}
-	}
-	if o.Title != "" {
-		members = append(members, jsonx.Member{Key: "title", Value: jsonx.AppendString(nil, o.Title)})
-	}
-	members = append(members, jsonx.Member{Key: "description", Value: jsonx.AppendString(nil, o.Description)})
-	if o.OutputSchema != nil {
-		members = append(members, jsonx.Member{Key: "outputSchema", Value: o.OutputSchema})
-	}
-	return append(members, jsonx.Member{Key: "annotations", Value: fmt.Appendf(nil, `{"readOnlyHint":%t}`, o.ReadOnly)})
-}
-
-const maxSummary = 160
-
-// summarize returns the first sentence of a description, or else the title.
-func summarize(description, title string) string {
-	if description = strings.TrimSpace(description); description == "" {
-		description = title
-	}
-	first, _, _ := strings.Cut(text.Cut(description, 2*maxSummary), "\n")
-	for at := 0; ; {
-		i := strings.Index(first[at:], ". ")
-		if i < 0 {
-			break
-		}
-		if at += i + 1; !strings.HasSuffix(first[:at], "e.g.") && !strings.HasSuffix(first[:at], "i.e.") {
-			first = first[:at]
-			break
-		}
-	}
-	return text.Line(text.Cut(strings.TrimSpace(first), maxSummary))
 }

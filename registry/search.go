@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/registry/internal/rank"
 )
 
 const (
@@ -64,19 +62,17 @@ func (r *Registry) Search(ctx context.Context, q Query) (Page, error) {
 		return Page{}, err
 	}
 	var candidates iter.Seq[*Operation]
-	if snap := r.catalogue.snapshot(); q.Text == "" {
-		candidates = snap.after(from.last)
+	keep := func(op *Operation) bool { return (q.Group == "" || op.Group == q.Group) && r.visible(ctx, op) }
+	if q.Text == "" {
+		candidates = r.catalogue.snapshot().after(from.last, keep)
 		from.given, from.digest = 0, 0
 	} else {
-		candidates = snap.ranked(q.Text, q.Group)
+		candidates = r.catalogue.ranked(q.Text, keep)
 	}
 
 	page, at := Page{Hits: []Hit{}}, cursor{binding: from.binding}
 	caughtUp := from.given == 0
 	for op := range candidates {
-		if q.Group != "" && op.Group != q.Group || !r.visible(ctx, op) {
-			continue
-		}
 		if len(page.Hits) == q.Limit {
 			page.Next = at.String()
 			break
@@ -95,55 +91,18 @@ func (r *Registry) Search(ctx context.Context, q Query) (Page, error) {
 	return page, nil
 }
 
-func (s *snapshot) after(name string) iter.Seq[*Operation] {
+// after yields the operations that keep accepts and that follow name.
+func (s *snapshot) after(name string, keep func(*Operation) bool) iter.Seq[*Operation] {
 	all := s.sorted()
 	i, found := slices.BinarySearchFunc(all, name, func(op *Operation, name string) int { return strings.Compare(op.Name, name) })
 	if found {
 		i++
 	}
-	return slices.Values(all[i:])
-}
-
-func (s *snapshot) ranked(text, only string) iter.Seq[*Operation] {
-	groups := s.groups
-	if only != "" {
-		groups = slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return g.name != only })
-	}
-	indexes := make([]*rank.Index, len(groups))
-	for i, g := range groups {
-		indexes[i] = g.index()
-	}
 	return func(yield func(*Operation) bool) {
-		for index, doc := range rank.Search(indexes, text) {
-			if !yield(groups[index].ops[doc]) {
+		for _, op := range all[i:] {
+			if keep(op) && !yield(op) {
 				return
 			}
 		}
 	}
-}
-
-func indexOf(ops []*Operation) *rank.Index {
-	docs := make([]rank.Document, len(ops))
-	for i, op := range ops {
-		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Summary: op.Summary, Description: op.Description}
-		if op.Tool != nil {
-			docs[i].Alias = op.Tool.OriginalName
-		}
-		var input struct {
-			Properties map[string]struct {
-				Description string `json:"description"`
-				Enum        []any  `json:"enum"`
-			} `json:"properties"`
-		}
-		_ = jsonx.Unmarshal(op.InputSchema, &input) // an odd schema only costs search terms
-		for name, p := range input.Properties {
-			docs[i].Parameters = append(docs[i].Parameters, name, p.Description)
-			for _, value := range p.Enum {
-				if word, ok := value.(string); ok {
-					docs[i].Parameters = append(docs[i].Parameters, word)
-				}
-			}
-		}
-	}
-	return rank.NewIndex(docs)
 }

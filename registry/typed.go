@@ -28,6 +28,7 @@ func Typed[In, Out any](op Operation, run func(ctx context.Context, req Request,
 		op.OutputSchema, err = schemaFor(out)
 		op.fault = errors.Join(op.fault, err)
 	}
+	op.compiled = op.schemaCache()
 	if run == nil {
 		return op
 	}

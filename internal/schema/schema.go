@@ -1,79 +1,96 @@
-// Package schema validates JSON against JSON Schemas, with exact numbers and
-// without ever loading a remote or local $ref.
+// Package schema validates JSON against JSON Schemas, with exact numbers, in
+// bounded time, and without ever loading a remote or local $ref.
 package schema
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 )
 
 const location = "mcpvisor:///schema.json"
 
-// Schema is a compiled schema.
-type Schema struct{ compiled *jsonschema.Schema }
-
-// Compile compiles a schema, as draft 2020-12 unless it names another.
-func Compile(raw []byte) (*Schema, error) { return compile(raw, jsonschema.NewCompiler()) }
-
-// CompileForm is Compile with "format" enforced, as elicitation requires.
-func CompileForm(raw []byte) (*Schema, error) {
-	c := jsonschema.NewCompiler()
-	c.AssertFormat()
-	return compile(raw, c)
+// Schema is a compiled schema. It is safe for concurrent use.
+type Schema struct {
+	compiled *jsonschema.Schema
+	// size counts the subschemas, and declared holds the names of all their properties.
+	size      int
+	declared  map[string]bool
+	unchecked []string
 }
 
-func compile(raw []byte, c *jsonschema.Compiler) (*Schema, error) {
+// Compile compiles a schema, as draft 2020-12 unless it names another. In every
+// draft, "format" is only an annotation.
+func Compile(raw []byte) (*Schema, error) { return compile(raw, false) }
+
+// CompileForm is Compile with "format" enforced, as elicitation requires.
+func CompileForm(raw []byte) (*Schema, error) { return compile(raw, true) }
+
+func compile(raw []byte, formats bool) (*Schema, error) {
 	doc, err := parse(raw, false)
 	if err != nil {
 		return nil, err
 	}
+	c := jsonschema.NewCompiler()
 	c.UseLoader(jsonschema.SchemeURLLoader{})
+	c.UseRegexpEngine(compilePattern)
+	if formats {
+		c.AssertFormat()
+	}
 	if err := c.AddResource(location, doc.value); err != nil {
 		return nil, err
 	}
 	compiled, err := c.Compile(location)
-	if err != nil {
+	if meta, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
+		return nil, explain(meta.Err, nil)
+	} else if err != nil {
 		return nil, err
 	}
-	return &Schema{compiled}, nil
+
+	all := reachable(compiled)
+	s := &Schema{compiled: compiled, size: len(all), declared: map[string]bool{}, unchecked: uncheckedPatterns(all)}
+	for _, sub := range all {
+		for name := range sub.Properties {
+			s.declared[name] = true
+		}
+		if !formats {
+			sub.Format = nil
+		}
+		if len(s.unchecked) > 0 {
+			relax(sub)
+		}
+	}
+	// This finds references that loop or multiply whatever the value is.
+	if err := s.survey(Document{nodes: 1}, false); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
-// Validate returns an error that names each place where raw breaks the schema.
+// Unchecked returns the patterns that Go cannot compile, such as those with
+// lookahead. The schema lets through whatever could depend on them.
+func (s *Schema) Unchecked() []string { return slices.Clone(s.unchecked) }
+
+// Validate returns an error that names the places where raw breaks the schema.
 func (s *Schema) Validate(raw []byte) error {
 	doc, err := parse(raw, false)
 	if err != nil {
 		return err
 	}
-	return s.Check(doc)
+	return s.validate(doc, false)
 }
 
-// Check is Validate for a document that is already parsed.
-func (s *Schema) Check(doc Document) error {
-	var invalid *jsonschema.ValidationError
-	if err := s.compiled.Validate(doc.value); !errors.As(err, &invalid) {
+// Check is Validate for arguments. It also refuses an undeclared key that
+// differs from a declared one only by case, which some parsers would take for it.
+func (s *Schema) Check(doc Document) error { return s.validate(doc, true) }
+
+func (s *Schema) validate(doc Document, keys bool) error {
+	if err := s.survey(doc, keys); err != nil {
 		return err
 	}
-	faults := leaves(invalid, message.NewPrinter(language.English))
-	slices.Sort(faults)
-	return errors.New(strings.Join(slices.Compact(faults), "; "))
-}
-
-func leaves(e *jsonschema.ValidationError, p *message.Printer) (faults []string) {
-	for _, cause := range e.Causes {
-		faults = append(faults, leaves(cause, p)...)
+	if err := s.compiled.Validate(doc.value); err != nil {
+		return explain(err, s.compiled)
 	}
-	if len(faults) > 0 {
-		return faults
-	}
-	fault := e.ErrorKind.LocalizedString(p)
-	if len(e.InstanceLocation) > 0 {
-		fault = fmt.Sprintf("%s: %s", strings.Join(e.InstanceLocation, "."), fault)
-	}
-	return []string{fault}
+	return nil
 }

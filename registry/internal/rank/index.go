@@ -2,7 +2,7 @@
 // weighted fields. Indexes are built apart and searched together.
 package rank
 
-import "strings"
+import "cmp"
 
 // Document is the text of one tool.
 type Document struct {
@@ -29,12 +29,13 @@ const (
 	saturation = 1.5
 	// maxText is how much of one text is indexed.
 	maxText = 8192
+	// minPrefix is the fewest letters that find a word of a name.
+	minPrefix = 3
 )
 
 // Index is a set of documents. It never changes.
 type Index struct {
 	names    []string
-	exact    map[string][]int32 // by lower-case name and alias
 	postings map[string][]posting
 }
 
@@ -45,13 +46,13 @@ type posting struct {
 
 // NewIndex indexes docs.
 func NewIndex(docs []Document) *Index {
-	x := &Index{names: make([]string, len(docs)), exact: map[string][]int32{}, postings: map[string][]posting{}}
+	x := &Index{names: make([]string, len(docs)), postings: map[string][]posting{}}
 	var terms []string
-	frequency, stems := map[string]float32{}, stemmer{}
+	frequency, known := map[string]float32{}, stems{}
 	add := func(f field, texts ...string) {
 		terms = terms[:0]
 		for _, text := range texts {
-			terms = stems.appendTerms(terms, text[:min(len(text), maxText)])
+			terms = known.appendTerms(terms, text[:min(len(text), maxText)])
 		}
 		each := f.weight / (1 - f.slope + f.slope*float32(len(terms))/f.usual)
 		for _, term := range terms {
@@ -60,19 +61,21 @@ func NewIndex(docs []Document) *Index {
 	}
 	for i, doc := range docs {
 		x.names[i] = doc.Name
-		own := doc.Name
-		x.exact[strings.ToLower(own)] = append(x.exact[strings.ToLower(own)], int32(i))
-		if doc.Alias != "" && doc.Alias != own {
-			own = doc.Alias
-			x.exact[strings.ToLower(own)] = append(x.exact[strings.ToLower(own)], int32(i))
-		}
+		short := cmp.Or(doc.Alias, doc.Name)
 		clear(frequency)
-		add(nameField, own)
+		add(nameField, short)
 		add(groupField, doc.Group)
 		add(titleField, doc.Title)
 		add(summaryField, doc.Summary)
 		add(descriptionField, doc.Description)
 		add(parameterField, doc.Parameters...)
+		frequency[exactTerm(short)] = 1
+		frequency[exactTerm(doc.Name)] = nameField.weight
+		for word := range words(short) {
+			for n := minPrefix; n < min(len(word), maxWord); n++ {
+				frequency[prefixTerm(word[:n])] = nameField.weight
+			}
+		}
 		for term, f := range frequency {
 			x.postings[term] = append(x.postings[term], posting{int32(i), f / (f + saturation)})
 		}

@@ -1,55 +1,127 @@
 package rank
 
 import (
-	"cmp"
+	"container/heap"
 	"iter"
 	"math"
 	"slices"
-	"strings"
+	"sync"
 )
 
-type match struct {
+// Match is a document: the position of its index in the corpus, and its own in that index.
+type Match struct {
+	Index, Doc int32
 	score      float32
-	index, doc int32
 }
 
-// Search yields the position of each matching document and of its index, best first.
-func Search(indexes []*Index, query string) iter.Seq2[int, int] {
-	return func(yield func(index, doc int) bool) {
-		terms := stemmer{}.appendTerms(nil, query)
-		slices.Sort(terms)
-		total, counts := 0, map[string]int{}
-		for _, x := range indexes {
-			total += len(x.names)
-			for _, term := range terms {
-				counts[term] += len(x.postings[term])
-			}
-		}
-		var matches []match
-		for i, x := range indexes {
-			scores := make([]float32, len(x.names))
-			for _, term := range terms {
-				rarity := float32(math.Log(1 + float64(total)/float64(1+counts[term])))
-				for _, p := range x.postings[term] {
-					scores[p.doc] += rarity * p.strength
-				}
-			}
-			for _, doc := range x.exact[strings.ToLower(query)] {
-				scores[doc] += 1000
-			}
-			for doc, score := range scores {
-				if score > 0 {
-					matches = append(matches, match{score, int32(i), int32(doc)})
-				}
-			}
-		}
-		slices.SortFunc(matches, func(a, b match) int {
-			return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(indexes[a.index].names[a.doc], indexes[b.index].names[b.doc]))
-		})
-		for _, m := range matches {
-			if !yield(int(m.index), int(m.doc)) {
-				return
+// Results is the matches of one search. It does not depend on the corpus any more.
+type Results struct {
+	indexes []*Index
+	matches []Match
+	cells   []cell
+}
+
+// cell is a document's score, and what the latest concept to match gave to it.
+type cell struct {
+	score, latest float32
+	concept       int32
+}
+
+var spare = sync.Pool{New: func() any { return new(Results) }}
+
+// Search scores every document against the query.
+func (c *Corpus) Search(query string) *Results {
+	r := spare.Get().(*Results)
+	r.indexes, r.matches = c.indexes, r.matches[:0]
+	r.cells = append(r.cells[:0], make([]cell, c.size)...)
+	for i, concept := range understand(query) {
+		ceiling := c.rarity(c.terms[concept[0].term])
+		for _, v := range concept {
+			if o := c.terms[v.term]; o != nil {
+				// A rare stand-in for a common word says no more than the word would.
+				r.score(o, int32(i), v.weight*min(c.rarity(o), ceiling))
 			}
 		}
 	}
+	cells := r.cells
+	for i, x := range c.indexes {
+		for doc, cell := range cells[:len(x.names)] {
+			if cell.score > 0 {
+				r.matches = append(r.matches, Match{int32(i), int32(doc), cell.score})
+			}
+		}
+		cells = cells[len(x.names):]
+	}
+	return r
+}
+
+func (c *Corpus) rarity(o *occurrences) float32 {
+	var count float64
+	if o != nil {
+		count = float64(o.count)
+	}
+	return float32(math.Log(1 + (float64(c.size)-count+0.5)/(count+0.5)))
+}
+
+func (r *Results) score(o *occurrences, concept int32, weight float32) {
+	for _, s := range o.segments {
+		cells := r.cells[s.offset:]
+		for _, p := range s.postings {
+			cell := &cells[p.doc]
+			if cell.concept != concept {
+				cell.concept, cell.latest = concept, 0
+			}
+			gain := max(weight*p.strength, cell.latest)
+			cell.score += gain - cell.latest
+			cell.latest = gain
+		}
+	}
+}
+
+// patience is how many matches may be refused before all the rest are sifted at once.
+const patience = 32
+
+// Best yields the matches that keep accepts, best first and then by name. It
+// sorts only as far as it is read, and can be ranged over once.
+func (r *Results) Best(keep func(Match) bool) iter.Seq[Match] {
+	return func(yield func(Match) bool) {
+		defer func() {
+			r.indexes = nil
+			spare.Put(r)
+		}()
+		q := (*queue)(r)
+		heap.Init(q)
+		for refused := 0; q.Len() > 0; {
+			best := r.matches[0]
+			heap.Pop(q)
+			if refused == patience || keep(best) {
+				if !yield(best) {
+					return
+				}
+			} else if refused++; refused == patience {
+				r.matches = slices.DeleteFunc(r.matches, func(m Match) bool { return !keep(m) })
+				heap.Init(q)
+			}
+		}
+	}
+}
+
+// queue is the matches as a heap that only shrinks.
+type queue Results
+
+func (q *queue) Len() int      { return len(q.matches) }
+func (q *queue) Swap(i, j int) { q.matches[i], q.matches[j] = q.matches[j], q.matches[i] }
+func (q *queue) Push(any)      {}
+
+func (q *queue) Pop() any {
+	q.matches = q.matches[:len(q.matches)-1]
+	return nil
+}
+
+func (q *queue) Less(i, j int) bool {
+	a, b := &q.matches[i], &q.matches[j]
+	if a.score != b.score {
+		return a.score > b.score
+	}
+	return q.indexes[a.Index].names[a.Doc] < q.indexes[b.Index].names[b.Doc]
 }

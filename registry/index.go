@@ -1,0 +1,78 @@
+package registry
+
+import (
+	"iter"
+	"sync"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/registry/internal/rank"
+)
+
+// searchIndex is brought up to date by the first search after a change. Nothing
+// but a ranked search takes its lock.
+type searchIndex struct {
+	mu     sync.RWMutex
+	of     *snapshot
+	corpus rank.Corpus
+}
+
+// ranked yields the operations that fit the text and that keep accepts, best first.
+func (c *catalogue) ranked(text string, keep func(*Operation) bool) iter.Seq[*Operation] {
+	x := &c.index
+	x.mu.RLock()
+	if x.of != c.snapshot() {
+		x.mu.RUnlock()
+		c.reindex()
+		x.mu.RLock()
+	}
+	groups, results := x.of.groups, x.corpus.Search(text)
+	x.mu.RUnlock()
+
+	return func(yield func(*Operation) bool) {
+		for m := range results.Best(func(m rank.Match) bool { return keep(groups[m.Index].ops[m.Doc]) }) {
+			if !yield(groups[m.Index].ops[m.Doc]) {
+				return
+			}
+		}
+	}
+}
+
+func (c *catalogue) reindex() {
+	x := &c.index
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if now := c.snapshot(); now != x.of {
+		indexes := make([]*rank.Index, len(now.groups))
+		for i, g := range now.groups {
+			indexes[i] = g.index()
+		}
+		x.corpus.Update(indexes)
+		x.of = now
+	}
+}
+
+func indexOf(ops []*Operation) *rank.Index {
+	docs := make([]rank.Document, len(ops))
+	for i, op := range ops {
+		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Summary: op.Summary, Description: op.Description}
+		if op.Tool != nil {
+			docs[i].Alias = op.Tool.OriginalName
+		}
+		var input struct {
+			Properties map[string]struct {
+				Description string `json:"description"`
+				Enum        []any  `json:"enum"`
+			} `json:"properties"`
+		}
+		_ = jsonx.Unmarshal(op.InputSchema, &input) // an odd schema only costs search terms
+		for name, p := range input.Properties {
+			docs[i].Parameters = append(docs[i].Parameters, name, p.Description)
+			for _, value := range p.Enum {
+				if word, ok := value.(string); ok {
+					docs[i].Parameters = append(docs[i].Parameters, word)
+				}
+			}
+		}
+	}
+	return rank.NewIndex(docs)
+}

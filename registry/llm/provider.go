@@ -1,0 +1,124 @@
+package llm
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"regexp"
+
+	"github.com/mcpvisor/mcpvisor/registry"
+)
+
+// Provider is a wire format.
+type Provider int
+
+// The formats.
+const (
+	// OpenAI is the Chat Completions API, and the many endpoints that copy it.
+	OpenAI Provider = iota
+	// OpenAIResponses is OpenAI's Responses API.
+	OpenAIResponses
+	// Anthropic is the Messages API.
+	Anthropic
+	// Gemini is the generateContent API.
+	Gemini
+)
+
+// Tool is a definition for one provider. It encodes as an element of a
+// request's tools, or for Gemini of its functionDeclarations.
+type Tool struct {
+	Name        string
+	Description string
+	Schema      json.RawMessage
+
+	provider Provider
+}
+
+// Omission is an operation that a provider cannot be given. It can still be
+// reached through [registry.Registry.Meta].
+type Omission struct {
+	Name   string
+	Reason error
+}
+
+// Tools returns the definitions of those operations that are not deferred, in
+// their order. The same operations always give the same bytes.
+func (p Provider) Tools(ops []*registry.Operation) (tools []Tool, omitted []Omission) {
+	for _, op := range ops {
+		if op.Deferred {
+			continue
+		}
+		root, note, err := rewrite(op.InputSchema, p)
+		if err == nil && p == Anthropic {
+			err = checkKeys(root)
+		}
+		if err != nil {
+			omitted = append(omitted, Omission{op.Name, err})
+			continue
+		}
+		tools = append(tools, Tool{op.Name, paragraphs(cmp.Or(op.Description, op.Summary, op.Name), note), root.encode(), p})
+	}
+	return tools, omitted
+}
+
+var anthropicKey = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
+
+func checkKeys(root object) error {
+	for _, property := range root.object("properties") {
+		if !anthropicKey.MatchString(property.Key) {
+			return fmt.Errorf("the property name %q does not match %s", property.Key, anthropicKey)
+		}
+	}
+	return nil
+}
+
+// MarshalJSON encodes the definition in its provider's format.
+func (t Tool) MarshalJSON() ([]byte, error) {
+	named := object{member("name", t.Name), member("description", t.Description)}
+	switch t.provider {
+	case OpenAIResponses:
+		// This API is strict unless told otherwise, which would make every property required.
+		return append(named, member("type", "function"), member("parameters", t.Schema), member("strict", false)).encode(), nil
+	case Anthropic:
+		return append(named, member("input_schema", t.Schema)).encode(), nil
+	case Gemini:
+		return append(named, member("parametersJsonSchema", t.Schema)).encode(), nil
+	default:
+		return object{member("type", "function"), member("function", append(named, member("parameters", t.Schema)))}.encode(), nil
+	}
+}
+
+// Result returns the answer to a model's call: a message for OpenAI, an input
+// item for OpenAIResponses, a content block for Anthropic, a part for Gemini.
+// OpenAI and Gemini get no images, and are told so.
+func (p Provider) Result(callID, name string, c Content) json.RawMessage {
+	switch p {
+	case OpenAIResponses:
+		parts := []object{{member("type", "input_text"), member("text", c.marked())}}
+		for _, image := range c.Images {
+			url := "data:" + image.MIMEType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
+			parts = append(parts, object{member("type", "input_image"), member("image_url", url)})
+		}
+		return object{member("type", "function_call_output"), member("call_id", callID), member("output", parts)}.encode()
+	case Anthropic:
+		blocks := []object{{member("type", "text"), member("text", c.Text)}}
+		for _, image := range c.Images {
+			source := object{member("type", "base64"), member("media_type", image.MIMEType), member("data", image.Data)}
+			blocks = append(blocks, object{member("type", "image"), member("source", source)})
+		}
+		return object{member("type", "tool_result"), member("tool_use_id", callID), member("content", blocks), member("is_error", c.IsError)}.encode()
+	case Gemini:
+		key := "output"
+		if c.IsError {
+			key = "error"
+		}
+		response := object{member("name", name), member("response", object{member(key, c.Text+c.unseen())})}
+		if callID != "" {
+			response.set("id", callID)
+		}
+		return object{member("functionResponse", response)}.encode()
+	default:
+		return object{member("role", "tool"), member("tool_call_id", callID), member("content", c.String())}.encode()
+	}
+}
