@@ -41,9 +41,10 @@ func TestReplacementWatcherKnowsEveryTree(t *testing.T) {
 	old := watcherPID()
 	kill(old)
 	eventually(t, "a new watcher", func() bool { return watcherPID() != old })
-	// To the watcher, this is the host's death.
+	// To the watcher, this is the host's death: EOF, and nothing more.
 	hostGuard.mu.Lock()
 	closeFiles(hostGuard.watcher.input)
+	hostGuard.watcher = nil
 	hostGuard.mu.Unlock()
 	wantExit(t, first, -1, "SIGKILL")
 	wantExit(t, second, -1, "SIGKILL")

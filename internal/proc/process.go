@@ -190,11 +190,15 @@ func (p *Process) Unread() int {
 // Dying reports, cheaply and as a best effort, that the leader has exited or
 // has been dealt a fatal signal, so that it will not act on further input.
 func (p *Process) Dying() bool {
+	// In this order, since the system forgets a leader that is reaped meanwhile.
+	if p.tree.dying() {
+		return true
+	}
 	select {
 	case <-p.tree.exited:
 		return true
 	default:
-		return p.tree.dying()
+		return false
 	}
 }
 

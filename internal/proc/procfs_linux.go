@@ -114,13 +114,14 @@ func (p probe) read() (s stat, ok bool) {
 
 func parseStat(line []byte) (s stat, ok bool) {
 	// The command's name, in parentheses, may contain anything.
-	end := bytes.LastIndexByte(line, ')')
+	end := bytes.LastIndex(line, []byte(") "))
 	if end < 0 {
 		return s, false
 	}
-	index := 2
-	for field := range bytes.FieldsSeq(line[end+1:]) {
-		switch index++; index {
+	for index, rest := 3, line[end+2:]; len(rest) > 0; index++ {
+		var field []byte
+		field, rest, _ = bytes.Cut(rest, []byte(" "))
+		switch index {
 		case 3:
 			s.state = field[0]
 		case 9:
@@ -139,6 +140,6 @@ func parseStat(line []byte) (s stat, ok bool) {
 }
 
 func number(field []byte) uint64 {
-	n, _ := strconv.ParseUint(string(field), 10, 64)
+	n, _ := strconv.ParseUint(string(bytes.TrimSpace(field)), 10, 64)
 	return n
 }
