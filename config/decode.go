@@ -50,6 +50,19 @@ func syntaxErrorAt(text []byte, offset int, reason string) *SyntaxError {
 	return &SyntaxError{Line: 1 + bytes.Count(before, []byte("\n")), Column: 1 + utf8.RuneCount(line), Reason: reason}
 }
 
+// suspect names what copying and pasting may have left at offset.
+func suspect(text []byte, offset int) string {
+	switch r, _ := utf8.DecodeRune(text[min(max(offset, 0), len(text)):]); {
+	case strings.ContainsRune("“”„‘’\u00a0\u202f\u200b\u3000", r):
+		return " (is this a curly quote or a no-break space?)"
+	case r == '`':
+		return " (is this a Markdown fence?)"
+	case r == '\r' && !bytes.Contains(text, []byte("\n")):
+		return " (the lines end in a lone carriage return)"
+	}
+	return ""
+}
+
 // An object is a decoded JSON object or TOML table. Its values are nil, bool,
 // string, json.Number, []any and object.
 type object = map[string]any

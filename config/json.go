@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
-	"unicode/utf8"
 
 	fastjson "github.com/segmentio/encoding/json"
 	"github.com/tidwall/jsonc"
@@ -18,10 +17,7 @@ func (d *document) decodeJSON(text []byte) error {
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(plain, new(json.RawMessage))); ok {
 		reason, offset := explainJSON(syntax)
-		if offset < len(text) && text[offset] >= utf8.RuneSelf && !strings.Contains(reason, "backslash") {
-			reason += " (is this a curly quote or a no-break space?)"
-		}
-		return syntaxErrorAt(text, offset, reason)
+		return syntaxErrorAt(text, offset, reason+suspect(text, offset))
 	}
 	tokens := fastjson.NewTokenizer(plain)
 	tokens.Next()

@@ -163,6 +163,7 @@ func (s *session) merge(source any) error {
 	}
 	d.detect(s.loader.Dialect)
 	d.findInputs()
+	s.switches.readTools(d)
 	s.docs = append(s.docs, d)
 	for _, e := range d.entries {
 		st, known := s.stacks[e.name]

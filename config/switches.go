@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,6 +15,8 @@ const maxPrefix = 1024
 var (
 	offLists  = []string{"disabledMcpServers", "disabledMcpjsonServers", "mcp.excluded", "excludeMCPServers"}
 	onlyLists = []string{"mcp.allowed", "allowMCPServers"}
+	// builtinTools are opencode's own, and say nothing of a server of that name.
+	builtinTools = strings.Fields("bash edit write read grep glob list patch task skill lsp webfetch websearch codesearch")
 	// opencode names a tool SERVER_TOOL, with these characters replaced.
 	notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 )
@@ -55,23 +58,35 @@ func (w *switches) read(settings object) error {
 			w.only = append(w.only, names)
 		}
 	}
-	if tools, _ := settings["tools"].(object); !launches(tools) {
-		for pattern, value := range tools {
-			if on, ok := value.(bool); ok {
-				w.setTools(pattern, on)
-			}
-		}
+	return nil
+}
+
+// readTools takes opencode's patterns. Other hosts mean other things by "tools".
+func (w *switches) readTools(d *document) {
+	if !d.guessed && d.dialect.name != OpenCode && d.dialect.name != Generic {
+		return
 	}
-	permissions, _ := settings["permission"].(object)
+	permissions, _ := d.root["permission"].(object)
 	for pattern, value := range permissions {
 		if value == "deny" || value == "allow" || value == "ask" {
 			w.setTools(pattern, value != "deny")
 		}
 	}
-	return nil
+	tools, _ := d.root["tools"].(object)
+	if launches(tools) { // a server that is named "tools"
+		return
+	}
+	for pattern, value := range tools {
+		if on, ok := value.(bool); ok {
+			w.setTools(pattern, on)
+		}
+	}
 }
 
 func (w *switches) setTools(pattern string, on bool) {
+	if slices.Contains(builtinTools, pattern) {
+		return
+	}
 	if _, known := w.tools[pattern]; !known {
 		lead := pattern[:strings.IndexAny(pattern+"*", "*?")]
 		w.byLead[lead] = append(w.byLead[lead], pattern)
@@ -91,7 +106,7 @@ func (w *switches) disables(server string, fromFile bool) bool {
 }
 
 // filter narrows f by opencode's patterns. A pattern that is on makes an
-// exception only to one that switches off all of the server's tools.
+// exception only to shorter ones that switch off all of the server's tools.
 func (w *switches) filter(server string, f *ToolFilter) {
 	if len(w.tools) == 0 {
 		return
@@ -101,24 +116,26 @@ func (w *switches) filter(server string, f *ToolFilter) {
 	for i := range min(len(prefix), maxPrefix) {
 		patterns = append(patterns, w.byLead[prefix[:i]]...)
 	}
-	var on, off []string
-	for _, pattern := range patterns {
+	slices.SortFunc(patterns, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	var denied, excepted []string
+	allOff := false
+	for _, pattern := range slices.Compact(patterns) {
 		rests := remainders(pattern, prefix)
-		if pattern == server {
-			rests = []string{"*"}
-		}
-		if w.tools[pattern] {
-			on = append(on, rests...)
-		} else {
-			off = append(off, rests...)
+		switch on := w.tools[pattern]; {
+		case pattern == server || slices.Contains(rests, "*"):
+			allOff, excepted = !on, nil
+		case on:
+			excepted = append(excepted, rests...)
+		default:
+			denied = append(denied, rests...)
 		}
 	}
-	slices.Sort(on)
-	slices.Sort(off)
-	if slices.Contains(off, "*") && len(on) > 0 && f.Allow == nil {
-		f.Allow, off = slices.Compact(on), slices.DeleteFunc(off, func(p string) bool { return p == "*" })
+	if allOff && excepted != nil && f.Allow == nil {
+		f.Allow = excepted
+	} else if allOff {
+		denied = []string{"*"}
 	}
-	f.Deny = append(f.Deny, slices.Compact(off)...)
+	f.Deny = append(f.Deny, denied...)
 }
 
 // remainders returns the patterns that a name must fit for prefix+name to fit pattern.

@@ -38,7 +38,8 @@ func (d *document) decodeTOML(text []byte) error {
 		}
 	}
 	if failed, ok := errors.AsType[*unstable.ParserError](p.Error()); ok {
-		return syntaxErrorAt(text, cap(text)-cap(failed.Highlight), explainTOML(failed.Message))
+		offset := cap(text) - cap(failed.Highlight)
+		return syntaxErrorAt(text, offset, explainTOML(failed.Message)+suspect(text, offset))
 	}
 	if len(root) == 0 {
 		return errEmpty
