@@ -1,10 +1,11 @@
 package registry
 
 import (
+	"encoding/json"
 	"iter"
+	"slices"
 	"sync"
 
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/registry/internal/rank"
 )
 
@@ -58,21 +59,36 @@ func indexOf(ops []*Operation) *rank.Index {
 		if op.Tool != nil {
 			docs[i].Alias = op.Tool.OriginalName
 		}
-		var input struct {
-			Properties map[string]struct {
-				Description string `json:"description"`
-				Enum        []any  `json:"enum"`
-			} `json:"properties"`
-		}
-		_ = jsonx.Unmarshal(op.InputSchema, &input) // an odd schema only costs search terms
-		for name, p := range input.Properties {
-			docs[i].Parameters = append(docs[i].Parameters, name, p.Description)
-			for _, value := range p.Enum {
-				if word, ok := value.(string); ok {
-					docs[i].Parameters = append(docs[i].Parameters, word)
-				}
-			}
-		}
+		var input parameter
+		_ = json.Unmarshal(op.InputSchema, &input) // it goes on past a part of another shape
+		docs[i].Parameters = input.appendTexts(nil)
 	}
 	return rank.NewIndex(docs)
+}
+
+// parameter is the parts of a schema that hold words.
+type parameter struct {
+	Description string                `json:"description"`
+	Enum        []json.RawMessage     `json:"enum"`
+	Properties  map[string]*parameter `json:"properties"`
+	Items       *parameter            `json:"items"`
+	AnyOf       []*parameter          `json:"anyOf"`
+	OneOf       []*parameter          `json:"oneOf"`
+}
+
+func (p *parameter) appendTexts(texts []string) []string {
+	if p == nil {
+		return texts
+	}
+	texts = append(texts, p.Description)
+	for _, value := range p.Enum {
+		texts = append(texts, string(value))
+	}
+	for name, property := range p.Properties {
+		texts = property.appendTexts(append(texts, name))
+	}
+	for _, branch := range slices.Concat(p.AnyOf, p.OneOf) {
+		texts = branch.appendTexts(texts)
+	}
+	return p.Items.appendTexts(texts)
 }

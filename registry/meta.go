@@ -42,6 +42,7 @@ func (r *Registry) Meta() *Registry {
 		policy:    Policy{Authorize: AllowRegistered().Authorize, ScopeKey: r.policy.ScopeKey},
 		catalogue: newCatalogue(own, nil),
 		suspended: r.suspended,
+		behind:    r,
 	}
 }
 

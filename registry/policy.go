@@ -69,9 +69,12 @@ func (p Policy) Allow(patterns ...string) Policy {
 	return p.only(func(op *Operation) bool { return fits(patterns, op.Name) }, errNotListed)
 }
 
-// Deny also hides every operation whose name fits one of the patterns.
+// Deny also hides every operation whose name fits one of the patterns. A tool
+// whose name had to be cleaned or cut is also known as server__original.
 func (p Policy) Deny(patterns ...string) Policy {
-	return p.only(func(op *Operation) bool { return !fits(patterns, op.Name) }, errNotListed)
+	return p.only(func(op *Operation) bool {
+		return !fits(patterns, op.Name) && (op.Tool == nil || !fits(patterns, op.Tool.Server+"__"+op.Tool.OriginalName))
+	}, errNotListed)
 }
 
 func fits(patterns []string, name string) bool {

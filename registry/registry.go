@@ -51,6 +51,8 @@ type Registry struct {
 	skipToolOutput bool
 	catalogue      *catalogue
 	suspended      *parking
+	// behind is the registry that this one has the meta-tools of, or nil.
+	behind *Registry
 }
 
 // New checks the application's operations and compiles their schemas. Its error

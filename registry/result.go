@@ -1,6 +1,8 @@
 package registry
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -19,10 +21,13 @@ func ErrorResult(text string) *commands.Result {
 
 // StructuredResult returns a result with v as its structured content, and as its text.
 func StructuredResult(v any) (*commands.Result, error) {
-	raw, err := jsonx.Marshal(v)
-	if err != nil {
+	var encoded bytes.Buffer
+	enc := json.NewEncoder(&encoded)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
 		return nil, err
 	}
+	raw := bytes.TrimSpace(encoded.Bytes())
 	return &commands.Result{Raw: fmt.Appendf(textContent(string(raw)), `,"structuredContent":%s}`, raw)}, nil
 }
 

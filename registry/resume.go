@@ -4,18 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 )
-
-// maxQueuedQuestions is how many questions of one call may wait their turn.
-// Further ones are cancelled.
-const maxQueuedQuestions = 16
 
 // Outcome is where a call stands. If Suspended is set it waits for an answer;
 // otherwise it has ended, and Result is as from [Registry.Invoke].
@@ -30,26 +24,11 @@ type Suspension struct {
 	// the same Name and Arguments.
 	Token     string          `json:"token"`
 	Name      string          `json:"name"`
-	Arguments json.RawMessage `json:"arguments"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
 
 	Question commands.Question `json:"question"`
 	// Expires is when the call is cancelled.
 	Expires time.Time `json:"expires"`
-}
-
-// flight is a call that runs on a goroutine of its own. One party at a time
-// attends to it: a Start, a Resume, or the parking.
-type flight struct {
-	scope, name string
-	args        json.RawMessage
-	cancel      context.CancelFunc
-	questions   chan *commands.Elicitation
-	// listener has the options of whoever attends, and is nil in between.
-	listener atomic.Pointer[commands.CallOptions]
-
-	done   chan struct{}
-	result *commands.Result
-	err    error
 }
 
 // Start is [Registry.Invoke] for a caller that cannot be called back, such as
@@ -62,7 +41,7 @@ func (r *Registry) Start(ctx context.Context, name string, args json.RawMessage,
 	}
 	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	f := &flight{
-		scope: r.policy.ScopeKey(ctx), name: name, args: slices.Clone(args), cancel: cancel,
+		registry: r, scope: r.policy.ScopeKey(ctx), name: name, args: slices.Clone(args), cancel: cancel,
 		questions: make(chan *commands.Elicitation, maxQueuedQuestions), done: make(chan struct{}),
 	}
 	f.listener.Store(new(sum(opts)))
@@ -79,7 +58,8 @@ func (r *Registry) Start(ctx context.Context, name string, args json.RawMessage,
 
 // Resume answers a suspended call's question, and waits as Start does. The
 // operation goes on from where it stopped, so no part of it runs twice. Of the
-// options, OnProgress and OnLog count.
+// options, OnProgress and OnLog count. If the policy now hides the operation
+// from the caller, the call is cancelled.
 //
 // After [commands.ErrInvalidAnswer] the token is still good. If the question was
 // withdrawn meanwhile, the answer is dropped and the call's outcome returned.
@@ -87,11 +67,14 @@ func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Ans
 	if err := ctx.Err(); err != nil {
 		return Outcome{}, err
 	}
+	if s == nil {
+		return Outcome{}, ErrInvalidToken
+	}
 	spot := r.suspended.find(s.Token)
 	if spot == nil || spot.scope != r.policy.ScopeKey(ctx) || spot.name != s.Name || !sameArguments(spot.args, s.Arguments) {
 		return Outcome{}, ErrInvalidToken
 	}
-	if _, err := r.Inspect(ctx, s.Name); errors.Is(err, ErrDenied) {
+	if spot.registry.hides(ctx, spot.name, spot.args) {
 		r.suspended.abandon(s.Token)
 		return Outcome{}, ErrInvalidToken
 	}
@@ -107,6 +90,16 @@ func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Ans
 	return r.attend(ctx, spot.flight)
 }
 
+// hides reports whether the caller has lost sight of what a call is for.
+func (r *Registry) hides(ctx context.Context, name string, args json.RawMessage) bool {
+	if r.behind != nil {
+		r = r.behind
+		name, _, _ = Target(args) // only call_tool can suspend
+	}
+	_, err := r.Inspect(ctx, name)
+	return errors.Is(err, ErrDenied)
+}
+
 func sameArguments(a, b json.RawMessage) bool {
 	var docs [2]schema.Document
 	for i, raw := range []json.RawMessage{a, b} {
@@ -116,57 +109,4 @@ func sameArguments(a, b json.RawMessage) bool {
 		}
 	}
 	return docs[0].Equal(docs[1])
-}
-
-// attend waits until the call ends or asks.
-func (r *Registry) attend(ctx context.Context, f *flight) (Outcome, error) {
-	for {
-		select {
-		case <-f.done:
-			return Outcome{Result: f.result}, f.err
-		case <-ctx.Done():
-			f.cancel()
-			<-f.done
-			if errors.Is(f.err, context.Canceled) && !errors.Is(f.err, ctx.Err()) {
-				return Outcome{Result: f.result}, fmt.Errorf("%w: %w", f.err, ctx.Err())
-			}
-			return Outcome{Result: f.result}, f.err
-		case question := <-f.questions:
-			select {
-			case <-question.Done():
-				continue
-			default:
-			}
-			f.listener.Store(nil)
-			suspension, err := r.suspended.park(f, question)
-			if err != nil {
-				f.cancel()
-				<-f.done
-			}
-			return Outcome{Suspended: suspension}, err
-		}
-	}
-}
-
-// intercept is the option that routes a call's questions and reports through f.
-func (f *flight) intercept(o *commands.CallOptions) {
-	o.OnElicitation = func(question *commands.Elicitation) {
-		select {
-		case f.questions <- question:
-		default:
-			question.Cancel()
-		}
-	}
-	o.OnProgress = func(p commands.Progress) {
-		if to := f.listener.Load(); to != nil && to.OnProgress != nil {
-			to.OnProgress(p)
-		}
-	}
-	if o.OnLog != nil {
-		o.OnLog = func(m commands.LogMessage) {
-			if to := f.listener.Load(); to != nil && to.OnLog != nil {
-				to.OnLog(m)
-			}
-		}
-	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -65,5 +67,19 @@ func schemaFor(t reflect.Type) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	admitNilMaps(derived)
 	return json.Marshal(derived)
+}
+
+// admitNilMaps lets the maps inside a type be null, which is how nil ones encode.
+func admitNilMaps(s *jsonschema.Schema) {
+	for _, inner := range append(slices.Collect(maps.Values(s.Properties)), s.Items, s.AdditionalProperties) {
+		if inner == nil {
+			continue
+		}
+		if isStruct := inner.AdditionalProperties != nil && inner.AdditionalProperties.Not != nil; inner.Type == "object" && !isStruct {
+			inner.Type, inner.Types = "", []string{"null", "object"}
+		}
+		admitNilMaps(inner)
+	}
 }

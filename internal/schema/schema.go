@@ -18,6 +18,8 @@ type Schema struct {
 	size      int
 	declared  map[string]bool
 	unchecked []string
+	// shortcut is nil for a form.
+	shortcut *shortcut
 }
 
 // Compile compiles a schema, as draft 2020-12 unless it names another. In every
@@ -61,6 +63,9 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 			relax(sub)
 		}
 	}
+	if !formats {
+		s.shortcut = newShortcut(doc.value, foldAll(s.declared))
+	}
 	// This finds references that loop or multiply whatever the value is.
 	if err := s.survey(Document{nodes: 1}, false); err != nil {
 		return nil, err
@@ -86,6 +91,9 @@ func (s *Schema) Validate(raw []byte) error {
 func (s *Schema) Check(doc Document) error { return s.validate(doc, true) }
 
 func (s *Schema) validate(doc Document, keys bool) error {
+	if s.shortcut.accepts(doc.value) {
+		return nil
+	}
 	if err := s.survey(doc, keys); err != nil {
 		return err
 	}

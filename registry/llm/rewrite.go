@@ -16,7 +16,7 @@ const (
 	// maxSchema is more than a model could use, at about 60,000 tokens.
 	maxSchema = 256 << 10
 	// maxWork bounds the bytes that rewriting one schema reads, references followed.
-	maxWork = 16 * maxSchema
+	maxWork = 8 * maxSchema
 )
 
 var errTooLarge = fmt.Errorf("the schema is larger than %d KiB", maxSchema>>10)
@@ -63,7 +63,7 @@ type rewriter struct {
 
 // schema rewrites a schema. atRoot says that it applies to the arguments as a whole.
 func (w *rewriter) schema(raw json.RawMessage, atRoot bool) (object, error) {
-	if w.work += len(raw) + 64; w.work > maxWork {
+	if w.work += len(raw) + 256; w.work > maxWork {
 		return nil, errTooLarge
 	}
 	switch string(raw) {

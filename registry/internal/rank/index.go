@@ -26,7 +26,7 @@ var (
 )
 
 const (
-	saturation = 1.5
+	saturation = 3
 	// maxText is how much of one text is indexed.
 	maxText = 8192
 	// minPrefix is the fewest letters that find a word of a name.

@@ -5,7 +5,7 @@ const maxConcepts = 64
 
 // How much a match counts that is not the word itself.
 const (
-	synonymWeight = 0.6
+	synonymWeight = 0.75
 	prefixWeight  = 0.4
 	// exactWeight puts a tool first when the query is its name.
 	exactWeight = 1000
@@ -20,10 +20,19 @@ type variant struct {
 	weight float32
 }
 
+// A question asks for a tool that reads.
+var (
+	questionWords = set("what which who when where how is are does did")
+	reading       = concept{{"get", synonymWeight}, {"list", synonymWeight}, {"read", synonymWeight}, {stem("retrieve"), synonymWeight}}
+)
+
 func understand(query string) []concept {
 	concepts := []concept{{{exactTerm(query), exactWeight}}}
 	seen, previous := map[string]bool{}, ""
 	for word := range words(query) {
+		if previous == "" && questionWords[word] {
+			concepts = append(concepts, reading)
+		}
 		before := previous
 		if previous = word; stopWords[word] {
 			continue

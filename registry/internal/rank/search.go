@@ -55,12 +55,14 @@ func (c *Corpus) Search(query string) *Results {
 	return r
 }
 
+// rarity is the root of the usual measure: descriptions are short, so a word
+// that is rare among them is often only incidental.
 func (c *Corpus) rarity(o *occurrences) float32 {
 	var count float64
 	if o != nil {
 		count = float64(o.count)
 	}
-	return float32(math.Log(1 + (float64(c.size)-count+0.5)/(count+0.5)))
+	return float32(math.Sqrt(math.Log(1 + (float64(c.size)-count+0.5)/(count+0.5))))
 }
 
 func (r *Results) score(o *occurrences, concept int32, weight float32) {

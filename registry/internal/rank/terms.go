@@ -15,7 +15,8 @@ const maxWord = 40
 
 var stopWords = set(`a am an and any are as at be been being but by can could did do does for from had has have how i if
 	in into is it its me my of on or our please s should so some such t than that the their them then there these they this those
-	to us was we were what when where which who why will with would you your`)
+	to us was we were what when where which who why will with would you your
+	about also another both each either here just more most much off only other out own same still two very want way`)
 
 func set(list string) map[string]bool {
 	members := map[string]bool{}
