@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -24,10 +26,10 @@ const (
 // Masker masks one server's secrets. It is safe for concurrent use, and a nil
 // Masker knows no secret.
 type Masker struct {
-	fixed []string
-
-	mu     sync.Mutex
-	tokens []string
+	mu       sync.Mutex
+	fixed    []string // sorted, longest first
+	previous []string // of the entry before the last Renew, whose process may still be printing
+	tokens   []string
 }
 
 // For returns a Masker for the arguments, env values, headers and URL
@@ -47,7 +49,38 @@ func For(s config.Server) *Masker {
 		secrets = append(secrets, parts(value)...)
 	}
 	secrets = append(secrets, urlSecrets(s.URL)...)
-	return &Masker{fixed: slices.DeleteFunc(secrets, func(s string) bool { return len(s) < minLength })}
+	secrets = slices.DeleteFunc(secrets, func(s string) bool { return len(s) < minLength })
+	for _, secret := range secrets { // and as each would stand in JSON
+		secrets = append(secrets, strings.Trim(string(jsonx.AppendString(nil, secret)), `"`))
+	}
+	return &Masker{fixed: slices.Compact(longestFirst(secrets))}
+}
+
+// longestFirst orders secrets so that masking a part never leaves the rest of one showing.
+func longestFirst(secrets []string) []string {
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	return secrets
+}
+
+// Renew makes m mask the secrets of a changed entry.
+func (m *Masker) Renew(s config.Server) {
+	fixed := For(s).fixed
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !slices.Equal(fixed, m.fixed) {
+		m.previous, m.fixed = m.fixed, fixed
+	}
+}
+
+// Sealer returns two replacers: the first swaps each secret of s for a numbered
+// mark, so that the text can be stored, and the second swaps them back.
+func Sealer(s config.Server) (seal, unseal *strings.Replacer) {
+	var there, back []string
+	for i, secret := range For(s).fixed {
+		mark := "\x00" + strconv.Itoa(i) + "\x01"
+		there, back = append(there, secret, mark), append(back, mark, secret)
+	}
+	return strings.NewReplacer(there...), strings.NewReplacer(back...)
 }
 
 // parts returns value and the pieces of it that a server may print alone: the
@@ -101,11 +134,9 @@ func (m *Masker) Hide(s string) string {
 		return s
 	}
 	m.mu.Lock()
-	secrets := slices.Concat(m.fixed, m.tokens)
+	secrets := slices.Concat(m.fixed, m.previous, m.tokens)
 	m.mu.Unlock()
-	// Longest first, or masking a part would leave the rest of a secret showing.
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, secret := range secrets {
+	for _, secret := range longestFirst(secrets) {
 		s = strings.ReplaceAll(s, secret, Mask)
 	}
 	return s

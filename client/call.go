@@ -1,0 +1,199 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+// Call is a request to the server, through all its rounds of input. A Call is
+// used once.
+type Call struct {
+	Context context.Context
+	Method  string
+	// Params is the members of the params object, without braces.
+	Params []byte
+	// Tool and Arguments make it a tool call, in place of Method and Params.
+	Tool      *Tool
+	Arguments json.RawMessage
+	// Options is nil for a request that causes no questions or progress.
+	Options *commands.CallOptions
+	// Done gets the outcome, once, on any goroutine. It must not block. An error
+	// matches one of commands.ErrNotSent, commands.ErrOutcomeUnknown and
+	// *commands.ServerError; if it matches both ErrNotSent and ErrUnavailable, the
+	// session is lost and the call belongs on the next one.
+	Done func(result json.RawMessage, err error)
+
+	whole    json.RawMessage        // the handshake's params, as go-sdk wrote them
+	standing chan<- json.RawMessage // of a subscription, which has no time limit: gets its acknowledgement
+	header   http.Header
+	meta     []byte
+
+	// Guarded by the session's lock.
+	first    transport.Request
+	request  *transport.Request // the latest round's
+	rounds   int
+	started  time.Duration
+	active   time.Duration // the latest sign of progress
+	paused   int           // open questions
+	asking   context.CancelFunc
+	inbound  []*inbound // the server's open requests that this call may have caused
+	unwatch  func() bool
+	courier  *courier
+	visited  map[string]bool // URL questions that were accepted
+	finished bool
+}
+
+// Start sends a call and returns at once.
+func (s *Session) Start(c *Call) {
+	err := c.prepare(s)
+	if err == nil {
+		s.mu.Lock()
+		if err = s.send(c, &c.first, nil); err == nil && c.Context.Done() != nil {
+			c.unwatch = context.AfterFunc(c.Context, func() { s.abandon(c, c.Context.Err()) })
+		}
+		s.mu.Unlock()
+	}
+	if err != nil {
+		c.Done(nil, fmt.Errorf("%w: %w", commands.ErrNotSent, err))
+	}
+}
+
+// Do sends a call and waits for its outcome, in place of c.Done.
+func (s *Session) Do(c *Call) (result json.RawMessage, err error) {
+	done := make(chan struct{})
+	c.Done = func(r json.RawMessage, e error) {
+		result, err = r, e
+		close(done)
+	}
+	s.Start(c)
+	<-done
+	return result, err
+}
+
+func (c *Call) prepare(s *Session) error {
+	if s.opts.Meta != nil && c.Options != nil {
+		c.meta = s.opts.Meta(c.Context)
+	}
+	if err := c.Context.Err(); err != nil || c.Tool == nil {
+		return err
+	}
+	c.Method, c.Params = "tools/call", c.Tool.params
+	if limit := s.server.Limits.MessageBytes; len(c.Arguments) > limit {
+		return fmt.Errorf("%w: the arguments are over the limit of %d bytes", commands.ErrTooLarge, limit)
+	}
+	if jsonx.IsNull(c.Arguments) {
+		c.Arguments = json.RawMessage("{}")
+	} else if !jsonx.IsObject(c.Arguments) || !jsonx.Valid(c.Arguments) {
+		return fmt.Errorf("%w: they must be one JSON object", commands.ErrInvalidArguments)
+	}
+	c.header = c.Tool.mirrored.headers(c.Arguments)
+	return nil
+}
+
+// send sends one round of c. It happens under the lock, so that a call that is
+// abandoned as not sent cannot go out afterwards.
+func (s *Session) send(c *Call, r *transport.Request, input []byte) error {
+	if s.lost.Err() != nil {
+		return s.unavailable()
+	}
+	s.lastID++
+	*r = transport.Request{ID: s.lastID, Method: c.Method, Params: s.params(c, s.lastID, input), Caller: c.Context, Header: c.header}
+	if c.active = s.now(); c.request == nil {
+		c.started = c.active
+	} else {
+		delete(s.calls, c.request.ID)
+	}
+	c.request = r
+	s.calls[r.ID] = c
+	s.conn.Send(r)
+	if at, ok := s.deadline(c); ok {
+		s.wakeAt(at)
+	}
+	return nil
+}
+
+// release takes c out of the session, and reports whether it was still there.
+// The caller holds s.mu, and then owes c its outcome.
+func (s *Session) release(c *Call) bool {
+	if c.finished {
+		return false
+	}
+	c.finished = true
+	delete(s.calls, c.request.ID)
+	if c.unwatch != nil {
+		c.unwatch()
+	}
+	if c.asking != nil {
+		c.asking()
+	}
+	for _, in := range c.inbound {
+		in.release()
+	}
+	s.noteQuiet()
+	return true
+}
+
+// finish gives c its outcome, unless it has one.
+func (s *Session) finish(c *Call, result json.RawMessage, err error) {
+	s.mu.Lock()
+	owed := s.release(c)
+	s.mu.Unlock()
+	if owed {
+		s.conclude(c, result, err)
+	}
+}
+
+// conclude delivers a released call's outcome, behind any progress.
+func (s *Session) conclude(c *Call, result json.RawMessage, err error) {
+	if c.courier == nil {
+		c.Done(result, err)
+		return
+	}
+	c.courier.last(func() { c.Done(result, err) })
+}
+
+// abandon gives up on c, and tells the server if it may be working on it.
+func (s *Session) abandon(c *Call, reason error) {
+	s.mu.Lock()
+	between := c.asking != nil
+	if !s.release(c) {
+		s.mu.Unlock()
+		return
+	}
+	outcome := commands.ErrNotSent
+	if sent := !between && s.conn.Recall(c.request); sent {
+		outcome = commands.ErrOutcomeUnknown
+		s.disown(c, reason)
+	} else if c.rounds > 0 {
+		outcome = commands.ErrOutcomeUnknown
+	}
+	s.mu.Unlock()
+	s.conclude(c, nil, fmt.Errorf("%w: %w", outcome, reason))
+}
+
+// disown deals with a request that the server has and nobody waits for.
+func (s *Session) disown(c *Call, reason error) {
+	if c.whole != nil {
+		return // the handshake cannot be cancelled
+	}
+	if c.standing == nil {
+		s.remember(c)
+		s.watchdog.abandoned(c.active, s.now())
+		if errors.Is(reason, context.DeadlineExceeded) {
+			s.doubt()
+		}
+	}
+	params := `{"requestId":` + strconv.FormatInt(c.request.ID, 10) + `,"reason":"the caller stopped waiting"}`
+	s.spawn(func() { s.post(&jsonrpc.Request{Method: "notifications/cancelled", Params: []byte(params)}) })
+}

@@ -1,0 +1,86 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"net/url"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+// questionLife is how long a question stays open.
+const questionLife = 10 * time.Minute
+
+// question is the params of elicitation/create.
+type question struct {
+	Mode    string          `json:"mode"`
+	Message string          `json:"message"`
+	Schema  json.RawMessage `json:"requestedSchema"`
+	URL     string          `json:"url"`
+	ID      string          `json:"elicitationId"`
+}
+
+func (s *Session) elicit(ctx context.Context, params json.RawMessage, from origin) (json.RawMessage, error) {
+	q, err := s.readQuestion(params, from)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, questionLife)
+	defer cancel()
+
+	handler, relay := s.opts.Elicit, from.relay()
+	if from.owner != nil && from.owner.Options.OnElicitation != nil {
+		handler = from.owner.Options.OnElicitation
+	}
+	switch {
+	case relay != nil:
+		answer, err := s.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, methodElicit, params) })
+		if ctx.Err() == nil {
+			return answer, err
+		}
+	case handler != nil && ctx.Err() == nil:
+		return jsonx.Marshal(s.ask(ctx, q, handler))
+	}
+	return jsonx.Marshal(commands.Answer{Action: commands.Cancelled})
+}
+
+func (s *Session) readQuestion(params json.RawMessage, from origin) (commands.Question, error) {
+	wire := lenient[question](params)
+	q := commands.Question{Server: s.server.Name, Message: wire.Message}
+	if len(from.suspects) == 1 && from.owner != nil && from.owner.Tool != nil {
+		q.Tool = from.owner.Tool.Name
+	}
+	if wire.Mode != "url" && (wire.URL == "" || wire.Mode != "") {
+		if q.Schema = wire.Schema; !jsonx.IsObject(q.Schema) {
+			q.Schema = json.RawMessage(`{"type":"object","properties":{}}`)
+		}
+		return q, nil
+	}
+	u, err := url.Parse(wire.URL)
+	if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Host == "" {
+		return q, &commands.ServerError{Code: jsonrpc.CodeInvalidParams, Message: "the URL of a question must be http or https"}
+	}
+	q.URL = wire.URL
+	return q, nil
+}
+
+// ask puts a question to handler, and withdraws it when ctx ends.
+func (s *Session) ask(ctx context.Context, q commands.Question, handler func(*commands.Elicitation)) commands.Answer {
+	e := commands.NewElicitation(q)
+	go func() {
+		if guard.Run(s.log, "the elicitation handler", func() { handler(e) }) != nil {
+			e.Cancel()
+		}
+	}()
+	select {
+	case <-e.Done():
+	case <-ctx.Done():
+		e.Cancel()
+	}
+	return e.Answer()
+}

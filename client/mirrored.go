@@ -1,0 +1,111 @@
+package client
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+const mirrorKey = "x-mcp-header"
+
+// mirroredParams are the arguments that modern HTTP repeats in headers: the
+// path to each, by header name. go-sdk does this only inside its own CallTool.
+type mirroredParams map[string][]string
+
+// readMirrored finds a schema's x-mcp-header marks. The protocol has a client
+// drop a tool whose marks break its rules.
+func readMirrored(schema json.RawMessage) (mirroredParams, error) {
+	if !bytes.Contains(schema, []byte(mirrorKey)) {
+		return nil, nil
+	}
+	var root any
+	if err := jsonx.Unmarshal(schema, &root); err != nil {
+		return nil, err
+	}
+	m := mirroredParams{}
+	return m, m.collect(root, nil, true)
+}
+
+// collect walks a schema. reachable says that only "properties" led to it.
+func (m mirroredParams) collect(node any, path []string, reachable bool) error {
+	var errs []error
+	list, _ := node.([]any)
+	for _, item := range list {
+		errs = append(errs, m.collect(item, nil, false))
+	}
+	schema, _ := node.(map[string]any)
+	for keyword, value := range schema {
+		switch keyword {
+		case mirrorKey:
+			errs = append(errs, m.add(value, schema["type"], path, reachable))
+		case "const", "default", "enum", "examples": // data, not schemas
+		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+			named, _ := value.(map[string]any)
+			for name, sub := range named {
+				errs = append(errs, m.collect(sub, append(path, name), reachable && keyword == "properties"))
+			}
+		default:
+			errs = append(errs, m.collect(value, nil, false))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (m mirroredParams) add(mark, kind any, path []string, reachable bool) error {
+	name, _ := mark.(string)
+	header := http.CanonicalHeaderKey("Mcp-Param-" + name)
+	notToken := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
+	switch {
+	case name == "" || strings.ContainsFunc(name, notToken):
+		return fmt.Errorf("%s %q is not a header name", mirrorKey, name)
+	case !reachable || len(path) == 0:
+		return fmt.Errorf("%s %q is not on a plain property", mirrorKey, name)
+	case kind != "string" && kind != "integer" && kind != "boolean":
+		return fmt.Errorf("%s %q is not on a string, integer or boolean", mirrorKey, name)
+	case m[header] != nil:
+		return fmt.Errorf("%s %q is used twice", mirrorKey, name)
+	}
+	m[header] = slices.Clone(path)
+	return nil
+}
+
+func (m mirroredParams) headers(arguments json.RawMessage) http.Header {
+	if len(m) == 0 {
+		return nil
+	}
+	header := http.Header{}
+	for name, path := range m {
+		value := arguments
+		for _, key := range path {
+			var members map[string]json.RawMessage
+			_ = jsonx.Unmarshal(value, &members) // what is no object has no members
+			value = members[key]
+		}
+		if jsonx.IsNull(value) || value[0] == '{' || value[0] == '[' {
+			continue
+		}
+		if value[0] == '"' {
+			header.Set(name, headerValue(lenient[string](value)))
+		} else {
+			header.Set(name, string(value))
+		}
+	}
+	return header
+}
+
+// headerValue wraps text that a header cannot carry as it is.
+func headerValue(s string) string {
+	const prefix, suffix = "=?base64?", "?="
+	if strings.TrimSpace(s) == s && !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) &&
+		(!strings.HasPrefix(s, prefix) || !strings.HasSuffix(s, suffix)) {
+		return s
+	}
+	return prefix + base64.StdEncoding.EncodeToString([]byte(s)) + suffix
+}

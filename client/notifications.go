@@ -1,0 +1,90 @@
+package client
+
+import (
+	"encoding/json"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+func ignoreNotification(string, json.RawMessage) {}
+
+// lenient reads the members of raw that have the right type.
+func lenient[T any](raw json.RawMessage) T {
+	var v T
+	_ = json.Unmarshal(raw, &v)
+	return v
+}
+
+func (s *Session) onNotification(m *transport.Message) {
+	switch m.Method {
+	case "notifications/progress":
+		s.onProgress(m.Params)
+	case "notifications/message":
+		s.onLog(m)
+	case "notifications/cancelled":
+		s.onCancelled(lenient[struct {
+			ID json.RawMessage `json:"requestId"`
+		}](m.Params).ID)
+	case "notifications/tools/list_changed", "notifications/prompts/list_changed":
+		s.markChanged()
+	case "notifications/subscriptions/acknowledged":
+		s.onAcknowledged(m)
+	case "notifications/elicitation/complete":
+		s.onVisited(lenient[question](m.Params).ID)
+		s.opts.Notify(m.Method, m.Params)
+	default:
+		s.opts.Notify(m.Method, m.Params)
+	}
+}
+
+func (s *Session) onProgress(params json.RawMessage) {
+	p := lenient[struct {
+		Token    json.RawMessage `json:"progressToken"`
+		Progress float64         `json:"progress"`
+		Total    float64         `json:"total"`
+		Message  string          `json:"message"`
+	}](params)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.calls[transport.ParseID(p.Token)]
+	if c == nil || c.Options == nil {
+		return
+	}
+	c.active = s.now()
+	if f := c.Options.OnProgress; f != nil {
+		s.courier(c).add(func() { f(commands.Progress{Done: p.Progress, Total: p.Total, Message: p.Message}) })
+	}
+}
+
+func (s *Session) onLog(m *transport.Message) {
+	message := lenient[commands.LogMessage](m.Params)
+	if entry := s.log.Check(logLevel(message.Level), "server log"); entry != nil {
+		data := lenient[string](message.Data)
+		if data == "" {
+			data = string(message.Data)
+		}
+		entry.Write(zap.String("source", s.printable(message.Logger)), zap.String("text", s.printable(data)))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.trace(m.Via).owner; c != nil && c.Options.OnLog != nil {
+		s.courier(c).add(func() { c.Options.OnLog(message) })
+	}
+}
+
+// logLevel never goes above Error, where zap would panic or exit.
+func logLevel(level string) zapcore.Level {
+	switch level {
+	case "debug":
+		return zap.DebugLevel
+	case "warning":
+		return zap.WarnLevel
+	case "error", "critical", "alert", "emergency":
+		return zap.ErrorLevel
+	}
+	return zap.InfoLevel
+}

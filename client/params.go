@@ -1,0 +1,102 @@
+package client
+
+import (
+	"bytes"
+	"encoding/json"
+	"strconv"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+// params writes one round's params around the caller's bytes. input is the
+// members that answer an input_required result.
+func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
+	if c.whole != nil {
+		return c.whole
+	}
+	var relay commands.Relay
+	if c.Options != nil && c.Options.Relay != nil && s.modern {
+		if relay = *c.Options.Relay; relay.Rounds {
+			input = inputMembers(relay.InputResponses, relay.RequestState)
+		}
+	}
+	size := len(c.Params) + len(c.Arguments) + len(input) + len(c.meta) + 64
+	if s.modern {
+		size += len(s.declared.identity) + len(s.declared.capabilities) + 128
+	}
+	b := append(make([]byte, 0, size), '{')
+	b = appendMembers(b, c.Params)
+	if c.Tool != nil {
+		b = append(append(b, `,"arguments":`...), c.Arguments...)
+	}
+	b = appendMembers(b, input)
+
+	if s.modern || c.Options != nil {
+		b = appendMembers(appendMembers(b, []byte(`"_meta":{`)), c.meta)
+		if c.Options != nil {
+			// Always asked for: progress holds off the timeout, whether or not anyone watches.
+			b = strconv.AppendInt(appendMembers(b, []byte(`"progressToken":`)), id, 10)
+		}
+		if s.modern {
+			b = s.appendDeclaration(b, &relay)
+		}
+		b = append(b, '}')
+	}
+	return oneLine(append(b, '}'))
+}
+
+func (s *Session) appendDeclaration(b []byte, relay *commands.Relay) []byte {
+	capabilities, level := s.declared.capabilities, s.opts.LogLevel
+	if relay.Capabilities != nil {
+		capabilities, level = relay.Capabilities, ""
+	}
+	if relay.LogLevel != "" {
+		level = relay.LogLevel
+	}
+	b = appendMembers(b, s.declared.identity)
+	b = append(append(b, `,"`+mcp.MetaKeyClientCapabilities+`":`...), capabilities...)
+	if level != "" {
+		b = jsonx.AppendString(append(b, `,"`+mcp.MetaKeyLogLevel+`":`...), level)
+	}
+	return b
+}
+
+// appendMembers adds members to the object that b ends inside.
+func appendMembers(b, members []byte) []byte {
+	if len(members) > 0 && len(b) > 0 && b[len(b)-1] != '{' {
+		b = append(b, ',')
+	}
+	return append(b, members...)
+}
+
+func inputMembers(responses json.RawMessage, state string) []byte {
+	var b []byte
+	if !jsonx.IsNull(responses) {
+		b = append([]byte(`"inputResponses":`), responses...)
+	}
+	if state != "" {
+		b = appendMembers(b, member("requestState", state))
+	}
+	return b
+}
+
+func member(key, value string) []byte {
+	return jsonx.AppendString([]byte(`"`+key+`":`), value)
+}
+
+// oneLine blanks the line breaks of valid JSON, where they can only be white space.
+func oneLine(b []byte) []byte {
+	for _, c := range []byte("\n\r") {
+		for rest := b; ; {
+			i := bytes.IndexByte(rest, c)
+			if i < 0 {
+				break
+			}
+			rest[i], rest = ' ', rest[i+1:]
+		}
+	}
+	return b
+}

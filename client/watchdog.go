@@ -1,0 +1,73 @@
+package client
+
+import "time"
+
+// watchdog decides when silence is a hang. It has no clock and does no I/O;
+// times are on the session's clock. The zero value is switched off.
+//
+// With the default silence of 30 s: the server is probed, probed in another way
+// 5 s later, and hung 5 s after that. A call sent before the first probe excuses
+// the silence while it is awaited and for 20 s after it is abandoned, since a
+// single-threaded server answers nothing while it works.
+type watchdog struct {
+	silence time.Duration
+
+	doubted      bool
+	stage        verdict // the latest probe of this silence, or carryOn
+	probed       time.Duration
+	due          time.Duration
+	excusedUntil time.Duration
+}
+
+type verdict int
+
+const (
+	carryOn verdict = iota
+	firstProbe
+	secondProbe
+	hung
+)
+
+// doubt asks for a probe without waiting out the silence, and reports whether
+// a check is due.
+func (w *watchdog) doubt() bool {
+	w.doubted = w.silence > 0
+	return w.doubted
+}
+
+func (w *watchdog) abandoned(sent, now time.Duration) {
+	if w.stage == carryOn || sent <= w.probed {
+		w.excusedUntil = now + w.silence*2/3
+	}
+}
+
+// check returns what to do and when to check again. heard is when the server
+// last spoke, and oldest when the oldest call still awaited was sent.
+func (w *watchdog) check(now, heard, oldest time.Duration) (verdict, time.Duration) {
+	if w.silence == 0 {
+		return carryOn, never
+	}
+	step := w.silence / 6
+	if w.stage != carryOn && heard >= w.probed {
+		if w.stage = carryOn; now < w.due && w.doubted {
+			return carryOn, w.due // doubts that follow one another share a probe
+		}
+	}
+	switch {
+	case w.stage == carryOn && !w.doubted && now < heard+w.silence:
+		return carryOn, heard + w.silence
+	case w.stage == carryOn:
+		w.stage, w.doubted, w.probed, w.due = firstProbe, false, now, now+step
+		return firstProbe, w.due
+	case now < w.due:
+		return carryOn, w.due
+	case w.stage == firstProbe:
+		w.stage, w.due = secondProbe, now+step
+		return secondProbe, w.due
+	case oldest <= w.probed:
+		return carryOn, now + step
+	case now < w.excusedUntil:
+		return carryOn, w.excusedUntil
+	}
+	return hung, never
+}

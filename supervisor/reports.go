@@ -1,0 +1,159 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+// knowledge is what has been learnt of a server. It outlasts connections.
+type knowledge struct {
+	live      bool // from the server as it is now configured, and not from the cache
+	greeting  mcp.InitializeResult
+	transport config.Transport
+	listing   client.Listing
+	catalogue *client.Catalogue
+	legacy    bool      // skip the probe for the modern era
+	probed    time.Time // when the era was last found out
+
+	stderr *stderrTail
+	exit   *commands.Exit
+}
+
+// learn keeps the catalogue if nothing in it changed, so that a restart rebuilds nothing.
+func (k knowledge) learn(server config.Server, session *client.Session, listing client.Listing) knowledge {
+	greeting := session.Greeting()
+	if k.catalogue == nil || greeting.ProtocolVersion != k.greeting.ProtocolVersion || !listing.Equal(k.listing) {
+		server.Transport = session.Transport()
+		k.listing, k.catalogue = listing, client.NewCatalogue(server, greeting.ProtocolVersion, listing)
+	}
+	if !k.legacy {
+		k.probed = time.Now()
+	}
+	k.live, k.greeting, k.transport = true, greeting, session.Transport()
+	k.legacy = greeting.ProtocolVersion < transport.Modern
+	return k
+}
+
+func (a *actor) connected(l *link, session *client.Session, known knowledge) {
+	a.session, a.known = session, known
+	a.known.stderr, a.known.exit = l.stderr, nil
+	for _, warning := range known.catalogue.Warnings {
+		a.log.Warn(a.masker.Hide(warning))
+	}
+	if a.sampling && len(a.waiting) == 0 {
+		a.sampling = false
+		a.step(input{kind: onPark, state: commands.Idle}, untilDone)
+		return
+	}
+	a.step(input{kind: onConnected}, 0)
+	a.resubscribe(l.ctx, session)
+}
+
+func (a *actor) relisted(known knowledge) {
+	a.known.listing, a.known.catalogue = known.listing, known.catalogue
+	a.publish(a.life.state)
+}
+
+func (a *actor) failed(l *link, err error) {
+	a.known.stderr = l.stderr
+	// An era is forgotten on a failure. But some servers stop answering once they
+	// have seen the probe, so after a silent attempt the next goes without it.
+	a.known.legacy = errors.Is(err, errStartTimeout) && !a.known.legacy
+	a.ended(onFailed, err)
+}
+
+func (a *actor) lost(err error) { a.ended(onLost, err) }
+
+func (a *actor) ended(kind inputKind, err error) {
+	a.link, a.session, a.known.exit = nil, nil, nil
+	if exit, ok := errors.AsType[*transport.ExitError](err); ok {
+		a.known.exit = &exit.Exit
+	}
+	a.step(input{kind: kind, err: a.masker.Error(err)}, untilDone)
+}
+
+// notified passes on a notification. It runs on the goroutine that reads the server.
+func (a *actor) notified(method string, params json.RawMessage) {
+	event := commands.Event{Server: a.name}
+	switch method {
+	case "notifications/resources/list_changed":
+		event.Kind = commands.ResourcesChanged
+	case "notifications/resources/updated":
+		var updated struct {
+			URI string `json:"uri"`
+		}
+		if json.Unmarshal(params, &updated) != nil {
+			return
+		}
+		event.Kind, event.URI = commands.ResourceUpdated, updated.URI
+	default:
+		event.Kind, event.Method, event.Params = commands.Notification, method, params
+	}
+	a.rt.board.announce(event)
+}
+
+// status leaves out what the board adds: stderr, the tool count and clashes.
+func (a *actor) status() commands.Status {
+	s := commands.Status{
+		Server: a.name, Transport: a.server.Transport, State: a.life.state, Since: a.life.since,
+		Exit: a.known.exit, Protocol: a.known.greeting.ProtocolVersion,
+		Warnings: slices.Clone(a.server.Warnings), Restarts: a.life.restarts, NextAttempt: a.life.next,
+	}
+	if !errors.Is(a.life.cause, commands.ErrClosed) {
+		s.Cause = a.life.cause
+	}
+	if a.known.live {
+		s.Transport = a.known.transport
+	}
+	if a.session != nil {
+		s.PID = a.session.PID()
+	}
+	if g := a.known.greeting; g.Capabilities != nil && g.ServerInfo != nil {
+		s.Info, s.Capabilities = *g.ServerInfo, *g.Capabilities
+	}
+	if a.known.catalogue != nil {
+		for _, warning := range a.known.catalogue.Warnings {
+			s.Warnings = append(s.Warnings, a.masker.Hide(warning))
+		}
+	}
+	return s
+}
+
+// publish logs a change of state and puts the server's news on the board.
+func (a *actor) publish(from commands.State) {
+	n := news{status: a.status(), prefix: a.server.Prefix, stderr: a.known.stderr}
+	if a.link != nil && a.life.cause == nil {
+		n.stderr = a.link.stderr // a slow start may be saying why; a failure's lines stay until success
+	}
+	if !a.server.Disabled {
+		n.catalogue, n.instructions = a.known.catalogue, a.known.greeting.Instructions
+	}
+	a.rt.board.update(a.entry, n)
+
+	level := zap.InfoLevel
+	if from == n.status.State {
+		level = zap.DebugLevel
+	} else if n.status.Cause != nil && !a.retired {
+		level = zap.WarnLevel
+	}
+	if entry := a.log.Check(level, "server "+string(n.status.State)); entry != nil {
+		fields := []zap.Field{zap.Error(n.status.Cause), zap.Int("restarts", n.status.Restarts)}
+		if n.status.PID != 0 {
+			fields = append(fields, zap.Int("pid", n.status.PID))
+		}
+		if lines := n.stderr.lines(); level == zap.WarnLevel && len(lines) > 0 {
+			fields = append(fields, zap.Strings("stderr", lines))
+		}
+		entry.Write(fields...)
+	}
+}

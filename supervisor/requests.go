@@ -1,0 +1,78 @@
+package supervisor
+
+import (
+	"context"
+
+	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/commands"
+)
+
+// newJob returns the job for a command that needs a session, or nil.
+func newJob(rt *Runtime, cmd commands.McpCommand) *job {
+	j := &job{rt: rt, cmd: cmd, ctx: cmd.Context()}
+	switch c := cmd.(type) {
+	case *commands.CallTool:
+		j.method, j.name, j.tool = "tools/call", c.Name, c
+	case *commands.GetPrompt:
+		j.method, j.name, j.prompt = "prompts/get", c.Name, true
+		request(j, &c.Future, func(ctx context.Context, s *client.Session, prompt string) (*commands.PromptResult, error) {
+			return s.GetPrompt(ctx, prompt, c.Arguments, &c.Options)
+		})
+	case *commands.Complete:
+		j.method, j.name, j.prompt = "completion/complete", c.Partial.Server, c.Partial.Prompt != ""
+		if j.prompt {
+			j.name = c.Partial.Prompt
+		}
+		request(j, &c.Future, func(ctx context.Context, s *client.Session, prompt string) (*commands.Completion, error) {
+			partial := c.Partial
+			partial.Prompt = prompt
+			return s.Complete(ctx, partial)
+		})
+	case *commands.ListPrompts:
+		j.method, j.name = "prompts/list", c.Server
+		list(j, &c.Future, (*client.Session).Prompts)
+	case *commands.ListResources:
+		j.method, j.name = "resources/list", c.Server
+		list(j, &c.Future, (*client.Session).Resources)
+	case *commands.ListResourceTemplates:
+		j.method, j.name = "resources/templates/list", c.Server
+		list(j, &c.Future, (*client.Session).ResourceTemplates)
+	case *commands.ReadResource:
+		j.method, j.name = "resources/read", c.Server
+		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (*commands.ResourceResult, error) {
+			return s.ReadResource(ctx, c.URI, &c.Options)
+		})
+	case *commands.Subscribe:
+		j.method, j.name = "resources/subscribe", c.Server
+		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (struct{}, error) {
+			return struct{}{}, j.actor.subscriptions.add(ctx, s, c.URI)
+		})
+	default:
+		return nil
+	}
+	if rt.telemetry != nil {
+		j.trace.taken()
+	}
+	return j
+}
+
+// request makes f the job's work. If the job is about a prompt, f gets the
+// server's own name for it.
+func request[T any](j *job, future *commands.Future[T], f func(ctx context.Context, s *client.Session, prompt string) (T, error)) {
+	j.request = func(ctx context.Context, s *client.Session, catalogue *client.Catalogue) (func(), error) {
+		var original string
+		if j.prompt {
+			prompt := catalogue.Prompt(j.name)
+			if prompt == nil {
+				return nil, notSent(commands.ErrUnknownPrompt)
+			}
+			original = prompt.OriginalName
+		}
+		value, err := f(ctx, s, original)
+		return func() { future.Resolve(value, nil) }, err
+	}
+}
+
+func list[T any](j *job, future *commands.Future[T], f func(*client.Session, context.Context) (T, error)) {
+	request(j, future, func(ctx context.Context, s *client.Session, _ string) (T, error) { return f(s, ctx) })
+}

@@ -1,0 +1,63 @@
+package supervisor
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+)
+
+// sources reads config the way that the host asked for.
+type sources struct {
+	*settings
+	// reading is held from reading config until the result is in the manager's
+	// mail, so that an older reading never follows a newer.
+	reading chan struct{}
+
+	mu      sync.Mutex
+	answers map[string]string // by input id: a reload must not ask again
+}
+
+func newSources(s *settings) *sources {
+	return &sources{settings: s, reading: make(chan struct{}, 1), answers: map[string]string{}}
+}
+
+func (s *sources) load(ctx context.Context, from ...any) ([]config.Server, error) {
+	loader := config.Loader{Env: s.env, InMemory: slices.Sorted(maps.Keys(s.factories))}
+	if s.input != nil {
+		loader.Input = s.answer
+	}
+	return guard.Call(ctx, s.log, "reading config", func() ([]config.Server, error) { return loader.Load(from...) })
+}
+
+func (s *sources) answer(in config.Input) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answer, ok := s.answers[in.ID]; ok {
+		return answer, nil
+	}
+	answer, err := s.input(in)
+	if err == nil {
+		s.answers[in.ID] = answer
+	}
+	return answer, err
+}
+
+// one returns a checked copy of a single entry, without any I/O.
+func (s *sources) one(server config.Server) (config.Server, error) {
+	var loader config.Loader
+	if s.factories[server.Name] != nil {
+		loader.InMemory = []string{server.Name}
+	}
+	servers, err := loader.Load(server)
+	if err != nil {
+		return server, err
+	}
+	if servers[0].Disabled {
+		return servers[0], nil
+	}
+	return servers[0], servers[0].Validate()
+}

@@ -1,0 +1,120 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+)
+
+// Spawn starts all servers at once. It returns when each has finished its first
+// attempt or was found in the cache; ctx bounds only that.
+//
+// Malformed config is an error before anything starts. A server that cannot
+// start is no error unless it is required: its status says why it failed.
+func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
+	if err := errors.Join(append(b.errs, ctx.Err())...); err != nil {
+		return nil, err
+	}
+	rt := newRuntime(b.settings)
+	stamps := stampFiles(rt.files) // before reading, so that no change is missed
+	servers, err := rt.sources.load(ctx, rt.settings.sources...)
+	if err == nil {
+		rt.telemetry, err = newTelemetry(rt)
+	}
+	if err != nil {
+		rt.force(commands.ErrClosed)
+		return nil, err
+	}
+
+	m := newManager(rt)
+	rt.manager = m
+	ready := make(chan error, len(servers))
+	required := make(chan error, len(servers))
+	awaited := 0
+	for _, server := range servers {
+		m.declared[server.Name] = server
+		a := m.add(server)
+		if rt.requires(server) {
+			awaited++
+			a.start(func(_ commands.Status, err error) { required <- err }, nil)
+		} else {
+			a.start(nil, func() { ready <- nil })
+		}
+	}
+	go m.run()
+
+	if err := rt.awaitStart(ctx, required, awaited, ready, len(servers)-awaited); err != nil {
+		_ = rt.Close()
+		return nil, err
+	}
+	rt.board.fixNames()
+	if rt.watchFiles && len(rt.files) > 0 {
+		m.post(func() { m.tasks.Go(func() { rt.watch(stamps) }) })
+	}
+	return rt, nil
+}
+
+func (s *settings) requires(server config.Server) bool {
+	return (server.Required || s.requireAll) && !server.Disabled
+}
+
+func (rt *Runtime) awaitStart(ctx context.Context, required <-chan error, nRequired int, optional <-chan error, nOptional int) error {
+	var enough <-chan time.Time
+	if rt.startWait != nil {
+		enough = time.After(*rt.startWait)
+	}
+	for nRequired > 0 || nOptional > 0 {
+		select {
+		case err := <-required:
+			if nRequired--; err != nil {
+				return fmt.Errorf("required %w", err)
+			}
+		case <-optional:
+			nOptional--
+		case <-enough:
+			nOptional = 0
+		case <-ctx.Done():
+			return fmt.Errorf("starting servers: %w", ctx.Err())
+		}
+	}
+	return nil
+}
+
+func newRuntime(s settings) *Runtime {
+	s.sources, s.factories = slices.Clone(s.sources), maps.Clone(s.factories)
+	s.log = cmp.Or(s.log, zap.NewNop())
+	if s.logLevel == "" {
+		s.logLevel = map[string]string{"debug": "debug", "info": "info", "warn": "warning", "error": "error"}[s.log.Level().String()]
+	}
+	rt := &Runtime{
+		settings: s, board: newBoard(),
+		commands: make(chan commands.McpCommand), done: make(chan struct{}),
+		questions: questions{channel: make(chan *commands.Elicitation)},
+	}
+	if s.http == nil {
+		// A pool of our own: the default keeps two connections a host, and is not ours to close.
+		rt.pool = &http.Transport{
+			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256,
+			IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 10 * time.Second,
+			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		}
+		rt.http = &http.Client{Transport: rt.pool}
+	}
+	if s.roots != nil {
+		rt.currentRoots.Store(&s.roots)
+	}
+	rt.sources = newSources(&rt.settings)
+	rt.cache = &cache{settings: &rt.settings}
+	rt.forced, rt.force = context.WithCancelCause(context.Background())
+	return rt
+}

@@ -1,0 +1,143 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
+
+const scope = "github.com/mcpvisor/mcpvisor"
+
+const (
+	serverKey  = attribute.Key("mcpvisor.server")
+	stateKey   = attribute.Key("mcpvisor.state")
+	outcomeKey = attribute.Key("mcpvisor.outcome")
+	methodKey  = attribute.Key("mcp.method.name")
+	toolKey    = attribute.Key("gen_ai.tool.name")
+)
+
+// telemetry holds the instruments. Those of a provider that was not given are nil.
+type telemetry struct {
+	tracer   trace.Tracer
+	calls    metric.Int64Counter
+	duration metric.Float64Histogram
+	gauges   metric.Registration
+}
+
+func newTelemetry(rt *Runtime) (*telemetry, error) {
+	if rt.tracers == nil && rt.meters == nil {
+		return nil, nil
+	}
+	t := &telemetry{}
+	if rt.tracers != nil {
+		t.tracer = rt.tracers.Tracer(scope)
+	}
+	if rt.meters == nil {
+		return t, nil
+	}
+	meter := rt.meters.Meter(scope)
+	var errs [7]error
+	t.calls, errs[0] = meter.Int64Counter("mcpvisor.calls", metric.WithDescription("Calls that have ended."))
+	t.duration, errs[1] = meter.Float64Histogram("mcpvisor.call.duration", metric.WithUnit("s"),
+		metric.WithDescription("Time from taking a call to its reply."),
+		metric.WithExplicitBucketBoundaries(0.001, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30, 60, 300))
+	var restarts, state, queued, running metric.Int64Observable
+	restarts, errs[2] = meter.Int64ObservableCounter("mcpvisor.server.restarts", metric.WithDescription("Attempts that followed a failure."))
+	state, errs[3] = meter.Int64ObservableGauge("mcpvisor.server.state", metric.WithDescription("1 for the state that a server is in."))
+	queued, errs[4] = meter.Int64ObservableGauge("mcpvisor.calls.queued", metric.WithDescription("Calls that wait for a server."))
+	running, errs[5] = meter.Int64ObservableGauge("mcpvisor.calls.running", metric.WithDescription("Calls in flight."))
+	t.gauges, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		entries, _ := rt.board.named(nil)
+		for _, e := range entries {
+			status, name := rt.board.statusOf(e), serverKey.String(e.name)
+			server, inFlight := metric.WithAttributes(name), e.actor.running.Load()
+			o.ObserveInt64(restarts, int64(status.Restarts), server)
+			o.ObserveInt64(state, 1, metric.WithAttributes(name, stateKey.String(string(status.State))))
+			o.ObserveInt64(queued, max(0, e.actor.admitted.Load()-inFlight), server)
+			o.ObserveInt64(running, inFlight, server)
+		}
+		return nil
+	}, restarts, state, queued, running)
+	return t, errors.Join(errs[:]...)
+}
+
+func (t *telemetry) close() {
+	if t != nil && t.gauges != nil {
+		_ = t.gauges.Unregister()
+	}
+}
+
+// callTrace is a job's part of the telemetry.
+type callTrace struct {
+	start time.Time
+	span  trace.Span
+}
+
+func (t *callTrace) taken() { t.start = time.Now() }
+
+// begin starts the job's span. An actor does that and not the manager, since
+// the host's span processors run here.
+func (j *job) begin() {
+	t := j.rt.telemetry
+	if t == nil || t.tracer == nil || j.trace.span != nil {
+		return
+	}
+	name := j.method
+	if j.tool != nil && !j.guessed {
+		name += " " + j.name
+	}
+	j.ctx, j.trace.span = t.tracer.Start(j.ctx, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(j.trace.start))
+}
+
+// end records the job's outcome. Names that callers made up are left out, so
+// that they cannot multiply the series.
+func (j *job) end(outcome string) {
+	t := j.rt.telemetry
+	if t == nil {
+		return
+	}
+	attrs := append(make([]attribute.KeyValue, 0, 4), methodKey.String(j.method), outcomeKey.String(outcome))
+	if j.actor != nil {
+		if attrs = append(attrs, serverKey.String(j.actor.name)); j.tool != nil && !j.guessed {
+			attrs = append(attrs, toolKey.String(j.name))
+		}
+	}
+	if span := j.trace.span; span != nil {
+		if span.SetAttributes(attrs...); outcome != "ok" {
+			span.SetStatus(codes.Error, outcome)
+		}
+		span.End()
+	}
+	if t.calls != nil {
+		set := metric.WithAttributeSet(attribute.NewSet(attrs...))
+		t.calls.Add(j.ctx, 1, set)
+		t.duration.Record(j.ctx, time.Since(j.trace.start).Seconds(), set)
+	}
+}
+
+func outcomeOf(err error) string {
+	switch {
+	case errors.Is(err, commands.ErrNotSent):
+		return "not_sent"
+	case errors.Is(err, commands.ErrOutcomeUnknown):
+		return "unknown"
+	}
+	return "server_error"
+}
+
+// traceContext returns the W3C trace context of ctx as members of _meta.
+func traceContext(ctx context.Context) []byte {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	object, _ := jsonx.Marshal(map[string]string(carrier)) // strings always encode
+	return object[1 : len(object)-1]
+}
