@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
@@ -54,32 +55,34 @@ func (a *actor) authorizer(server config.Server) *oauth.Authorizer {
 }
 
 func (a *actor) authenticate(c *commands.Authenticate, reply statusReply) {
-	a.changeLogin(c.Context(), reply, func(ctx context.Context, auth *oauth.Authorizer) error {
-		handler := c.Handler
-		if handler == nil && c.Token == nil {
-			handler = a.rt.oauth
+	if a.refused(reply, true) {
+		return
+	}
+	a.changeLogin(c.Context(), reply, reply, func(ctx context.Context, server config.Server) error {
+		for name, value := range server.Headers {
+			if strings.EqualFold(name, "Authorization") && value != "" {
+				return errors.New("the entry has its own Authorization header: remove it to log in with OAuth")
+			}
 		}
-		return auth.Login(ctx, handler, c.Token)
+		return a.authorizer(server).Login(ctx, c.Handler, c.Token)
 	})
 }
 
 func (a *actor) logout(c *commands.Logout, reply statusReply) {
-	// That the server needs a login afterwards is the aim, not a failure.
-	loggedOut := func(status commands.Status, err error) {
-		if errors.Is(err, commands.ErrNeedsAuth) {
-			err = nil
-		}
-		reply(status, err)
+	if a.refused(reply, false) {
+		return
 	}
-	a.changeLogin(c.Context(), loggedOut, func(ctx context.Context, auth *oauth.Authorizer) error { return auth.Logout(ctx) })
+	// The tokens are gone, whether the server then needs a login, is down or is disabled.
+	loggedOut := func(status commands.Status, _ error) { reply(status, nil) }
+	a.changeLogin(c.Context(), reply, loggedOut, func(ctx context.Context, server config.Server) error {
+		return a.authorizer(server).Logout(ctx)
+	})
 }
 
 // changeLogin runs change beside the actor, since it may wait for a person, and
 // then connects afresh: the server may list other tools for another identity.
-func (a *actor) changeLogin(ctx context.Context, reply statusReply, change func(context.Context, *oauth.Authorizer) error) {
-	if a.refused(reply, true) {
-		return
-	}
+// Either failed gets the error of change, or changed the outcome of connecting.
+func (a *actor) changeLogin(ctx context.Context, failed, changed statusReply, change func(context.Context, config.Server) error) {
 	c, entry := &a.credentials, a.server
 	if c.logins == nil {
 		c.logins, c.cancel = context.WithCancel(context.Background())
@@ -95,16 +98,14 @@ func (a *actor) changeLogin(ctx context.Context, reply statusReply, change func(
 			err = errors.New("only a server with a URL has a login")
 		}
 		if err == nil {
-			_, err = guard.Call(ctx, a.log, "the OAuth handler", func() (struct{}, error) {
-				return struct{}{}, change(ctx, a.authorizer(server))
-			})
+			err = change(ctx, server)
 		}
-		if err == nil && a.post(func() { a.reconnect(reply, untilDone) }) {
+		if err == nil && a.post(func() { a.reconnect(changed, untilDone) }) {
 			return
 		}
 		if err == nil || retired.Err() != nil {
 			err = a.rt.manager.whyGone()
 		}
-		reply(a.rt.board.statusOf(a.entry), a.masker.Error(fmt.Errorf("server %q: %w", a.name, err)))
+		failed(a.rt.board.statusOf(a.entry), a.masker.Error(fmt.Errorf("server %q: %w", a.name, err)))
 	})
 }

@@ -81,6 +81,7 @@ func New(opts Options) *Authorizer {
 	}
 	if a.store == nil {
 		a.store = &memoryStore{}
+		a.active.Store(&login{})
 	}
 	return a
 }
@@ -94,7 +95,9 @@ func (a *Authorizer) Token(ctx context.Context) (string, error) {
 	err := a.inTurn(ctx, func() error {
 		if a.active.Load() == nil {
 			r, err := a.load(ctx)
-			if err != nil {
+			if err != nil && ctx.Err() != nil {
+				return err
+			} else if err != nil {
 				// The server may need no token. If it does, Rejected reports the error.
 				a.log.Warn("the stored tokens cannot be read", zap.Error(a.mask.Error(err)))
 			}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
 // authorizationCode runs go-sdk's flow: registration, PKCE, the checks of state
@@ -118,7 +119,7 @@ func (a *Authorizer) visit(ctx context.Context, grant commands.OAuthGrant, own *
 		defer done()
 		visit.Redirected = redirected
 	}
-	query, err := grant.Fetch(ctx, visit)
+	query, err := guard.Call(ctx, a.log, "the OAuth handler", func() (url.Values, error) { return grant.Fetch(ctx, visit) })
 	if err != nil {
 		return nil, err
 	}

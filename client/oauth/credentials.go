@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
 // ClientCredentials returns the handler for a daemon. It trades the client ID
@@ -62,7 +63,7 @@ func (a *Authorizer) grantCredentials(ctx context.Context, r *record, grant comm
 		form.Set("scope", strings.Join(l.Scopes, " "))
 	}
 	if grant.Assertion != nil {
-		assertion, err := grant.Assertion(ctx, l.ClientID, l.Issuer)
+		assertion, err := guard.Call(ctx, a.log, "the OAuth handler", func() (string, error) { return grant.Assertion(ctx, l.ClientID, l.Issuer) })
 		if err != nil {
 			return fmt.Errorf("signing the client assertion: %w", err)
 		}

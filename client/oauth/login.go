@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
 const (
@@ -45,11 +46,8 @@ func (a *Authorizer) Login(ctx context.Context, h commands.OAuthHandler, ready *
 	return nil
 }
 
-func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *oauth2.Token) (err error) {
-	defer contain(&err)
+func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *oauth2.Token) error {
 	switch {
-	case a.opts.Server.URL == "":
-		return errors.New("only a server with a URL has an OAuth login")
 	case ready != nil:
 		return a.adopt(ctx, ready)
 	case h == nil:
@@ -59,7 +57,10 @@ func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *
 	if err != nil {
 		return err
 	}
-	grant := h.Grant(a.opts.Server.Name)
+	var grant commands.OAuthGrant
+	if err := guard.Run(a.log, "the OAuth handler", func() { grant = h.Grant(a.opts.Server.Name) }); err != nil {
+		return err
+	}
 	if grant.Fetch == nil {
 		if err := a.checkCredentials(grant); err != nil {
 			return err
@@ -166,10 +167,9 @@ func (a *Authorizer) erase(ctx context.Context) (r record, err error) {
 		return r, err
 	}
 	defer a.turn.release()
-	defer contain(&err)
 	a.handler, a.unsaved = a.opts.Handler, nil
 	a.use(login{})
-	err = a.store.Update(ctx, a.key, func(stored []byte) []byte {
+	err = a.updateStore(ctx, func(stored []byte) []byte {
 		r, _ = a.decode(stored)
 		return nil
 	})

@@ -11,6 +11,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/oauth2"
+
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
 const recordVersion = 1
@@ -58,9 +60,10 @@ func (r *record) put(issuer string, l login) {
 // with returns l holding t, to be renewed shortly before it expires.
 func (l login) with(t *oauth2.Token) login {
 	l.AccessToken, l.RefreshToken = t.AccessToken, cmp.Or(t.RefreshToken, l.RefreshToken)
-	l.Expiry, l.RenewAt = t.Expiry, t.Expiry
+	// Without its monotonic reading, which stands still while a machine sleeps.
+	l.Expiry, l.RenewAt = t.Expiry.Round(0), time.Time{}
 	if !t.Expiry.IsZero() {
-		l.RenewAt = t.Expiry.Add(-min(30*time.Second, time.Until(t.Expiry)/10))
+		l.RenewAt = l.Expiry.Add(-min(30*time.Second, time.Until(t.Expiry)/10))
 	}
 	return l
 }
@@ -103,9 +106,8 @@ type unsaved struct{ stored, newer []byte }
 // update runs change on the latest record under the store's lock, then keeps
 // and uses the result, whatever change returns. The caller holds a.turn.
 func (a *Authorizer) update(ctx context.Context, change func(*record) error) (err error) {
-	defer contain(&err)
 	var result *unsaved
-	storeErr := a.store.Update(ctx, a.key, func(stored []byte) []byte {
+	storeErr := a.updateStore(ctx, func(stored []byte) []byte {
 		latest := stored
 		if a.unsaved != nil && bytes.Equal(stored, a.unsaved.stored) {
 			latest = a.unsaved.newer
@@ -133,18 +135,16 @@ func (a *Authorizer) update(ctx context.Context, change func(*record) error) (er
 }
 
 // load reads the record without the store's lock. The caller holds a.turn.
-func (a *Authorizer) load(ctx context.Context) (r record, err error) {
-	defer contain(&err)
-	data, err := a.store.Load(ctx, a.key)
+func (a *Authorizer) load(ctx context.Context) (record, error) {
+	data, err := guard.Call(ctx, a.log, "the token store", func() ([]byte, error) { return a.store.Load(ctx, a.key) })
 	if err != nil {
-		return r, fmt.Errorf("token store: %w", err)
+		return record{}, fmt.Errorf("token store: %w", err)
 	}
 	return a.decode(data)
 }
 
-// contain turns the panic of a host's store or handler into an error.
-func contain(err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("the OAuth handler or token store panicked: %v", p)
-	}
+// updateStore is the store's Update, with a panic as an error.
+func (a *Authorizer) updateStore(ctx context.Context, change func([]byte) []byte) (err error) {
+	panicked := guard.Run(a.log, "the token store or OAuth handler", func() { err = a.store.Update(ctx, a.key, change) })
+	return cmp.Or(panicked, err)
 }
