@@ -1,0 +1,84 @@
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+.PHONY: help build demo test lint fuzz interop conformance soak bench dist install-check clean
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+FUZZTIME ?= 5s
+SOAKFLAGS ?=
+LINT_VERSION := 2.12.2
+LINT_DIR := .cache/golangci-lint-$(LINT_VERSION)
+
+# Empty where the race detector cannot be built, as without a C compiler.
+RACE ?= $(shell go build -race runtime/race 2>/dev/null && echo -race)
+
+# $(call folders,TESTS) lists the folders with a file that passes find's TESTS.
+folders = $(sort $(dir $(shell find . \( -name '.?*' -o -name testdata -o -name node_modules \) -prune -o $(1) -print)))
+MODULES = $(call folders,-name go.mod)
+INTEROP = $(call folders,-name '*_test.go' -exec grep -q '^//go:build.*interop' {} \;)
+FUZZED = $(call folders,-name '*_test.go' -exec grep -q '^func Fuzz' {} \;)
+
+export MCPVISOR_NPM_DIR := $(CURDIR)/.cache/npm
+NPM_SERVERS := .cache/npm/installed
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build the CLI into bin/
+	go build -o bin/ ./cmd/mcpvisor
+
+demo: ## Start servers, call them, answer a question, kill one and go on
+	@go run ./examples/demo
+
+test: ## Test every module, with the race detector where it is available
+	@set -e; race='$(RACE)'; for module in $(filter-out ./internal/bench/,$(MODULES)); do \
+		echo "go -C $$module test $$race ./..."; \
+		go -C $$module test $$race -count=1 ./...; \
+	done
+
+lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module for Linux, macOS and Windows
+	@set -e; for module in $(MODULES); do for os in linux darwin windows; do ( \
+		echo "lint $$module for $$os"; \
+		cd $$module; export GOOS=$$os CGO_ENABLED=0; \
+		go build -o /dev/null ./...; \
+		go vet -tags interop,soak ./...; \
+		"$(CURDIR)/$<" run --config "$(CURDIR)/.golangci.yml" ./...; \
+	); done; done
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@.ci/fuzz.sh $(FUZZTIME) $(FUZZED)
+
+# Debian puts nginx in /usr/sbin, which only root has on PATH.
+interop: $(NPM_SERVERS) ## Test against the official npm servers (needs Node and nginx)
+	PATH="$$PATH:/usr/sbin" go test $(RACE) -count=1 -p 1 -tags interop $(INTEROP)
+
+conformance: ## Run the official conformance suite on the client and the gateway
+	internal/conformance/run.sh
+	internal/conformance/server/run.sh
+
+soak: ## Kill, freeze and reload servers under load; SOAKFLAGS=-short is brief
+	go test -count=1 -timeout 60m -v -tags soak ./internal/soak $(SOAKFLAGS)
+
+bench: $(NPM_SERVERS) ## Measure mcpvisor beside other clients (needs Node)
+	cd internal/bench && go run .
+
+dist: ## Pack the CLI for Linux, macOS and Windows into dist/
+	@.ci/dist.sh $(VERSION)
+
+install-check: dist ## Try the README's snippet and an archive as a new user would (needs Node)
+	@.ci/install-check.sh $(VERSION)
+
+clean: ## Remove what was built or downloaded
+	rm -rf .cache bin dist
+
+$(NPM_SERVERS): internal/interop/npm/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)/
+	cd $(@D) && npm install --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel error
+	touch $@
+
+$(LINT_DIR)/bin/golangci-lint:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(LINT_DIR)" --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION); \
+	else \
+		GOBIN="$(CURDIR)/$(LINT_DIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); \
+	fi
