@@ -1,0 +1,10 @@
+// Command mcpvisor checks, runs, calls and serves the MCP servers of a config file.
+package main
+
+import (
+	"os"
+
+	"github.com/mcpvisor/mcpvisor/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

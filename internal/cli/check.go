@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/redact"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check [SERVER...]",
+		Short: "Show what the config says, with secrets masked; start nothing",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			servers, err := a.load(cmd.Context(), a.named(args...))
+			if err != nil {
+				return err
+			}
+			entries := collect(servers, describeEntry)
+			if a.json {
+				err = a.out.json(map[string][]entry{"servers": entries})
+			} else {
+				a.printEntries(entries)
+			}
+			if bad := keep(entries, func(e entry) bool { return len(e.Problems) > 0 }); len(bad) > 0 {
+				return misuse(fmt.Errorf("%d of %s cannot run", len(bad), count(len(entries), "server")), "Mend the problems above; the other servers work meanwhile.")
+			}
+			return err
+		},
+	}
+}
+
+// entry is a server's config without its secrets.
+type entry struct {
+	Name      string           `json:"name"`
+	Transport config.Transport `json:"transport"`
+	Enabled   bool             `json:"enabled"`
+	Source    string           `json:"source"`
+
+	Command     string            `json:"command,omitempty"`
+	Args        []string          `json:"args,omitempty"`
+	Cwd         string            `json:"cwd,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	InheritEnv  []string          `json:"inherit_env,omitempty"`
+	URL         string            `json:"url,omitempty"`
+	Headers     map[string]string `json:"headers,omitempty"`
+	OAuthClient string            `json:"oauth_client_id,omitempty"`
+
+	Prefix   string   `json:"prefix"`
+	Allow    []string `json:"allow_tools,omitzero"`
+	Deny     []string `json:"deny_tools,omitempty"`
+	Required bool     `json:"required,omitempty"`
+	Lazy     bool     `json:"lazy,omitempty"`
+	Deferred bool     `json:"deferred,omitempty"`
+
+	StartTimeout int64 `json:"start_timeout_ms"`
+	CallTimeout  int64 `json:"call_timeout_ms"`
+
+	Problems []string `json:"problems"`
+	Warnings []string `json:"warnings"`
+
+	timeouts config.Timeouts
+}
+
+func describeEntry(s config.Server) entry {
+	problems := append([]string{}, s.Problems...)
+	if err := s.Validate(); err != nil && len(problems) == 0 {
+		problems = append(problems, err.Error())
+	}
+	s = s.WithDefaults()
+	e := entry{
+		Name: s.Name, Transport: s.Transport, Enabled: !s.Disabled, Source: s.Source,
+		Command: s.Command, Args: slices.Repeat([]string{redact.Mask}, len(s.Args)), Cwd: s.Cwd,
+		Env: masked(s.Env), InheritEnv: s.InheritEnv, Headers: masked(s.Headers), OAuthClient: s.OAuth.ClientID,
+		Prefix: s.Prefix, Allow: s.Tools.Allow, Deny: s.Tools.Deny, Required: s.Required, Lazy: s.Lazy, Deferred: s.Deferred,
+		StartTimeout: s.Timeouts.Start.Milliseconds(), CallTimeout: s.Timeouts.Call.Milliseconds(), timeouts: s.Timeouts,
+		Problems: problems, Warnings: append([]string{}, s.Warnings...),
+	}
+	if s.URL != "" {
+		e.URL = redact.For(s).Hide(redact.URL(s.URL))
+	}
+	for _, problem := range s.Dormant {
+		e.Warnings = append(e.Warnings, "once enabled: "+problem)
+	}
+	return e
+}
+
+func masked(values map[string]string) map[string]string {
+	hidden := make(map[string]string, len(values))
+	for name := range values {
+		hidden[name] = redact.Mask
+	}
+	return hidden
+}
+
+func (a *app) printEntries(entries []entry) {
+	if len(entries) == 0 {
+		a.noServers()
+	}
+	for i, e := range entries {
+		verdict := a.out.paint(green, "ok")
+		if len(e.Problems) > 0 {
+			verdict = a.out.paint(red, "cannot run")
+		} else if !e.Enabled {
+			verdict = a.out.paint(faint, "disabled")
+		}
+		if i > 0 {
+			a.out.printf("\n")
+		}
+		a.out.printf("%s  %s\n", a.out.paint(bold, text.Line(e.Name)), verdict)
+		for _, fact := range e.facts() {
+			a.printFact(faint, fact[0], fact[1])
+		}
+		for _, problem := range e.Problems {
+			a.printFact(red, "problem", problem)
+		}
+		for _, warning := range e.Warnings {
+			a.printFact(yellow, "warning", warning)
+		}
+	}
+}
+
+func (a *app) printFact(st style, label, value string) {
+	const indent = "             "
+	if value != "" {
+		a.out.printf("  %s%s", a.out.paint(st, label), a.out.wrap(indent, text.Line(value))[2+len(label):])
+	}
+}
+
+func (a *app) noServers() {
+	a.note(`The config has no servers. Add one under "mcpServers".`)
+}
+
+func (e entry) facts() [][2]string {
+	keys := func(m map[string]string) string {
+		return strings.Join(collect(slices.Sorted(maps.Keys(m)), func(key string) string { return key + "=" + m[key] }), " ")
+	}
+	var marks []string
+	for mark, set := range map[string]bool{"required": e.Required, "lazy": e.Lazy, "deferred": e.Deferred, "no prefix": e.Prefix == ""} {
+		if set {
+			marks = append(marks, mark)
+		}
+	}
+	if slices.Sort(marks); e.Prefix != "" && e.Prefix != e.Name {
+		marks = append(marks, "prefix "+e.Prefix)
+	}
+	allow := strings.Join(e.Allow, ", ")
+	if e.Allow != nil && allow == "" {
+		allow = "no tools"
+	}
+	return [][2]string{
+		{"from", e.Source}, {"transport", string(e.Transport)},
+		{"command", strings.Join(append([]string{e.Command}, e.Args...), " ")}, {"cwd", e.Cwd},
+		{"env", keys(e.Env)}, {"inherits", strings.Join(e.InheritEnv, ", ")},
+		{"url", e.URL}, {"headers", keys(e.Headers)}, {"client id", e.OAuthClient},
+		{"allows", allow}, {"denies", strings.Join(e.Deny, ", ")}, {"options", strings.Join(marks, ", ")},
+		{"timeouts", fmt.Sprintf("start %s, call %s", brief(e.timeouts.Start), brief(e.timeouts.Call))},
+	}
+}

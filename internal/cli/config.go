@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/names"
+)
+
+// files returns the config files of this run. One that merely lies in the
+// working folder may be a stranger's, so it is suggested and never used.
+func (a *app) files() ([]string, error) {
+	if len(a.configs) > 0 {
+		return a.configs, nil
+	}
+	if listed := slices.DeleteFunc(filepath.SplitList(os.Getenv("MCPVISOR_CONFIG")), func(s string) bool { return s == "" }); len(listed) > 0 {
+		return listed, nil
+	}
+	next := []string{"Name one with -c FILE or $MCPVISOR_CONFIG."}
+	if own := ownPath(os.UserConfigDir, "mcp.json"); own != "" {
+		if _, err := os.Stat(own); !errors.Is(err, fs.ErrNotExist) {
+			return []string{own}, nil
+		}
+		next[0] = "Name one with -c FILE or $MCPVISOR_CONFIG, or create " + own + "."
+	}
+	if found := nearbyFiles(); len(found) > 0 {
+		next = append(next, "These files were found, and not used:")
+		for _, path := range found {
+			next = append(next, "  mcpvisor "+a.command+" -c "+shellQuote(path))
+		}
+	} else {
+		next = append(next, `It looks like this: {"mcpServers": {"memory": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory"]}}}`)
+	}
+	return nil, misuse(errors.New("no config file"), next...)
+}
+
+// ownPath is a path in mcpvisor's part of one of the user's folders, or "" if there is no such folder.
+func ownPath(folder func() (string, error), name string) string {
+	dir, err := folder()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, "mcpvisor", name)
+}
+
+// nearbyFiles returns the config files that other hosts keep for this folder and this user.
+func nearbyFiles() []string {
+	paths := []string{"mcp.json", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".roo/mcp.json",
+		".gemini/settings.json", ".codex/config.toml", "opencode.json", "opencode.jsonc", "crush.json", ".crush.json"}
+	under := func(folder func() (string, error), files ...string) {
+		if dir, err := folder(); err == nil {
+			paths = append(paths, collect(files, func(file string) string { return filepath.Join(dir, file) })...)
+		}
+	}
+	under(os.UserHomeDir, ".claude.json", ".cursor/mcp.json", ".codex/config.toml", ".gemini/settings.json",
+		".codeium/windsurf/mcp_config.json", ".config/opencode/opencode.json", ".config/zed/settings.json")
+	under(os.UserConfigDir, "Claude/claude_desktop_config.json", "Code/User/mcp.json")
+	return slices.DeleteFunc(paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || info.IsDir()
+	})
+}
+
+// selection picks the servers that a command needs.
+type selection func(all []config.Server) ([]config.Server, error)
+
+// load returns the selected servers. It asks only for the inputs that they use.
+func (a *app) load(ctx context.Context, pick selection) ([]config.Server, error) {
+	unanswered := false
+	all, err := a.read(func(in config.Input) (string, error) {
+		answer, err := presetInput(in)
+		unanswered = unanswered || err != nil
+		return answer, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	picked, err := pick(all)
+	if err != nil || !unanswered || !a.canAsk() {
+		return picked, err
+	}
+
+	others := map[string]any{}
+	for _, s := range all {
+		if !slices.ContainsFunc(picked, func(p config.Server) bool { return p.Name == s.Name }) {
+			others[s.Name] = map[string]any{"disabled": true}
+		}
+	}
+	var stopped error
+	all, err = a.read(func(in config.Input) (answer string, err error) {
+		if answer, err = presetInput(in); err != nil && stopped == nil {
+			answer, stopped = a.askInput(ctx, in)
+			err = stopped
+		}
+		return answer, err
+	}, map[string]any{"mcpServers": others})
+	if stopped != nil {
+		return nil, stopped
+	} else if err != nil {
+		return nil, err
+	}
+	return pick(all)
+}
+
+func (a *app) read(input func(config.Input) (string, error), overrides ...any) ([]config.Server, error) {
+	files, err := a.files()
+	if err != nil {
+		return nil, err
+	}
+	sources := collect(files, func(path string) any { return path })
+	servers, err := config.Loader{Input: input}.Load(append(sources, overrides...)...)
+	if err != nil {
+		return nil, misuse(err, "Mend the file, or name another with -c FILE.")
+	}
+	return servers, nil
+}
+
+// named selects the servers with these names, or all if there are none.
+func (a *app) named(wanted ...string) selection {
+	return func(all []config.Server) ([]config.Server, error) {
+		known := collect(all, func(s config.Server) string { return s.Name })
+		for _, name := range wanted {
+			if !slices.Contains(known, name) {
+				return nil, unknown("server", name, known, fmt.Sprintf("`%s` lists the servers.", a.commandLine("check")))
+			}
+		}
+		return keep(all, func(s config.Server) bool { return len(wanted) == 0 || slices.Contains(wanted, s.Name) }), nil
+	}
+}
+
+// owners selects the servers that could have a tool or prompt: those with its
+// prefix, or else those that have no prefix.
+func owners(name string) selection {
+	return func(all []config.Server) ([]config.Server, error) {
+		prefixed := keep(all, func(s config.Server) bool { return !s.NoPrefix && names.MayOwn(s.WithDefaults().Prefix, name) })
+		if len(prefixed) > 0 {
+			return prefixed, nil
+		}
+		return keep(all, func(s config.Server) bool { return s.NoPrefix && !s.Disabled }), nil
+	}
+}
+
+func keep[T any](list []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(v T) bool { return !wanted(v) })
+}

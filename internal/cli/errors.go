@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// Exit codes. The last two are what a shell reports for SIGINT and SIGPIPE.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+	exitBrokenPipe  = 141
+)
+
+// failure is an error with its exit code and what to do next. Any other error
+// that a command returns exits with exitFailed.
+type failure struct {
+	code int
+	err  error // nil if the output has said it all
+	next []string
+}
+
+var errInterrupted = &failure{code: exitInterrupted}
+
+func (f *failure) Error() string {
+	if f.err == nil {
+		return fmt.Sprint("exit code ", f.code)
+	}
+	return f.err.Error()
+}
+
+func (f *failure) Unwrap() error { return f.err }
+
+// misuse is a fault in the command line or the config.
+func misuse(err error, next ...string) error { return &failure{exitUsage, err, next} }
+
+// failed is a fault of a tool or server.
+func failed(err error, next ...string) error { return &failure{exitFailed, err, next} }
+
+// report prints how a command ended, and returns the exit code.
+func (a *app) report(cmd *cobra.Command, err error) int {
+	if errors.Is(a.out.err, syscall.EPIPE) {
+		return exitBrokenPipe
+	}
+	if err = cmp.Or(a.out.err, err); err == nil {
+		return 0
+	}
+	f, ok := errors.AsType[*failure](err)
+	switch {
+	case !ok && a.command != "":
+		f = &failure{code: exitFailed, err: err}
+	case !ok:
+		f = &failure{exitUsage, err, []string{fmt.Sprintf("Run `%s --help` for usage.", cmd.CommandPath())}}
+	}
+	a.complain(f.err, f.next)
+	return f.code
+}
+
+func (a *app) complain(err error, next []string) {
+	if err != nil {
+		a.err.printf("%s %s\n", a.err.paint(red, "mcpvisor:"), text.Block(strings.TrimSpace(err.Error())))
+	}
+	for _, line := range next {
+		a.err.printf("  %s\n", text.Line(line))
+	}
+}
+
+// unavailable explains why a server is not connected.
+func (a *app) unavailable(s commands.Status) *failure {
+	f := &failure{code: exitFailed, err: fmt.Errorf("server %q is not available: %s", s.Server, why(s))}
+	for _, line := range lastStderr(s) {
+		f.next = append(f.next, "| "+line)
+	}
+	f.next = append(f.next, a.remedy(s))
+	return f
+}
+
+func (a *app) remedy(s commands.Status) string {
+	if s.State == commands.NeedsAuth {
+		return fmt.Sprintf("Log in with `%s`.", a.commandLine("login", s.Server))
+	}
+	return fmt.Sprintf("`%s` shows its entry, and --verbose logs each attempt.", a.commandLine("check", s.Server))
+}
+
+// requestFailed adds the next step to the error of a request to a server.
+func (a *app) requestFailed(rt *supervisor.Runtime, server string, err error) error {
+	var next []string
+	status, _ := rt.Status(server)
+	if errors.Is(err, commands.ErrUnavailable) {
+		for _, line := range lastStderr(status) {
+			next = append(next, "| "+line)
+		}
+	}
+	switch {
+	case errors.Is(err, commands.ErrNeedsAuth):
+		status.State = commands.NeedsAuth
+		next = append(next, a.remedy(status))
+	case errors.Is(err, commands.ErrTimeout):
+		next = append(next, `To wait longer, raise "callTimeout" in the server's entry.`)
+	case errors.Is(err, context.DeadlineExceeded):
+		next = append(next, "To wait longer, raise --timeout.")
+	case errors.Is(err, commands.ErrTooLarge):
+		next = append(next, `Ask for less, or raise "limits.messageBytes" in the server's entry.`)
+	default:
+		next = append(next, "Run it with --verbose to see what the server logs.")
+	}
+	if errors.Is(err, commands.ErrOutcomeUnknown) {
+		next = append(next, "It may have run: check its effect before you repeat it.")
+	}
+	return failed(err, next...)
+}
+
+// commandLine returns a command that can be pasted, with this run's config flags.
+func (a *app) commandLine(command string, args ...string) string {
+	words := []string{"mcpvisor", command}
+	for _, path := range a.configs {
+		words = append(words, "-c", shellQuote(path))
+	}
+	for _, arg := range args {
+		words = append(words, shellQuote(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+func shellQuote(word string) string {
+	if plain, _ := regexp.MatchString(`^[\w@%+=:,./-]+$`, word); plain {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// unknown refuses a name, and suggests those among known that are near it.
+func unknown(kind, name string, known []string, next string) error {
+	err := fmt.Errorf("unknown %s %q", kind, text.Cut(name, 128))
+	if near := nearest(name, known); len(near) > 0 {
+		return misuse(err, "Did you mean "+strings.Join(near, " or ")+"?", next)
+	}
+	return misuse(err, next)
+}
+
+// nearest returns up to three names that differ least from name, with or without their prefix.
+func nearest(name string, known []string) []string {
+	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "-", "_")) }
+	bare := func(s string) string { return s[strings.LastIndex("__"+s, "__"):] }
+	name = fold(text.Cut(name, 128))
+	best, found := max(1, min(3, (len(bare(name))+1)/3)), []string(nil)
+	for _, candidate := range known {
+		folded := fold(candidate)
+		distance := min(levenshtein.ComputeDistance(name, folded), levenshtein.ComputeDistance(bare(name), bare(folded)))
+		if len(name) >= 3 && strings.Contains(folded, name) {
+			distance = min(distance, 1)
+		}
+		if distance < best {
+			best, found = distance, nil
+		}
+		if distance == best {
+			found = append(found, candidate)
+		}
+	}
+	found = slices.Compact(slices.Sorted(slices.Values(found)))
+	return found[:min(len(found), 3)]
+}

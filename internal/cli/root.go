@@ -1,0 +1,107 @@
+// Package cli is the mcpvisor command, built on the library's public API.
+//
+// Results go to standard output, and all else to standard error. Every command
+// closes its runtime before it returns, also after a signal.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpvisor/mcpvisor/internal/version"
+)
+
+// app holds the global flags and the streams of one run.
+type app struct {
+	configs []string
+	roots   []string
+	json    bool
+	verbose bool
+
+	out, err *stream
+	activity *activity
+	command  string // its name, once the command line has been accepted
+}
+
+func (a *app) subcommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.checkCommand(),
+		a.statusCommand(),
+		a.toolsCommand(),
+		a.inspectCommand(),
+		a.callCommand(),
+		a.versionCommand(),
+	}
+}
+
+// Main runs the command line of this process, and returns its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A second signal kills at once; the runtime's watcher then ends the servers.
+	context.AfterFunc(ctx, stop)
+	// A closed pipe becomes a write error, so that servers still get a clean stop.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	a := &app{out: newStream(os.Stdout), err: newStream(os.Stderr)}
+	a.activity = &activity{out: a.err}
+	cmd, err := a.root().ExecuteContextC(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = errInterrupted
+	}
+	return a.report(cmd, err)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "mcpvisor",
+		Short: "Check, run, call and serve the MCP servers of a config file",
+		Example: `  mcpvisor status -c mcp.json
+  mcpvisor tools -c mcp.json read a file
+  mcpvisor call -c mcp.json files__read_text_file path=README.md`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		// Whatever cobra itself refuses comes before this, and is bad usage.
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() },
+	}
+	root.SetVersionTemplate("mcpvisor {{.Version}}\n")
+	flags := root.PersistentFlags()
+	flags.StringArrayVarP(&a.configs, "config", "c", nil, "config `FILE`; repeat it to merge files, of which the last wins")
+	flags.StringArrayVar(&a.roots, "root", nil, "offer servers the folder `DIR` as a root; repeatable")
+	flags.BoolVar(&a.json, "json", false, "print JSON, for programs")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what servers and their supervisors do")
+	root.AddCommand(a.subcommands()...)
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if a.json {
+				return a.out.json(map[string]string{"version": version.String()})
+			}
+			a.out.printf("mcpvisor %s\n", version.String())
+			return nil
+		},
+	}
+}
+
+// takes accepts from least to most arguments, or any more if most is negative.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: mcpvisor %s", cmd.Use)
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("too many arguments: mcpvisor %s", cmd.Use)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/mcpvisor/mcpvisor/client/oauth"
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// builder starts a chain with the user's cache and tokens and the global flags, and no servers.
+func (a *app) builder() *supervisor.Builder {
+	b := supervisor.MCP().WithOAuthHandler(oauth.Browser(a.activity))
+	if dir := ownPath(os.UserCacheDir, ""); dir != "" {
+		b.WithCache(dir)
+	}
+	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
+		b.WithTokenStore(oauth.NewFileStore(dir), "")
+	}
+	if len(a.roots) > 0 {
+		b.WithRoots(a.roots...)
+	}
+	if a.verbose {
+		format := zap.NewDevelopmentEncoderConfig()
+		format.EncodeTime = zapcore.TimeEncoderOfLayout(time.TimeOnly + ".000")
+		b.WithLogger(zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.AddSync(a.activity), zap.DebugLevel)))
+	}
+	return b
+}
+
+// freshness says where a command takes servers' listings from.
+type freshness int
+
+const (
+	live       freshness = iota // every server is started
+	cached                      // only servers with no fresh cache entry are started
+	cachedOnly                  // no server is started
+)
+
+// spawn returns a runtime at once, while its servers start. A failing server is
+// for the command to report, so none is required.
+func (a *app) spawn(ctx context.Context, servers []config.Server, from freshness) (*supervisor.Runtime, error) {
+	b := a.builder().WithStartWait(0)
+	for _, s := range servers {
+		s.Required, s.Lazy = false, from != live
+		b.WithServers(s)
+	}
+	if from == cachedOnly {
+		b.OnPrepare(func(_ context.Context, s config.Server) (config.Server, error) { return s, errors.ErrUnsupported })
+	}
+	rt, err := b.Spawn(ctx)
+	if err != nil {
+		return nil, misuse(err)
+	}
+	return rt, nil
+}
+
+// run calls use once each server has finished its first attempt, and then stops them.
+func (a *app) run(ctx context.Context, servers []config.Server, from freshness, use func(*supervisor.Runtime) error) error {
+	rt, err := a.spawn(ctx, servers, from)
+	if err != nil {
+		return err
+	}
+	defer a.close(rt)
+	stop := a.activity.show(func() string { return starting(rt.Statuses()) })
+	err = rt.Wait(ctx)
+	if stop(); err != nil {
+		return err
+	}
+	return use(rt)
+}
+
+func (a *app) close(rt *supervisor.Runtime) {
+	defer a.activity.show(func() string { return "stopping servers" })()
+	_ = rt.Close()
+}
+
+// starting names the servers that are still starting, with the last that one of them said.
+func starting(all []commands.Status) string {
+	slow := keep(all, func(s commands.Status) bool { return s.State == commands.Starting })
+	line := "starting " + strings.Join(collect(slow, func(s commands.Status) string { return s.Server }), ", ")
+	if len(slow) < len(all) {
+		line += fmt.Sprintf(" (%d of %d done)", len(all)-len(slow), len(all))
+	}
+	if len(slow) == 1 && len(slow[0].Stderr) > 0 {
+		line += ": " + slow[0].Stderr[len(slow[0].Stderr)-1]
+	}
+	return line
+}
+
+func troubled(s commands.Status) bool {
+	return s.State != commands.Connected && s.State != commands.Idle && s.State != commands.Disabled
+}
+
+// reportTrouble follows a listing with the servers that could not add to it.
+func (a *app) reportTrouble(rt *supervisor.Runtime) (err error) {
+	for _, s := range keep(rt.Statuses(), troubled) {
+		f := a.unavailable(s)
+		a.activity.aside(func() { a.complain(f.err, f.next) })
+		err = failed(nil)
+	}
+	return err
+}
+
+// runnable refuses a server that config keeps from starting.
+func (a *app) runnable(s config.Server) error {
+	if s.Disabled {
+		return misuse(fmt.Errorf("server %q is disabled", s.Name), "Enable it in "+s.Source+".")
+	}
+	if err := s.Validate(); err != nil {
+		return misuse(err, "Mend its entry in "+s.Source+".")
+	}
+	return nil
+}
+
+// withOwner runs only the servers that could have a tool or prompt, and calls
+// use once it is listed. list gives the names of that kind.
+func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, list func(*supervisor.Runtime) []string, use func(*supervisor.Runtime) error) error {
+	var all []config.Server
+	servers, err := a.load(ctx, func(loaded []config.Server) ([]config.Server, error) {
+		all = loaded
+		return owners(name)(loaded)
+	})
+	if err != nil {
+		return err
+	}
+	if len(servers) == 1 {
+		if err := a.runnable(servers[0]); err != nil {
+			return err
+		}
+	}
+	return a.run(ctx, servers, from, func(rt *supervisor.Runtime) error {
+		known := list(rt)
+		if slices.Contains(known, name) {
+			return use(rt)
+		}
+		if err := a.reportTrouble(rt); err != nil {
+			return err
+		}
+		known = append(known, a.remembered(ctx, all, list)...)
+		return unknown(kind, name, known, fmt.Sprintf("`%s` lists the %ss.", a.commandLine(kind+"s"), kind))
+	})
+}
+
+// remembered returns names from the cache, however old, and starts nothing.
+func (a *app) remembered(ctx context.Context, servers []config.Server, list func(*supervisor.Runtime) []string) (found []string) {
+	quiet := *a
+	quiet.verbose = false
+	_ = quiet.run(ctx, servers, cachedOnly, func(rt *supervisor.Runtime) error { // a suggestion may be missing
+		found = list(rt)
+		return nil
+	})
+	return found
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [SERVER...]",
+		Short: "Start the servers, and show each one's state and why",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			servers, err := a.load(cmd.Context(), a.named(args...))
+			if err != nil {
+				return err
+			}
+			return a.run(cmd.Context(), servers, live, a.printStatus)
+		},
+	}
+	return cmd
+}
+
+func (a *app) printStatus(rt *supervisor.Runtime) error {
+	all := rt.Statuses()
+	switch {
+	case a.json:
+		if err := a.out.json(statusDocument(all)); err != nil {
+			return err
+		}
+	case len(all) == 0:
+		a.noServers()
+	default:
+		a.out.printf("%s", a.statusTable(all, false))
+	}
+	if len(keep(all, troubled)) > 0 {
+		return failed(nil)
+	}
+	return nil
+}
+
+// statusTable has a row for each server, and under it whatever is wrong.
+func (a *app) statusTable(all []commands.Status, watching bool) string {
+	header := []string{"SERVER", "STATE", "TOOLS", "TRANSPORT", "PROTOCOL", "VERSION"}
+	if watching {
+		header = []string{"SERVER", "STATE", "FOR", "TOOLS", "PID", "RESTARTS", "NEXT ATTEMPT"}
+	}
+	rows := [][]string{collect(header, func(title string) string { return a.out.paint(faint, title) })}
+	for _, s := range all {
+		row := []string{text.Line(s.Server), a.out.paint(stateStyle(s), string(s.State))}
+		if watching {
+			row = append(row, brief(time.Since(s.Since).Truncate(time.Second)), number(s.Tools), number(s.PID), number(s.Restarts), nextAttempt(s))
+		} else {
+			row = append(row, number(s.Tools), string(s.Transport), text.Line(s.Protocol), firstLine(s.Info.Name+" "+s.Info.Version))
+		}
+		rows = append(rows, row)
+	}
+	var b strings.Builder
+	for i, line := range columns(rows) {
+		if b.WriteString(fit(line, a.out.width()) + "\n"); i > 0 {
+			b.WriteString(a.statusNotes(all[i-1]))
+		}
+	}
+	return b.String()
+}
+
+func (a *app) statusNotes(s commands.Status) string {
+	var b strings.Builder
+	if troubled(s) {
+		if s.Cause != nil {
+			b.WriteString(a.out.wrap("  ", why(s)))
+		}
+		for _, line := range lastStderr(s) {
+			b.WriteString(a.out.wrap("  "+a.out.paint(faint, "| "), line))
+		}
+	}
+	if s.State == commands.NeedsAuth {
+		b.WriteString(a.out.wrap("  ", text.Line(a.remedy(s))))
+	}
+	for _, warning := range s.Warnings {
+		b.WriteString(a.out.wrap("  ", a.out.paint(yellow, "warning: ")+text.Line(warning)))
+	}
+	return b.String()
+}
+
+func stateStyle(s commands.Status) style {
+	switch s.State {
+	case commands.Connected:
+		return green
+	case commands.Failed:
+		return red
+	case commands.Starting, commands.Restarting, commands.NeedsAuth:
+		return yellow
+	}
+	return faint
+}
+
+func why(s commands.Status) string {
+	if s.Cause == nil {
+		return string(s.State)
+	}
+	return text.Line(s.Cause.Error())
+}
+
+func lastStderr(s commands.Status) []string { return s.Stderr[max(0, len(s.Stderr)-8):] }
+
+func nextAttempt(s commands.Status) string {
+	if s.NextAttempt.IsZero() {
+		return ""
+	}
+	return "in " + brief(max(0, time.Until(s.NextAttempt)).Round(time.Second))
+}
+
+func number(n int) string {
+	if n == 0 {
+		return "-"
+	}
+	return strconv.Itoa(n)
+}
+
+// brief is a duration without its trailing zero units.
+func brief(d time.Duration) string {
+	switch {
+	case d > 0 && d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d > 0 && d%time.Minute == 0:
+		return strings.TrimSuffix(d.String(), "0s")
+	}
+	return d.String()
+}
+
+type serverStatus struct {
+	Name         string                  `json:"name"`
+	State        commands.State          `json:"state"`
+	Transport    config.Transport        `json:"transport"`
+	Since        time.Time               `json:"since"`
+	Cause        string                  `json:"cause,omitempty"`
+	Exit         *commands.Exit          `json:"exit,omitempty"`
+	Stderr       []string                `json:"stderr,omitempty"`
+	PID          int                     `json:"pid,omitempty"`
+	Protocol     string                  `json:"protocol,omitempty"`
+	Info         *mcp.Implementation     `json:"info,omitempty"`
+	Capabilities *mcp.ServerCapabilities `json:"capabilities,omitempty"`
+	Tools        int                     `json:"tools"`
+	Restarts     int                     `json:"restarts"`
+	NextAttempt  time.Time               `json:"next_attempt,omitzero"`
+	Warnings     []string                `json:"warnings,omitempty"`
+}
+
+func statusDocument(all []commands.Status) map[string][]serverStatus {
+	return map[string][]serverStatus{"servers": collect(all, func(s commands.Status) serverStatus {
+		out := serverStatus{
+			Name: s.Server, State: s.State, Transport: s.Transport, Since: s.Since, Exit: s.Exit, Stderr: s.Stderr, PID: s.PID,
+			Protocol: s.Protocol, Tools: s.Tools, Restarts: s.Restarts, NextAttempt: s.NextAttempt, Warnings: s.Warnings,
+		}
+		if s.Cause != nil {
+			out.Cause = s.Cause.Error()
+		}
+		if s.Protocol != "" {
+			out.Info, out.Capabilities = &s.Info, &s.Capabilities
+		}
+		return out
+	})}
+}
