@@ -265,6 +265,7 @@ func (m *manager) drain() {
 }
 
 func (m *manager) stopAll() {
+	m.refuse() // the end of rt.forced may not have reached m.closing yet, and would not wake run
 	for _, a := range m.actors {
 		a.post(func() { a.retire(0, commands.ErrClosed) })
 	}
