@@ -3,7 +3,8 @@
 .PHONY: help build demo test lint fuzz interop conformance soak bench dist install-check clean
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-FUZZTIME ?= 5s
+# A count, because go test can mistake the end of a duration for a failure.
+FUZZTIME ?= 20000x
 SOAKFLAGS ?=
 LINT_VERSION := 2.12.2
 LINT_DIR := .cache/golangci-lint-$(LINT_VERSION)
@@ -44,7 +45,7 @@ lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module for Linu
 		"$(CURDIR)/$<" run --config "$(CURDIR)/.golangci.yml" ./...; \
 	); done; done
 
-fuzz: ## Run each fuzz target for FUZZTIME
+fuzz: ## Run each fuzz target briefly; FUZZTIME=10m is longer
 	@.ci/fuzz.sh $(FUZZTIME) $(FUZZED)
 
 # Debian puts nginx in /usr/sbin, which only root has on PATH.

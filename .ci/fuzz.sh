@@ -12,6 +12,6 @@ for folder; do
 	listing=$(go -C "$folder" test -list '^Fuzz')
 	for target in $(echo "$listing" | grep '^Fuzz'); do
 		echo "fuzz $folder $target"
-		go -C "$folder" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime "$time"
+		go -C "$folder" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 200x
 	done
 done
