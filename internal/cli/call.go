@@ -1,49 +1,79 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/params"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 func (a *app) callCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "call TOOL [JSON | key=value ...]", Short: "Call a tool, starting only its server", Args: takes(1, -1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withOwner(cmd.Context(), "tool", args[0], live, toolNames, func(rt *supervisor.Runtime) error {
-				return a.call(cmd.Context(), rt, args[0], args[1:])
-			})
-		},
+	cmd := &cobra.Command{
+		Use:   "call TOOL [JSON | key=value ...]",
+		Short: "Call a tool, starting only its server",
+		Long: `Call a tool, starting only its server, and print the result's text.
+
+In key=value the tool's schema gives the type, and repeating an array's key adds
+to it. In key:=value the value is JSON. With no arguments, or with -, a JSON
+object is read from standard input.`,
+		Example: `  mcpvisor call everything__get-sum a=1 b=2
+  mcpvisor call everything__echo '{"message": "hello"}'
+  mcpvisor call everything__get-tiny-image -o tiny.png`,
+		Args:              takes(1, -1),
+		ValidArgsFunction: a.completeFirst(toolCompletions, toolSchema),
 	}
+	r := a.requestFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.withOwner(cmd.Context(), "tool", args[0], live, toolNames, func(rt *supervisor.Runtime) error {
+			return r.call(cmd.Context(), rt, args[0], args[1:])
+		})
+	}
+	return cmd
 }
 
-func (a *app) call(ctx context.Context, rt *supervisor.Runtime, name string, words []string) error {
-	op, _ := rt.Operation(name)
-	inspect := fmt.Sprintf("`%s` shows its arguments.", a.commandLine("inspect", name))
-	args, err := params.Parse(op.InputSchema, words)
-	if err != nil {
-		return misuse(err, inspect)
+func toolSchema(rt *supervisor.Runtime, name string) json.RawMessage {
+	tool, _ := rt.Tool(name)
+	return tool.InputSchema
+}
+
+func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string, words []string) error {
+	op, ok := rt.Operation(name)
+	if !ok {
+		return fmt.Errorf("its server has just withdrawn %s", name)
 	}
-	res, err := op.Call(ctx, args)
-	if res != nil && a.json {
-		a.out.result(string(res.Raw) + "\n")
-	} else if res != nil {
-		a.out.result(res.Text())
+	inspect := fmt.Sprintf("`%s` shows its arguments.", r.commandLine("inspect", name))
+	args, err := r.arguments(ctx, op.InputSchema, words, inspect)
+	if err != nil {
+		return err
+	}
+	var res *commands.Result
+	err = r.do(ctx, name, func(ctx context.Context, opts ...commands.CallOption) (err error) {
+		res, err = op.Call(ctx, args, opts...)
+		return err
+	})
+	var undelivered error
+	if res != nil {
+		if res.IsError {
+			r.output = "" // an account of a failure must not replace a file
+		}
+		undelivered = r.deliver(op.Group, res.Raw, res.Text(), res.Content())
 	}
 	switch {
-	case err == nil:
-		return nil
 	case errors.Is(err, commands.ErrInvalidArguments):
-		return misuse(err, inspect)
+		err = misuse(err, inspect)
 	case errors.Is(err, registry.ErrFailed):
-		return failed(fmt.Errorf("%s reported a failure", name), inspect)
+		err = failed(fmt.Errorf("%s reported a failure", name), inspect)
+	case errors.Is(err, registry.ErrInvalidOutput):
+		err = failed(err, "The tool has run, and its result is unchanged. The fault is its server's.")
+	case err != nil:
+		err = r.requestFailed(rt, op.Group, err)
 	}
-	return a.requestFailed(rt, op.Group, err)
+	return cmp.Or(undelivered, err)
 }

@@ -15,8 +15,9 @@ import (
 
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "check [SERVER...]",
-		Short: "Show what the config says, with secrets masked; start nothing",
+		Use:               "check [SERVER...]",
+		Short:             "Show what the config says, with secrets masked; start nothing",
+		ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			servers, err := a.load(cmd.Context(), a.named(args...))
 			if err != nil {

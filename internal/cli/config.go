@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/names"
 )
 
 // files returns the config files of this run. One that merely lies in the
@@ -92,17 +92,13 @@ func (a *app) load(ctx context.Context, pick selection) ([]config.Server, error)
 			others[s.Name] = map[string]any{"disabled": true}
 		}
 	}
-	var stopped error
-	all, err = a.read(func(in config.Input) (answer string, err error) {
-		if answer, err = presetInput(in); err != nil && stopped == nil {
-			answer, stopped = a.askInput(ctx, in)
-			err = stopped
+	all, err = a.read(func(in config.Input) (string, error) {
+		if answer, err := presetInput(in); err == nil || ctx.Err() != nil {
+			return answer, err
 		}
-		return answer, err
+		return a.askInput(ctx, in)
 	}, map[string]any{"mcpServers": others})
-	if stopped != nil {
-		return nil, stopped
-	} else if err != nil {
+	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, err
 	}
 	return pick(all)
@@ -131,18 +127,6 @@ func (a *app) named(wanted ...string) selection {
 			}
 		}
 		return keep(all, func(s config.Server) bool { return len(wanted) == 0 || slices.Contains(wanted, s.Name) }), nil
-	}
-}
-
-// owners selects the servers that could have a tool or prompt: those with its
-// prefix, or else those that have no prefix.
-func owners(name string) selection {
-	return func(all []config.Server) ([]config.Server, error) {
-		prefixed := keep(all, func(s config.Server) bool { return !s.NoPrefix && names.MayOwn(s.WithDefaults().Prefix, name) })
-		if len(prefixed) > 0 {
-			return prefixed, nil
-		}
-		return keep(all, func(s config.Server) bool { return s.NoPrefix && !s.Disabled }), nil
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 func (a *app) inspectCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "inspect TOOL", Short: "Show one tool's description and schemas", Args: takes(1, 1)}
+	cmd.ValidArgsFunction = a.completeFirst(toolCompletions, nil)
 	from := refreshFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withOwner(cmd.Context(), "tool", args[0], from(), toolNames, func(rt *supervisor.Runtime) error {

@@ -25,7 +25,9 @@ type app struct {
 
 	out, err *stream
 	activity *activity
-	command  string // its name, once the command line has been accepted
+	// interrupt stands in for the signal, while a form has the terminal in raw mode.
+	interrupt context.CancelFunc
+	command   string // its name, once the command line has been accepted
 }
 
 func (a *app) subcommands() []*cobra.Command {
@@ -35,6 +37,12 @@ func (a *app) subcommands() []*cobra.Command {
 		a.toolsCommand(),
 		a.inspectCommand(),
 		a.callCommand(),
+		a.promptsCommand(),
+		a.promptCommand(),
+		a.resourcesCommand(),
+		a.readCommand(),
+		a.loginCommand(),
+		a.logoutCommand(),
 		a.versionCommand(),
 	}
 }
@@ -48,7 +56,7 @@ func Main() int {
 	// A closed pipe becomes a write error, so that servers still get a clean stop.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	a := &app{out: newStream(os.Stdout), err: newStream(os.Stderr)}
+	a := &app{out: newStream(os.Stdout), err: newStream(os.Stderr), interrupt: stop}
 	a.activity = &activity{out: a.err}
 	cmd, err := a.root().ExecuteContextC(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -58,6 +66,7 @@ func Main() int {
 }
 
 func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "mcpvisor",
 		Short: "Check, run, call and serve the MCP servers of a config file",
@@ -76,6 +85,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringArrayVar(&a.roots, "root", nil, "offer servers the folder `DIR` as a root; repeatable")
 	flags.BoolVar(&a.json, "json", false, "print JSON, for programs")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what servers and their supervisors do")
+	_ = root.MarkPersistentFlagDirname("root")
 	root.AddCommand(a.subcommands()...)
 	return root
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -121,44 +120,4 @@ func (a *app) runnable(s config.Server) error {
 		return misuse(err, "Mend its entry in "+s.Source+".")
 	}
 	return nil
-}
-
-// withOwner runs only the servers that could have a tool or prompt, and calls
-// use once it is listed. list gives the names of that kind.
-func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, list func(*supervisor.Runtime) []string, use func(*supervisor.Runtime) error) error {
-	var all []config.Server
-	servers, err := a.load(ctx, func(loaded []config.Server) ([]config.Server, error) {
-		all = loaded
-		return owners(name)(loaded)
-	})
-	if err != nil {
-		return err
-	}
-	if len(servers) == 1 {
-		if err := a.runnable(servers[0]); err != nil {
-			return err
-		}
-	}
-	return a.run(ctx, servers, from, func(rt *supervisor.Runtime) error {
-		known := list(rt)
-		if slices.Contains(known, name) {
-			return use(rt)
-		}
-		if err := a.reportTrouble(rt); err != nil {
-			return err
-		}
-		known = append(known, a.remembered(ctx, all, list)...)
-		return unknown(kind, name, known, fmt.Sprintf("`%s` lists the %ss.", a.commandLine(kind+"s"), kind))
-	})
-}
-
-// remembered returns names from the cache, however old, and starts nothing.
-func (a *app) remembered(ctx context.Context, servers []config.Server, list func(*supervisor.Runtime) []string) (found []string) {
-	quiet := *a
-	quiet.verbose = false
-	_ = quiet.run(ctx, servers, cachedOnly, func(rt *supervisor.Runtime) error { // a suggestion may be missing
-		found = list(rt)
-		return nil
-	})
-	return found
 }

@@ -16,17 +16,23 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
+	var watch bool
 	cmd := &cobra.Command{
-		Use:   "status [SERVER...]",
-		Short: "Start the servers, and show each one's state and why",
+		ValidArgsFunction: a.completeServers,
+		Use:               "status [SERVER...]",
+		Short:             "Start the servers, and show each one's state and why",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			servers, err := a.load(cmd.Context(), a.named(args...))
 			if err != nil {
 				return err
 			}
+			if watch {
+				return a.watch(cmd.Context(), servers)
+			}
 			return a.run(cmd.Context(), servers, live, a.printStatus)
 		},
 	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep the servers running, and show each change")
 	return cmd
 }
 
@@ -42,10 +48,12 @@ func (a *app) printStatus(rt *supervisor.Runtime) error {
 	default:
 		a.out.printf("%s", a.statusTable(all, false))
 	}
-	if len(keep(all, troubled)) > 0 {
-		return failed(nil)
+	down := keep(all, troubled)
+	if len(down) == 0 {
+		return nil
 	}
-	return nil
+	err := fmt.Errorf("%d of %s not connected", len(down), count(len(all), "server"))
+	return failed(err, collect(down, a.remedy)...)
 }
 
 // statusTable has a row for each server, and under it whatever is wrong.
@@ -82,9 +90,6 @@ func (a *app) statusNotes(s commands.Status) string {
 		for _, line := range lastStderr(s) {
 			b.WriteString(a.out.wrap("  "+a.out.paint(faint, "| "), line))
 		}
-	}
-	if s.State == commands.NeedsAuth {
-		b.WriteString(a.out.wrap("  ", text.Line(a.remedy(s))))
 	}
 	for _, warning := range s.Warnings {
 		b.WriteString(a.out.wrap("  ", a.out.paint(yellow, "warning: ")+text.Line(warning)))

@@ -14,20 +14,20 @@ import (
 )
 
 func (a *app) toolsCommand() *cobra.Command {
-	var servers []string
 	var limit uint
 	cmd := &cobra.Command{
 		Use:   "tools [QUERY]",
 		Short: "List the tools, or search them",
 		Long: `List the tools, or search them by a task or keywords, best match first.
 A server that was listed in the last day is not started, unless --refresh is given.`,
-		Example: "  mcpvisor tools\n  mcpvisor tools rename a file",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Example:           "  mcpvisor tools\n  mcpvisor tools rename a file",
 	}
 	from := refreshFlag(cmd)
-	cmd.Flags().StringArrayVarP(&servers, "server", "s", nil, "only the tools of `SERVER`; repeatable")
+	servers := a.serverFlag(cmd)
 	cmd.Flags().UintVarP(&limit, "limit", "n", 0, "show at most `N` tools (default all, or 10 for a search)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		picked, err := a.load(cmd.Context(), a.named(servers...))
+		picked, err := a.load(cmd.Context(), a.named(*servers...))
 		if err != nil {
 			return err
 		}
@@ -43,6 +43,12 @@ A server that was listed in the last day is not started, unless --refresh is giv
 		})
 	}
 	return cmd
+}
+
+func (a *app) serverFlag(cmd *cobra.Command) *[]string {
+	servers := cmd.Flags().StringArrayP("server", "s", nil, "only those of `SERVER`; repeatable")
+	_ = cmd.RegisterFlagCompletionFunc("server", a.completeServers)
+	return servers
 }
 
 func refreshFlag(cmd *cobra.Command) func() freshness {

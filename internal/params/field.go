@@ -157,3 +157,9 @@ func Text(value json.RawMessage) string {
 	}
 	return string(value)
 }
+
+// TakesNothing reports whether a schema lists its properties, and they are none.
+func TakesNothing(schema json.RawMessage) bool {
+	n := decode[node](schema)
+	return n["properties"] != nil && len(decode[node](n["properties"])) == 0 && !invitesMore(n)
+}

@@ -44,7 +44,7 @@ func Parse(schema json.RawMessage, words []string) (json.RawMessage, error) {
 		case i < 0:
 			members = append(members, jsonx.Member{Key: f.Name, Value: value})
 		case f.Is("array"):
-			members[i].Value = Array(append(elements(members[i].Value), elements(value)...))
+			members[i].Value = Array(append(Elements(members[i].Value), Elements(value)...))
 		default:
 			return nil, fmt.Errorf("%q is given twice, and is no array", f.Name)
 		}
@@ -177,7 +177,8 @@ func Array(values []json.RawMessage) json.RawMessage {
 	return fmt.Appendf(nil, "[%s]", bytes.Join(parts, []byte(",")))
 }
 
-func elements(value json.RawMessage) []json.RawMessage {
+// Elements returns the elements of an array, or any other value alone.
+func Elements(value json.RawMessage) []json.RawMessage {
 	if kindOf(value) != "array" {
 		return []json.RawMessage{value}
 	}

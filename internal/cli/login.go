@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+func (a *app) loginCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "login SERVER", Short: "Log in to a hosted server in the browser", Args: takes(1, 1), ValidArgsFunction: a.completeServer,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			server, err := a.hosted(cmd.Context(), args[0])
+			if err == nil {
+				err = a.runnable(server)
+			}
+			if err != nil {
+				return err
+			}
+			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
+				stop := a.activity.show(func() string { return "waiting for the login; Ctrl-C gives up" })
+				status, err := rt.Authenticate(cmd.Context(), server.Name)
+				if stop(); err != nil {
+					return failed(err, fmt.Sprintf("`%s` shows whether it needs a login, and --verbose logs each step.", a.commandLine("status", server.Name)))
+				}
+				return a.confirm(status, "Logged in to %s, which has %s.", text.Line(server.Name), count(status.Tools, "tool"))
+			})
+		},
+	}
+}
+
+func (a *app) logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "logout SERVER", Short: "Delete a server's tokens, and have them revoked", Args: takes(1, 1), ValidArgsFunction: a.completeServer,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			server, err := a.hosted(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			server.Disabled = true // it need not be reached
+			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
+				status, err := rt.Logout(cmd.Context(), server.Name)
+				if err != nil {
+					return failed(err, "Run it with --verbose to see each step.")
+				}
+				status.State = commands.NeedsAuth
+				return a.confirm(status, "Logged out of %s.", text.Line(server.Name))
+			})
+		},
+	}
+}
+
+// hosted returns the named server, if it is one that can have a login.
+func (a *app) hosted(ctx context.Context, name string) (config.Server, error) {
+	servers, err := a.load(ctx, a.named(name))
+	if err != nil {
+		return config.Server{}, err
+	}
+	switch s := servers[0]; {
+	case len(s.Problems) > 0:
+		return s, a.runnable(s)
+	case s.URL == "":
+		return s, misuse(fmt.Errorf("server %q has no URL, and so no login", name), `A local server takes its credentials from "env" in `+s.Source+".")
+	}
+	return servers[0], nil
+}
+
+func (a *app) confirm(status commands.Status, format string, args ...any) error {
+	if a.json {
+		return a.out.json(statusDocument([]commands.Status{status}))
+	}
+	a.out.printf(format+"\n", args...)
+	return nil
+}

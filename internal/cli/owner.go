@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/names"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// lister returns the names of a runtime's tools, or of its prompts.
+type lister func(*supervisor.Runtime) []string
+
+// withOwner runs only the server of a tool or prompt, and calls use once that is listed.
+func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, list lister, use func(*supervisor.Runtime) error) error {
+	var all []config.Server
+	servers, err := a.load(ctx, func(loaded []config.Server) ([]config.Server, error) {
+		all = loaded
+		return a.owners(ctx, loaded, name, list), nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(servers) == 1 {
+		if err := a.runnable(servers[0]); err != nil {
+			return err
+		}
+	}
+	return a.run(ctx, servers, from, func(rt *supervisor.Runtime) error {
+		known := list(rt)
+		if slices.Contains(known, name) {
+			return use(rt)
+		}
+		if err := a.reportTrouble(rt); err != nil {
+			return err
+		}
+		known = append(known, a.remembered(ctx, all, list)...)
+		return unknown(kind, name, known, fmt.Sprintf("`%s` lists the %ss.", a.commandLine(kind+"s"), kind))
+	})
+}
+
+// owners returns the servers that could have a name: the one that the cache
+// says has it, else those with its prefix, else those with none.
+func (a *app) owners(ctx context.Context, all []config.Server, name string, list lister) []config.Server {
+	possible := keep(all, func(s config.Server) bool {
+		return s.NoPrefix && !s.Disabled || !s.NoPrefix && names.MayOwn(s.WithDefaults().Prefix, name)
+	})
+	if len(possible) <= 1 {
+		return possible
+	}
+	for i := range possible {
+		if one := possible[i : i+1]; slices.Contains(a.remembered(ctx, one, list), name) {
+			return one
+		}
+	}
+	if prefixed := keep(possible, func(s config.Server) bool { return !s.NoPrefix }); len(prefixed) > 0 {
+		return prefixed
+	}
+	return possible
+}
+
+// remembered returns what list finds in the cache, however old, and starts nothing.
+func (a *app) remembered(ctx context.Context, servers []config.Server, list lister) []string {
+	quiet := *a
+	quiet.verbose = false
+	rt, err := quiet.spawn(ctx, servers, cachedOnly)
+	if err != nil {
+		return nil
+	}
+	defer rt.Close()
+	if rt.Wait(ctx) != nil {
+		return nil
+	}
+	return list(rt)
+}

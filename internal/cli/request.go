@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/params"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+// request is what call, prompt and read share: a time limit, progress,
+// questions, and a result that may hold files.
+type request struct {
+	*app
+	timeout time.Duration
+	output  string
+
+	mu      sync.Mutex
+	answers []string
+}
+
+func (a *app) requestFlags(cmd *cobra.Command) *request {
+	r := &request{app: a}
+	cmd.Flags().DurationVar(&r.timeout, "timeout", 0, "give up after this long, such as 30s (default: the server's own limits)")
+	cmd.Flags().StringVarP(&r.output, "output", "o", "", "save the result's binary content, or else its text, to `FILE`")
+	cmd.Flags().StringArrayVar(&r.answers, "answer", nil, "answer the server's next question with a `JSON` object, or with accept or decline; repeatable")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return r.checkFlags() }
+	return r
+}
+
+// checkFlags refuses what would otherwise fail only after the tool has run.
+func (r *request) checkFlags() error {
+	if r.timeout < 0 {
+		return misuse(errors.New("--timeout is negative"), "Give a duration such as 30s.")
+	}
+	for _, answer := range r.answers {
+		if _, err := params.Object([]byte(answer)); err != nil && answer != "accept" && answer != "decline" {
+			return misuse(fmt.Errorf("--answer %q is not a JSON object", text.Cut(answer, 64)), `Give one such as '{"name":"Ada"}', or accept or decline.`)
+		}
+	}
+	if r.output == "" {
+		return nil
+	}
+	folder, err := os.Stat(filepath.Dir(r.output))
+	if file, missing := os.Stat(r.output); err != nil || !folder.IsDir() || missing == nil && file.IsDir() || r.output == "-" {
+		return misuse(fmt.Errorf("cannot save to %s", r.output), "Give --output a file in a folder that exists.")
+	}
+	return nil
+}
+
+// do makes a request through send, and meanwhile shows its progress and asks its questions.
+func (r *request) do(ctx context.Context, name string, send func(context.Context, ...commands.CallOption) error) error {
+	if r.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.timeout)
+		defer cancel()
+	}
+	var latest atomic.Pointer[commands.Progress]
+	defer r.activity.show(func() string { return name + describeProgress(latest.Load()) })()
+	return send(ctx,
+		commands.OnProgress(func(p commands.Progress) { latest.Store(&p) }),
+		commands.OnElicitation(func(question *commands.Elicitation) { r.answer(ctx, question) }))
+}
+
+func describeProgress(p *commands.Progress) string {
+	switch {
+	case p == nil:
+		return ""
+	case p.Total > 0:
+		const cells = 20
+		share := max(0, min(1, p.Done/p.Total))
+		full := int(share * cells)
+		return fmt.Sprintf("  %s%s %.0f%%  %s", strings.Repeat("█", full), strings.Repeat("░", cells-full), 100*share, p.Message)
+	}
+	return fmt.Sprintf("  %g  %s", p.Done, p.Message)
+}
+
+func (r *request) answer(ctx context.Context, question *commands.Elicitation) {
+	// The note comes first: the question's end may end the command.
+	defer question.Cancel()
+	asks := text.Line(question.Server + " asks: " + strings.TrimSpace(question.URL+" "+question.Message))
+	switch given, ok := r.nextAnswer(); {
+	case given == "decline":
+		question.Decline()
+	case ok:
+		var content json.RawMessage
+		if given != "accept" {
+			content = json.RawMessage(given)
+		}
+		if question.URL != "" {
+			r.note("%s", asks)
+		}
+		if err := question.Accept(content); err != nil {
+			r.note("%s\n  The question is cancelled: --answer is an %s", asks, text.Line(err.Error()))
+		}
+	case r.canAsk():
+		if err := r.ask(ctx, question); err != nil && ctx.Err() == nil {
+			r.note("%s\n  %v", asks, err)
+		}
+	default:
+		r.note("%s\n  There is no terminal to ask on, so the question is cancelled. Answer it with --answer %s", asks, sampleAnswer(question))
+	}
+}
+
+func (r *request) nextAnswer() (answer string, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if ok = len(r.answers) > 0; ok {
+		answer, r.answers = r.answers[0], r.answers[1:]
+	}
+	return answer, ok
+}
+
+func sampleAnswer(question *commands.Elicitation) string {
+	fields := params.Fields(question.Schema)
+	if len(fields) == 0 {
+		return "accept"
+	}
+	if required := keep(fields, func(f params.Field) bool { return f.Required }); len(required) > 0 {
+		fields = required
+	}
+	return text.Line(shellQuote(string(params.Join(collect(fields, func(f params.Field) jsonx.Member {
+		return jsonx.Member{Key: f.Name, Value: []byte("...")}
+	})))))
+}

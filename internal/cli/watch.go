@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// watch supervises the servers until it is told to stop.
+func (a *app) watch(ctx context.Context, servers []config.Server) error {
+	rt, err := a.spawn(ctx, servers, live)
+	if err != nil {
+		return err
+	}
+	defer a.close(rt)
+	if a.json || !a.out.dynamic || !hasKeyboard() {
+		return a.logChanges(ctx, rt)
+	}
+	program := tea.NewProgram(&dashboard{app: a, rt: rt}, tea.WithoutSignalHandler())
+	defer context.AfterFunc(ctx, program.Quit)()
+	if _, err := program.Run(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// logChanges prints a line for each change, until a signal or a failed write.
+func (a *app) logChanges(ctx context.Context, rt *supervisor.Runtime) error {
+	last := map[string]string{}
+	for change := range rt.WatchStatus(ctx) {
+		line := describeChange(change.Status)
+		switch {
+		case line == last[change.Server]:
+		case a.json:
+			if err := a.out.json(statusDocument([]commands.Status{change.Status})); err != nil {
+				return err
+			}
+		default:
+			a.out.printf("%s %s\n", time.Now().Format(time.TimeOnly), line)
+		}
+		if last[change.Server] = line; a.out.err != nil {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+func describeChange(s commands.Status) string {
+	line := fmt.Sprintf("%s %s", text.Line(s.Server), s.State)
+	if s.State == commands.Connected {
+		line += ", " + count(s.Tools, "tool")
+	}
+	if s.Restarts > 0 {
+		line += ", " + count(s.Restarts, "restart")
+	}
+	if s.Cause != nil {
+		line += ": " + why(s)
+		if len(s.Stderr) > 0 {
+			line += " | " + s.Stderr[len(s.Stderr)-1]
+		}
+	}
+	return line
+}
+
+// dashboard redraws the table on a timer, since its times move without any change.
+type dashboard struct {
+	*app
+	rt          *supervisor.Runtime
+	height, top int
+}
+
+type redraw struct{}
+
+func (d *dashboard) Init() tea.Cmd {
+	return tea.Tick(250*time.Millisecond, func(time.Time) tea.Msg { return redraw{} })
+}
+
+func (d *dashboard) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	switch msg := msg.(type) {
+	case redraw:
+		return d, d.Init()
+	case tea.WindowSizeMsg:
+		d.height = msg.Height
+	case tea.KeyPressMsg:
+		switch msg.String() {
+		case "up":
+			d.top--
+		case "down":
+			d.top++
+		case "ctrl+c":
+			d.interrupt()
+		case "q", "esc":
+			return d, tea.Quit
+		}
+	}
+	return d, nil
+}
+
+func (d *dashboard) View() tea.View {
+	lines := strings.Split(strings.TrimSuffix(d.statusTable(d.rt.Statuses(), true), "\n"), "\n")
+	keys := "q stops the servers and quits"
+	if room := max(1, d.height-2); len(lines) > room {
+		d.top = max(0, min(d.top, len(lines)-room))
+		lines, keys = lines[d.top:d.top+room], "↑↓ scroll · "+keys
+	}
+	view := tea.NewView(strings.Join(lines, "\n") + "\n\n" + d.out.paint(faint, keys))
+	view.AltScreen = true
+	return view
+}
