@@ -4,12 +4,17 @@ package schema
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-const location = "mcpvisor:///schema.json"
+const (
+	location = "mcpvisor:///schema.json"
+	// maxParts bounds compiling, whose time grows with the square of the subschemas.
+	maxParts = 10_000
+)
 
 // Schema is a compiled schema. It is safe for concurrent use.
 type Schema struct {
@@ -33,6 +38,9 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 	doc, err := parse(raw, false)
 	if err != nil {
 		return nil, err
+	}
+	if parts(doc.value) > maxParts {
+		return nil, fmt.Errorf("too large to check: it has more than %d parts", maxParts)
 	}
 	c := jsonschema.NewCompiler()
 	c.UseLoader(jsonschema.SchemeURLLoader{})
@@ -71,6 +79,24 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// parts counts the values that could be schemas.
+func parts(value any) (n int) {
+	switch value := value.(type) {
+	case bool:
+		n++
+	case map[string]any:
+		n++
+		for _, member := range value {
+			n += parts(member)
+		}
+	case []any:
+		for _, item := range value {
+			n += parts(item)
+		}
+	}
+	return n
 }
 
 // Unchecked returns the patterns that Go cannot compile, such as those with

@@ -90,6 +90,11 @@ func TestExponentialWorkIsRefused(t *testing.T) {
 	wantError(t, s.Validate(nested(60)), "too complex")
 }
 
+func TestAnEnormousSchemaIsRefused(t *testing.T) {
+	_, err := Compile([]byte(`{"anyOf":[` + strings.Repeat("{},", maxParts) + `true]}`))
+	wantError(t, err, "too large")
+}
+
 func TestReferencesAreNeverLoaded(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the schema was fetched") }))
 	defer server.Close()

@@ -91,7 +91,7 @@ func (w *surveyor) checkCase(s *jsonschema.Schema, key string) {
 	}
 }
 
-// inPlace calls f with the subschemas that apply to the same value as s, or with nil.
+// inPlace calls f with the subschemas that apply to the same value as s. f must accept nil.
 func inPlace(s *jsonschema.Schema, f func(*jsonschema.Schema)) {
 	for _, list := range [...][]*jsonschema.Schema{{s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else}, s.AllOf, s.AnyOf, s.OneOf} {
 		for _, sub := range list {
