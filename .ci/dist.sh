@@ -16,7 +16,7 @@ for os in linux darwin windows; do
 		echo "dist/$name"
 		CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "$name/" \
 			-ldflags "-s -w -X github.com/mcpvisor/mcpvisor/internal/version.release=$version" ../cmd/mcpvisor
-		cp ../README.md "$name"
+		find .. -maxdepth 1 -name "*.md" -exec cp {} "$name" \;
 		case $os in
 		windows) zip -qr "$name.zip" "$name" ;;
 		*) tar -czf "$name.tar.gz" "$name" ;;
