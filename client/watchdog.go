@@ -48,12 +48,12 @@ func (w *watchdog) check(now, heard, oldest time.Duration) (verdict, time.Durati
 		return carryOn, never
 	}
 	step := w.silence / 6
-	if w.stage != carryOn && heard >= w.probed {
-		if w.stage = carryOn; now < w.due && w.doubted {
-			return carryOn, w.due // doubts that follow one another share a probe
-		}
+	if heard >= w.probed {
+		w.stage = carryOn
 	}
 	switch {
+	case w.doubted && now < w.due: // doubts that follow one another share a probe
+		return carryOn, w.due
 	case w.stage == carryOn && !w.doubted && now < heard+w.silence:
 		return carryOn, heard + w.silence
 	case w.stage == carryOn:

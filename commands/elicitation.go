@@ -71,6 +71,11 @@ func NewElicitation(q Question) *Elicitation {
 // result does not fit the schema, the error matches [ErrInvalidAnswer] and the
 // question stays open. A URL question takes no content.
 func (e *Elicitation) Accept(content any) error {
+	select {
+	case <-e.done:
+		return ErrQuestionEnded
+	default:
+	}
 	answer := Answer{Action: Accepted}
 	if e.URL == "" {
 		var err error

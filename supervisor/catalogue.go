@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/names"
@@ -89,7 +91,7 @@ func (b *board) release(e *entry) {
 
 // expose lists the tools whose names e owns, and names the others.
 func (b *board) expose(e *entry) {
-	tools := e.listed().Tools
+	tools, known := e.listed().Tools, e.clashes
 	e.clashes = nil
 	taken := func(t commands.Tool) bool { return b.owners[t.Name] != e }
 	if slices.ContainsFunc(tools, taken) {
@@ -99,15 +101,16 @@ func (b *board) expose(e *entry) {
 			}
 		}
 		tools = slices.DeleteFunc(slices.Clone(tools), taken)
+		if a, clashes := e.actor, e.clashes; !slices.Equal(clashes, known) {
+			// Not here: a logger can block, and the manager routes by this lock.
+			a.post(func() { a.log.Warn("tool names clash", zap.Strings("clashes", clashes)) })
+		}
 	}
 	same := func(a, b commands.Tool) bool {
 		return a.Name == b.Name && a.Deferred == b.Deferred && bytes.Equal(a.Raw, b.Raw)
 	}
 	if slices.EqualFunc(tools, e.tools, same) {
 		return
-	}
-	for _, clash := range e.clashes {
-		go e.actor.log.Warn(clash) // a logger can block, and the manager routes by this lock
 	}
 	e.tools = tools
 	b.version.Add(1)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -69,7 +70,7 @@ func (c *stdio) run() {
 		written <- n
 	}()
 
-	cause := c.read()
+	cause := c.read(c.process.Stdout)
 	if cause == nil {
 		// Stdout ends a moment before the process does; its own exit says more than our kill.
 		select {
@@ -98,8 +99,8 @@ func (c *stdio) doomed() bool {
 }
 
 // read delivers stdout until it ends, or returns why it cannot go on.
-func (c *stdio) read() error {
-	lines := newLineReader(c.process.Stdout, c.limit)
+func (c *stdio) read(stdout io.Reader) error {
+	lines := newLineReader(stdout, c.limit)
 	defer lines.release()
 	var indented []byte // the lines so far of a pretty-printed message
 	for {

@@ -84,6 +84,7 @@ func (h *HTTP) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *HTTP) post(w http.ResponseWriter, r *http.Request, s *httpSession, m *message) {
+	m.gone = r.Context().Done()
 	switch {
 	case m.ID == nil || m.Method == "":
 		s.handle(m, s.notify)

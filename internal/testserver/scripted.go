@@ -35,6 +35,8 @@ type message struct {
 		Meta           map[string]json.RawMessage `json:"_meta"`
 		InputResponses map[string]json.RawMessage `json:"inputResponses"`
 	} `json:"params"`
+
+	gone <-chan struct{} // closed when the HTTP request that brought it has ended
 }
 
 func newScripted(s Script, notify func(string)) *scripted {
@@ -176,14 +178,18 @@ func (s *scripted) page(cursor string) string {
 }
 
 // request sends a legacy request to the client, and returns its result or error.
-func (s *scripted) request(send func(string), method, params string) json.RawMessage {
+func (s *scripted) request(m *message, send func(string), method, params string) json.RawMessage {
 	answer := make(chan json.RawMessage, 1)
 	s.mu.Lock()
 	id := strconv.Itoa(len(s.asked))
 	s.asked[id] = answer
 	s.mu.Unlock()
 	send(`{"jsonrpc":"2.0","id":` + id + `,"method":"` + method + `","params":` + params + `}`)
-	got := <-answer
-	s.note("answer " + string(got))
-	return got
+	select {
+	case got := <-answer:
+		s.note("answer " + string(got))
+		return got
+	case <-m.gone:
+		return nil
+	}
 }

@@ -116,7 +116,7 @@ func (s *scripted) tool(m *message, send func(string)) string {
 // ask gets an answer from the client in the way of the call's era.
 func (s *scripted) ask(m *message, send func(string), method, params string) string {
 	if m.Params.Meta["io.modelcontextprotocol/protocolVersion"] == nil {
-		return textResult(string(s.request(send, method, params)))
+		return textResult(string(s.request(m, send, method, params)))
 	}
 	if answer := m.Params.InputResponses["q"]; answer != nil {
 		return textResult(string(answer))

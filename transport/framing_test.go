@@ -1,0 +1,87 @@
+package transport
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+// transcript is a Receiver that notes what it gets.
+type transcript struct {
+	Receiver
+	notes    []string
+	messages []*Message
+}
+
+func (r *transcript) Receive(m *Message) {
+	r.messages = append(r.messages, m)
+	r.notes = append(r.notes, fmt.Sprintf("%d %s%s%v", ParseID(m.ID), m.Method, m.Result, m.Error))
+}
+func (r *transcript) Failed(id int64, _ error) { r.notes = append(r.notes, fmt.Sprint("failed ", id)) }
+func (r *transcript) Noise([]byte)             { r.notes = append(r.notes, "noise") }
+
+var lines = map[string]string{
+	`{"jsonrpc":"2.0","id":1,"result":{ }}`:                              "1 { }<nil>",
+	`{"id":"1","result":2,"error":null}`:                                 "1 2<nil>",
+	`{"jsonrpc":"2.0","id":1.0,"result":null,"error":"bad"}`:             "1 nullserver error 0: bad",
+	`{"jsonrpc":"2.0","id":1,"error":{"code":"E","message":"bad"}}`:      "1 server error 0: bad",
+	`[{"jsonrpc":"2.0","method":"a"},{"jsonrpc":"2.0","method":"b"}]`:    "0 a<nil>|0 b<nil>",
+	"\xef\xbb\xbf" + `{"jsonrpc":"2.0","method":"a"}{"id":2,"result":3}`: "noise|0 a<nil>|2 3<nil>",
+	`{ready} {"id":oops {"id":2,"result":3} bye`:                         "noise|noise|2 3<nil>|noise",
+	`{"id":1,"error":"a log line","method":"GET"}`:                       "noise",
+	`{"msg":"sent","payload":{"jsonrpc":"2.0","id":1,"result":{}}}`:      "noise",
+	`{"jsonrpc":"2.0","id":4,"result":NaN}`:                              "noise|failed 4",
+	`{"result":NaN,"jsonrpc":"2.0","id":4}`:                              "noise|failed 4",
+}
+
+func TestMessagesAreFoundInALine(t *testing.T) {
+	for line, want := range lines {
+		var r transcript
+		if deliver([]byte(line), &r); strings.Join(r.notes, "|") != want {
+			t.Errorf("%s gave %q, want %q", line, r.notes, want)
+		}
+	}
+}
+
+// FuzzFraming checks that no output, on stdout or in an event stream, crashes
+// the reader, yields invalid JSON, or hides the message that follows it.
+func FuzzFraming(f *testing.F) {
+	for line := range lines {
+		f.Add([]byte(line))
+		f.Add([]byte("id: 1\r\ndata: " + line + "\ndata:\n\n"))
+	}
+	f.Add([]byte("{\n  \"id\": 1,\n  \"result\": 2\n}\n" + strings.Repeat("x", 600)))
+	const last, limit = `{"jsonrpc":"2.0","id":99,"result":"last"}`, 512
+	f.Fuzz(func(t *testing.T, output []byte) {
+		var fromStdout, fromEvents transcript
+		stdout := &stdio{receiver: &fromStdout, limit: limit}
+		if err := stdout.read(iotest.HalfReader(io.MultiReader(bytes.NewReader(output), strings.NewReader("\n"+last)))); err != nil {
+			t.Fatal(err)
+		}
+		events := newEventStream(io.NopCloser(strings.NewReader(string(output)+"\n\ndata: "+last+"\n\n")), limit)
+		events.skipLong, events.handle = true, func(e *event) string {
+			deliverEvent(e, limit, &fromEvents)
+			return ""
+		}
+		if _, err := events.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+			t.Fatal(err)
+		}
+		for _, r := range []transcript{fromStdout, fromEvents} {
+			if len(r.notes) == 0 || r.notes[len(r.notes)-1] != `99 "last"<nil>` {
+				t.Fatalf("the last message was lost: %q", r.notes)
+			}
+			for _, m := range r.messages {
+				for _, raw := range []json.RawMessage{m.ID, m.Params, m.Result} {
+					if raw != nil && !json.Valid(raw) {
+						t.Fatalf("%q is not JSON", raw)
+					}
+				}
+			}
+		}
+	})
+}
