@@ -1,0 +1,119 @@
+package supervisortest
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// Server is a server whose faults a test stages. It is safe for concurrent use.
+// Under testing/synctest, make it inside the bubble.
+type Server struct {
+	name, host string
+	sdk        *mcp.Server
+	handler    http.Handler
+
+	mu        sync.Mutex
+	exchanges map[*exchange]bool
+	unnoticed bool          // the next request finds the server down
+	thawed    chan struct{} // nil unless the server hangs
+	token     string        // empty unless a login is required
+	crashNext bool
+	question  *question
+	calls     []Call
+}
+
+// Call is one run of a tool.
+type Call struct {
+	// Tool is the server's own name for it.
+	Tool      string
+	Arguments json.RawMessage
+	// Answer is the answer to the question that the call asked, if it asked one.
+	Answer *commands.Answer
+}
+
+// NewServer returns a server with tools of these names, each of which returns
+// its arguments as text.
+func NewServer(name string, tools ...string) *Server {
+	s := &Server{
+		name: name, host: strings.ToLower(rand.Text()) + ".invalid", exchanges: map[*exchange]bool{},
+		sdk: mcp.NewServer(&mcp.Implementation{Name: name, Version: "1"}, &mcp.ServerOptions{
+			Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
+		}),
+	}
+	s.handler = s.withLogin(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.sdk },
+		&mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true}))
+	for _, tool := range tools {
+		s.AddTool(&mcp.Tool{Name: tool}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(req.Params.Arguments)}}}, nil
+		})
+	}
+	return s
+}
+
+// Connect adds the servers to b, and returns b. It replaces b's HTTP client with
+// one that reaches these servers and nothing else, and b's OAuth handler with
+// one that consents at once.
+func Connect(b *supervisor.Builder, servers ...*Server) *supervisor.Builder {
+	hosts := network{}
+	for _, s := range servers {
+		hosts[s.host] = s
+		b.WithServers(s.Entry())
+	}
+	return b.WithHTTPClient(&http.Client{Transport: hosts}).WithOAuthHandler(consent)
+}
+
+// Entry returns the server's entry. To give it other settings, change them and
+// pass it to WithServers after [Connect].
+func (s *Server) Entry() config.Server {
+	return config.Server{Name: s.name, URL: "https://" + s.host + "/mcp"}
+}
+
+// AddTool adds or replaces a tool, at any time. Without an input schema it takes any object.
+func (s *Server) AddTool(tool *mcp.Tool, handler mcp.ToolHandler) {
+	listed := *tool
+	if listed.InputSchema == nil {
+		listed.InputSchema = json.RawMessage(`{"type":"object"}`)
+	}
+	s.sdk.AddTool(&listed, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		ask, crash := s.begin(req.Params)
+		if ask != nil {
+			return ask, nil
+		}
+		if crash {
+			defer s.Crash()
+		}
+		return handler(ctx, req)
+	})
+}
+
+// Calls returns the calls that have reached a tool, in order.
+func (s *Server) Calls() []Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.calls)
+}
+
+// begin returns the staged question, or else records the call and says whether it is to crash.
+func (s *Server) begin(params *mcp.CallToolParamsRaw) (ask *mcp.CallToolResult, crash bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	call := Call{Tool: params.Name, Arguments: params.Arguments, Answer: answerIn(params)}
+	if q := s.question; q != nil && len(params.InputResponses) == 0 {
+		s.question = nil
+		return q.result(), false
+	}
+	s.calls = append(s.calls, call)
+	crash, s.crashNext = s.crashNext, false
+	return nil, crash
+}
