@@ -31,19 +31,20 @@ demo: ## Start servers, call them, answer a question, kill one and go on
 	@go run ./examples/demo
 
 test: ## Test every module, with the race detector where it is available
-	@set -e; race='$(RACE)'; for module in $(filter-out ./internal/bench/,$(MODULES)); do \
+	@status=0; race='$(RACE)'; for module in $(filter-out ./internal/bench/,$(MODULES)); do \
 		echo "go -C $$module test $$race ./..."; \
-		go -C $$module test $$race -count=1 ./...; \
-	done
+		go -C $$module test $$race -count=1 ./... || status=1; \
+	done; exit $$status
 
 lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module for Linux, macOS and Windows
-	@set -e; for module in $(MODULES); do for os in linux darwin windows; do ( \
+	@status=0; for module in $(MODULES); do for os in linux darwin windows; do ( \
 		echo "lint $$module for $$os"; \
-		cd $$module; export GOOS=$$os CGO_ENABLED=0; \
-		go build -o /dev/null ./...; \
-		go vet -tags interop,soak ./...; \
-		"$(CURDIR)/$<" run --config "$(CURDIR)/.golangci.yml" ./...; \
-	); done; done
+		export GOOS=$$os CGO_ENABLED=0; \
+		cd $$module && \
+		go build -o /dev/null ./... && \
+		go vet -tags interop,soak ./... && \
+		"$(CURDIR)/$<" run --config "$(CURDIR)/.golangci.yml" ./... \
+	) || status=1; done; done; exit $$status
 
 fuzz: ## Run each fuzz target briefly; FUZZTIME=10m is longer
 	@.ci/fuzz.sh $(FUZZTIME) $(FUZZED)
