@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"crypto/sha256"
 	"os"
 	"slices"
 	"time"
@@ -14,32 +15,38 @@ import (
 // where change notifications do not.
 const pollInterval = 250 * time.Millisecond
 
-// stampFiles returns nil for a file that is missing.
-func stampFiles(paths []string) []os.FileInfo {
-	stamps := make([]os.FileInfo, len(paths))
+// maxHashed is the largest file that is read at each look.
+const maxHashed = 1 << 20
+
+// stamp tells versions of a file apart: by content, since a save can keep both
+// size and time, and a large file by its time. A missing file has the zero stamp.
+type stamp struct {
+	size, modified int64
+	sum            [sha256.Size]byte
+}
+
+func stampFiles(paths []string) []stamp {
+	stamps := make([]stamp, len(paths))
 	for i, path := range paths {
-		if info, err := os.Stat(path); err == nil && os.SameFile(info, info) { // Windows reads the file's identity only when asked
-			stamps[i] = info
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() { // reading a pipe would empty it
+			continue
+		}
+		if info.Size() > maxHashed {
+			stamps[i] = stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
+		} else if content, err := os.ReadFile(path); err == nil {
+			stamps[i].sum = sha256.Sum256(content)
 		}
 	}
 	return stamps
 }
 
-func sameStamps(a, b []os.FileInfo) bool {
-	return slices.EqualFunc(a, b, func(a, b os.FileInfo) bool {
-		if a == nil || b == nil {
-			return a == b
-		}
-		return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode() == b.Mode()
-	})
-}
-
 // watch reloads once the files have changed and then stood still for one interval.
-func (rt *Runtime) watch(loaded []os.FileInfo) {
+func (rt *Runtime) watch(loaded []stamp) {
 	m := rt.manager
 	for last := loaded; backoff.Sleep(m.closing, pollInterval); {
 		now := stampFiles(rt.files)
-		if sameStamps(now, last) && !sameStamps(now, loaded) {
+		if slices.Equal(now, last) && !slices.Equal(now, loaded) {
 			loaded = now
 			m.post(func() { m.route(commands.NewReload(m.closing)) })
 		}

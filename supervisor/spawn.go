@@ -26,7 +26,10 @@ func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
 		return nil, err
 	}
 	rt := newRuntime(b.settings)
-	stamps := stampFiles(rt.files) // before reading, so that no change is missed
+	var stamps []stamp
+	if rt.watchFiles {
+		stamps = stampFiles(rt.files) // before reading, so that no change is missed
+	}
 	servers, err := rt.sources.load(ctx, rt.settings.sources...)
 	if err == nil {
 		rt.telemetry, err = newTelemetry(rt)
