@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,7 @@ type app struct {
 	out, err *stream
 	activity *activity
 	// interrupt stands in for the signal, while a form has the terminal in raw mode.
-	interrupt context.CancelFunc
+	interrupt func()
 	command   string // its name, once the command line has been accepted
 }
 
@@ -43,26 +44,43 @@ func (a *app) subcommands() []*cobra.Command {
 		a.readCommand(),
 		a.loginCommand(),
 		a.logoutCommand(),
+		a.serveCommand(),
 		a.versionCommand(),
 	}
 }
 
 // Main runs the command line of this process, and returns its exit code.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	// A second signal kills at once; the runtime's watcher then ends the servers.
-	context.AfterFunc(ctx, stop)
-	// A closed pipe becomes a write error, so that servers still get a clean stop.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	go awaitSignal(notifySignals(), cancel)
 
-	a := &app{out: newStream(os.Stdout), err: newStream(os.Stderr), interrupt: stop}
+	a := &app{out: newStream(os.Stdout), err: newStream(os.Stderr), interrupt: func() { cancel(killedBy(syscall.SIGINT)) }}
 	a.activity = &activity{out: a.err}
 	cmd, err := a.root().ExecuteContextC(ctx)
 	if err != nil && ctx.Err() != nil {
-		err = errInterrupted
+		err = context.Cause(ctx)
 	}
 	return a.report(cmd, err)
+}
+
+func notifySignals() chan os.Signal {
+	// A closed pipe becomes a write error, so that servers still get a clean stop.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
+// awaitSignal ends the command at the first signal. A second kills the process,
+// and the runtime's watcher then ends the servers.
+func awaitSignal(signals chan os.Signal, cancel context.CancelCauseFunc) {
+	first, _ := (<-signals).(syscall.Signal)
+	signal.Stop(signals)
+	cancel(killedBy(first))
 }
 
 func (a *app) root() *cobra.Command {
@@ -80,6 +98,7 @@ func (a *app) root() *cobra.Command {
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() },
 	}
 	root.SetVersionTemplate("mcpvisor {{.Version}}\n")
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", a.out.width())))
 	flags := root.PersistentFlags()
 	flags.StringArrayVarP(&a.configs, "config", "c", nil, "config `FILE`; repeat it to merge files, of which the last wins")
 	flags.StringArrayVar(&a.roots, "root", nil, "offer servers the folder `DIR` as a root; repeatable")

@@ -1,0 +1,177 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+)
+
+const (
+	methodCall   = "tools/call"
+	methodPrompt = "prompts/get"
+	methodRead   = "resources/read"
+	methodListen = "subscriptions/listen"
+
+	// greetingWait bounds the wait for the servers' instructions. Clients give a handshake little time.
+	greetingWait = 5 * time.Second
+)
+
+// handlers answer the requests that count against a caller's limits.
+var handlers = map[string]func(*Server, context.Context, *exchange) (frame, error){
+	methodCall:                 (*Server).callTool,
+	methodPrompt:               (*Server).getPrompt,
+	methodRead:                 (*Server).readResource,
+	"tools/list":               (*Server).listTools,
+	"prompts/list":             (*Server).listPrompts,
+	"resources/list":           (*Server).listResources,
+	"resources/templates/list": (*Server).listTemplates,
+	"resources/subscribe":      (*Server).subscribe,
+	"resources/unsubscribe":    (*Server).unsubscribe,
+	"completion/complete":      (*Server).complete,
+}
+
+// placeholder is the result that go-sdk encodes, in vain.
+type placeholder struct{ mcp.ResultBase }
+
+var (
+	standIn = &placeholder{}
+	// stamped keeps go-sdk from adding its own server info to the shared standIn.
+	stamped = map[string]any{mcp.MetaKeyServerInfo: nil}
+)
+
+func (*placeholder) GetMeta() map[string]any { return stamped }
+func (*placeholder) SetMeta(map[string]any)  {}
+
+// intercept takes over the requests that go-sdk has found sound.
+func (s *Server) intercept(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (res mcp.Result, err error) {
+		if !req.GetID().IsValid() {
+			return next(ctx, method, req)
+		}
+		x := s.exchanges.get(req.GetExtra().Header.Get(ticketHeader))
+		if x == nil { // its client has gone already
+			return nil, s.wireError(nil, context.Canceled)
+		}
+		if panicked := guard.Run(s.log, "the gateway", func() { res, err = s.dispatch(ctx, x, req, next) }); panicked != nil {
+			err = panicked
+		}
+		if x.withdrawn.Store(ctx.Err() != nil); err != nil {
+			return nil, s.wireError(x, err)
+		}
+		return res, nil
+	}
+}
+
+func (s *Server) dispatch(ctx context.Context, x *exchange, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
+	life := s.life
+	if x.session != nil {
+		life = x.session.life
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, exchangeKey{}, x))
+	defer cancel()
+	defer context.AfterFunc(life, cancel)()
+
+	handler := handlers[x.Method]
+	var result frame
+	var err error
+	if handler != nil {
+		result, err = s.admit(ctx, x, handler)
+	} else if err = s.refusal(x); err != nil {
+		return nil, err
+	} else if x.Method == methodListen {
+		result, err = s.listen(ctx, x)
+	} else {
+		return s.negotiate(ctx, x, req, next)
+	}
+	if err != nil {
+		return nil, err
+	}
+	x.result.Store(&result)
+	return standIn, nil
+}
+
+var errDraining = errors.New("the gateway is shutting down")
+
+// refusal says why x is not to be served at all, if so.
+func (s *Server) refusal(x *exchange) error {
+	switch {
+	case s.life.Err() != nil:
+		return context.Canceled
+	case x.malformed:
+		return invalidParams("a member of the params has the wrong type")
+	case s.draining.Load() && x.Method != "ping" && s.parked.get(x.params.RequestState) == nil:
+		x.turnedAway.Store(true)
+		return errDraining
+	}
+	return nil
+}
+
+// admit runs handler within the caller's limits.
+func (s *Server) admit(ctx context.Context, x *exchange, handler func(*Server, context.Context, *exchange) (frame, error)) (frame, error) {
+	// The request is counted first, so that a drain either waits for it or is seen by it.
+	err := s.ledger.take(x.caller.id, requests, &x.rules.Settings)
+	if err == nil {
+		defer s.ledger.give(x.caller.id, requests)
+		err = s.refusal(x)
+	}
+	switch {
+	case err == nil:
+		return handler(s, ctx, x)
+	case x.Method == methodCall:
+		return nil, s.record(s.newRecord(ctx, x), err)
+	}
+	return nil, err
+}
+
+// negotiate lets go-sdk answer, and adds what depends on the caller.
+func (s *Server) negotiate(ctx context.Context, x *exchange, req mcp.Request, next mcp.MethodHandler) (res mcp.Result, err error) {
+	answer := func() error {
+		res, err = next(ctx, x.Method, req)
+		return err
+	}
+	if x.Method == "initialize" {
+		sdk, _ := req.GetSession().(*mcp.ServerSession)
+		err = s.initialize(x, sdk, answer)
+	} else if answer() == nil && x.Method == "logging/setLevel" {
+		err = x.session.setLevel(x.params.Level)
+	}
+	switch greeting := res.(type) {
+	case *mcp.InitializeResult:
+		greeting.Instructions = s.instructions(ctx, x)
+	case *mcp.DiscoverResult:
+		greeting.Instructions, greeting.CacheScope = s.instructions(ctx, x), "private"
+	}
+	return res, err
+}
+
+// instructions puts each server's under its name, unless only one has any.
+func (s *Server) instructions(ctx context.Context, x *exchange) string {
+	ctx, cancel := context.WithTimeout(ctx, greetingWait)
+	defer cancel()
+	_ = s.awaitStart(ctx) // those that are there will do
+	var sections []string
+	var last string
+	for _, in := range s.rt.Instructions() {
+		if x.profile.reaches(in.Server) {
+			sections, last = append(sections, "# "+in.Server+"\n\n"+in.Text), in.Text
+		}
+	}
+	if len(sections) == 1 {
+		return last
+	}
+	return strings.Join(sections, "\n\n")
+}
+
+func (s *Server) awaitStart(ctx context.Context) error {
+	select {
+	case <-s.started:
+		return s.life.Err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,114 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+// ticketHeader is how a handler finds its exchange: a header is all that go-sdk
+// carries from each request of a session to its handler.
+const ticketHeader = "Mcpvisor-Ticket"
+
+// exchange is one request and its reply. go-sdk negotiates, validates, dispatches
+// and cancels it, but decodes numbers as floats, drops what it does not know and
+// copies much. So the payloads go round it, in here: it is shown the params
+// without arguments, and is handed a placeholder for the result.
+type exchange struct {
+	message
+	params    params
+	meta      meta
+	malformed bool // a member of params has the wrong type
+
+	ticket  string
+	caller  *caller
+	rules   *rules
+	profile *profile
+	session *session // nil for a modern request over HTTP, and for initialize there
+	// send puts a message on the request's own stream.
+	send func(frame) error
+
+	// result takes the placeholder's place.
+	result atomic.Pointer[frame]
+	// turnedAway says that nothing was done, and another replica may take the request.
+	turnedAway atomic.Bool
+	// withdrawn says that the client has cancelled the request.
+	withdrawn atomic.Bool
+}
+
+// params holds the members that the gateway reads, of whichever method.
+type params struct {
+	Name           string          `json:"name"`
+	URI            string          `json:"uri"`
+	Arguments      json.RawMessage `json:"arguments"`
+	InputResponses json.RawMessage `json:"inputResponses"`
+	RequestState   string          `json:"requestState"`
+	Cursor         string          `json:"cursor"`
+	Level          string          `json:"level"`
+	Capabilities   capabilities    `json:"capabilities"`
+	Meta           json.RawMessage `json:"_meta"`
+}
+
+type meta struct {
+	Version       string          `json:"io.modelcontextprotocol/protocolVersion"`
+	Capabilities  capabilities    `json:"io.modelcontextprotocol/clientCapabilities"`
+	LogLevel      string          `json:"io.modelcontextprotocol/logLevel"`
+	ProgressToken json.RawMessage `json:"progressToken"`
+}
+
+// open begins an exchange, which the transport owes a call of finish.
+func (s *Server) open(m message, c *caller, sess *session, send func(frame) error) *exchange {
+	x := &exchange{message: m, caller: c, session: sess, send: send, rules: s.rules.Load()}
+	x.profile = s.profileOf(x.rules, c)
+	x.malformed = m.Params != nil && jsonx.Unmarshal(m.Params, &x.params) != nil ||
+		x.params.Meta != nil && jsonx.Unmarshal(x.params.Meta, &x.meta) != nil
+	x.ticket = strconv.FormatUint(s.lastTicket.Add(1), 36)
+	s.exchanges.add(x.ticket, x)
+	return x
+}
+
+// finish ends the exchange, and returns its reply if a handler gave it a result.
+func (s *Server) finish(x *exchange) frame {
+	s.exchanges.take(x.ticket)
+	result := x.result.Load()
+	if result == nil {
+		return nil
+	}
+	reply := append(make(frame, 0, len(*result)+4), replyHead, x.ID, resultKey)
+	return append(append(reply, *result...), closeBrace)
+}
+
+func (x *exchange) modern() bool { return x.meta.Version >= transport.Modern }
+
+// shownParams returns the params as go-sdk is to see them.
+func (x *exchange) shownParams() json.RawMessage {
+	key, name := `{"name":`, x.params.Name
+	switch {
+	case x.malformed || jsonx.IsNull(x.Params):
+		return x.Params
+	case x.Method == methodRead:
+		key, name = `{"uri":`, x.params.URI
+	case x.Method != methodCall && x.Method != methodPrompt:
+		return x.Params
+	}
+	b := jsonx.AppendString(append(make([]byte, 0, len(name)+len(x.params.Meta)+24), key...), name)
+	if x.meta.Version != "" {
+		b = append(append(b, `,"_meta":`...), x.params.Meta...)
+	}
+	return append(b, '}')
+}
+
+func (x *exchange) notify(method string, params any) error {
+	return x.send(requestFrame(nil, method, encode(params)))
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange {
+	x, _ := ctx.Value(exchangeKey{}).(*exchange)
+	return x
+}

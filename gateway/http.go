@@ -1,0 +1,193 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+const (
+	sessionHeader = "Mcp-Session-Id"
+	versionHeader = "Mcp-Protocol-Version"
+	// transferWait bounds the reading of a body, and each write.
+	transferWait = time.Minute
+)
+
+// newSDKHandler leaves the checks of size, host and idleness to the gateway, and the streams to [reply].
+func (s *Server) newSDKHandler(stateless bool) http.Handler {
+	return mcp.NewStreamableHTTPHandler(s.sdkServerFor, &mcp.StreamableHTTPOptions{
+		Stateless: stateless, JSONResponse: true, PropagateRequestCancellation: true,
+		DisableLocalhostProtection: true, MaxRequestBodyBytes: -1, StreamKeepAlive: -1,
+	})
+}
+
+type sdkServerKey struct{}
+
+func (s *Server) sdkServerFor(r *http.Request) *mcp.Server {
+	if sdk, ok := r.Context().Value(sdkServerKey{}).(*mcp.Server); ok {
+		return sdk
+	}
+	return s.sdk
+}
+
+func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
+	rules, c := s.rules.Load(), s.local
+	if rules.auth != nil {
+		var err error
+		if c, err = rules.auth.identify(r); err != nil {
+			s.reject(w, r, rules.auth, err)
+			return
+		}
+	}
+	modern := r.Header.Get(versionHeader) >= transport.Modern
+	var sess *session
+	if id := r.Header.Get(sessionHeader); id != "" && !modern {
+		if sess = s.sessions.get(id); sess == nil || sess.owner != c.id {
+			http.Error(w, "session not found", http.StatusNotFound)
+			return
+		}
+		sess.listener.caller.Store(c)
+		sess.open.Add(1)
+		defer func() {
+			sess.lastSeen.Store(time.Now().UnixNano())
+			sess.open.Add(-1)
+		}()
+	}
+
+	switch {
+	case r.Method == http.MethodPost:
+		if m, ok := s.readMessage(w, r, rules.MaxBodyBytes); ok {
+			s.servePost(w, r, m, c, sess)
+		}
+	case sess == nil:
+		s.stateless.ServeHTTP(w, r)
+	case r.Method == http.MethodDelete:
+		sess.end()
+		s.sessions.take(r.Header.Get(sessionHeader))
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		s.serveStream(w, r, c)
+	}
+}
+
+// serveStream serves a legacy session's stream of notifications.
+func (s *Server) serveStream(w http.ResponseWriter, r *http.Request, c *caller) {
+	if s.streaming.Err() != nil {
+		http.Error(w, errDraining.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	ctx, cancel := c.whileValid(r.Context())
+	defer cancel()
+	defer context.AfterFunc(s.streaming, cancel)()
+	stream := newReply(w)
+	defer stream.end()
+	s.stateful.ServeHTTP(passThrough{stream}, r.WithContext(ctx))
+}
+
+func (s *Server) readMessage(w http.ResponseWriter, r *http.Request, limit int) (message, bool) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferWait)) // net/http lifts it at the body's end
+	var body []byte
+	var err error
+	switch size := r.ContentLength; {
+	case size > int64(limit):
+		err = &http.MaxBytesError{}
+	case size >= 0 && size <= maxPooled:
+		body = make([]byte, size)
+		_, err = io.ReadFull(r.Body, body)
+	default:
+		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
+	}
+	status, refusal := http.StatusBadRequest, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the body could not be read"}
+	var m message
+	if is[*http.MaxBytesError](err) {
+		status, refusal = http.StatusRequestEntityTooLarge, s.tooLarge(limit)
+	} else if err == nil {
+		m, refusal = parseMessage(body)
+	}
+	if refusal != nil {
+		writeJSON(w, status, errorFrame(m.ID, refusal))
+	}
+	return m, refusal == nil
+}
+
+func (s *Server) tooLarge(limit int) *jsonrpc.Error {
+	s.metrics.refused.WithLabelValues("maxBodyBytes").Inc()
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: fmt.Sprintf("the message is over the limit of %d bytes", limit)}
+}
+
+func (s *Server) servePost(w http.ResponseWriter, r *http.Request, m message, c *caller, sess *session) {
+	if m.isReply() {
+		if sess != nil {
+			sess.answer(m)
+		}
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	out := newReply(w)
+	defer out.end()
+	x := s.open(m, c, sess, out.send)
+	ctx, handler, params := r.Context(), s.stateful, x.shownParams()
+	if x.modern() || r.Header.Get(versionHeader) >= transport.Modern {
+		handler = s.stateless
+		if sdk := s.headerChecker(x); sdk != nil {
+			ctx, params = context.WithValue(ctx, sdkServerKey{}, sdk), x.Params
+		}
+	}
+	if params == nil {
+		params = []byte("{}")
+	}
+	shown := r.WithContext(ctx)
+	shown.Header = maps.Clone(r.Header)
+	shown.Header[ticketHeader] = []string{x.ticket}
+	shown.Body = io.NopCloser(bytes.NewReader(bytes.Join(requestFrame(m.ID, m.Method, params), nil)))
+
+	var said transcript
+	handler.ServeHTTP(&said, shown)
+	result := s.finish(x)
+	if id := said.header[sessionHeader]; id != nil && s.sessions.get(id[0]) != nil {
+		out.setHeader(sessionHeader, id)
+	}
+	switch {
+	case result != nil:
+		out.finish(http.StatusOK, result)
+	case x.turnedAway.Load():
+		out.setHeader("Retry-After", []string{"1"})
+		out.finish(http.StatusServiceUnavailable, said.message())
+	case m.isCall() && said.body == nil: // the session ended under it
+		out.finish(http.StatusOK, errorFrame(m.ID, s.wireError(x, context.Canceled)))
+	case bytes.HasPrefix(said.message()[0], []byte("{")):
+		out.finish(said.status, said.message())
+	default:
+		out.replay(&said)
+	}
+}
+
+// headerChecker returns a go-sdk server that knows x's tool, if that has
+// arguments which are repeated in headers and must match them. A tool that the
+// caller lacks gets none, or a mismatch would give it away.
+func (s *Server) headerChecker(x *exchange) (sdk *mcp.Server) {
+	tool, ok := s.rt.Tool(x.params.Name)
+	if !ok || x.Method != methodCall || !bytes.Contains(tool.InputSchema, []byte(`x-mcp-header"`)) || !x.profile.allows(&tool) {
+		return nil
+	}
+	// go-sdk panics on a schema that it does not like. Such a tool's headers go unchecked, and are never passed on.
+	_ = guard.Run(s.log, "reading a tool's header marks", func() {
+		checker := s.newSDKServer()
+		checker.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: tool.InputSchema}, nil)
+		sdk = checker
+	})
+	return sdk
+}
+
+var errGone = errors.New("the client has gone")

@@ -1,0 +1,163 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
+
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+const (
+	// maxVerified bounds the tokens that are remembered. Past it, any one makes room.
+	maxVerified   = 16384
+	issuerTimeout = 10 * time.Second
+	// keyLife is how long a key that the issuer has withdrawn may still be believed.
+	keyLife = 15 * time.Minute
+)
+
+var errIssuerDown = errors.New("the issuer cannot be reached")
+
+// asymmetric leaves out "none", and HMAC, whose key would be the published one.
+var asymmetric = []string{
+	oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
+}
+
+// issuer verifies JWTs, each once. It is first contacted when a token needs it.
+type issuer struct {
+	url, audience string
+	scopes        []string
+	client        *http.Client
+
+	discovering singleflight.Group
+	discovered  atomic.Pointer[discovery]
+
+	mu       sync.RWMutex
+	verified map[digest]*caller
+}
+
+// discovery holds a verifier, which fetches keys again when it meets one that it does not know.
+type discovery struct {
+	*oidc.IDTokenVerifier
+	at time.Time
+}
+
+func newIssuer(cfg Auth, client *http.Client) *issuer {
+	paced := *client
+	paced.Timeout = issuerTimeout
+	paced.Transport = pacer{cmp.Or(client.Transport, http.DefaultTransport), rate.NewLimiter(1, 5)}
+	return &issuer{
+		url: cfg.Issuer, audience: cmp.Or(cfg.Audience, cfg.Resource), scopes: slices.Clone(cfg.Scopes),
+		client: &paced, verified: map[digest]*caller{},
+	}
+}
+
+// pacer keeps forged tokens, each of which looks like a new key, from flooding the issuer.
+type pacer struct {
+	next    http.RoundTripper
+	limiter *rate.Limiter
+}
+
+func (p pacer) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !secureURL(r.URL.String()) {
+		return nil, errors.New("keys are fetched only over https, or from loopback")
+	}
+	if err := p.limiter.Wait(r.Context()); err != nil {
+		return nil, err
+	}
+	resp, err := p.next.RoundTrip(r)
+	if err == nil && resp.StatusCode >= http.StatusInternalServerError {
+		resp.Body.Close()
+		err = errors.New(resp.Status)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errIssuerDown, err)
+	}
+	return resp, nil
+}
+
+func (i *issuer) sameAs(other *issuer) bool {
+	return other != nil && i.url == other.url && i.audience == other.audience && slices.Equal(i.scopes, other.scopes)
+}
+
+func (i *issuer) identify(ctx context.Context, token string, d digest) (*caller, error) {
+	i.mu.RLock()
+	c := i.verified[d]
+	i.mu.RUnlock()
+	if c != nil && time.Now().Before(c.expires) {
+		return c, nil
+	}
+	c, err := i.verify(ctx, token)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if delete(i.verified, d); err != nil {
+		return nil, err
+	}
+	for old := range i.verified {
+		if len(i.verified) < maxVerified {
+			break
+		}
+		delete(i.verified, old)
+	}
+	i.verified[d] = c
+	return c, nil
+}
+
+func (i *issuer) verify(ctx context.Context, token string) (*caller, error) {
+	verifier, err := i.discover()
+	if err != nil {
+		return nil, err
+	}
+	jwt, err := verifier.Verify(ctx, token)
+	if errors.Is(err, errIssuerDown) {
+		return nil, err
+	} else if err != nil {
+		return nil, errors.New(text.Cut(err.Error(), 512)) // it quotes claims, which the sender chose
+	}
+	c := &caller{issuer: i, expires: jwt.Expiry}
+	if err := jwt.Claims(&c.claims); err != nil {
+		return nil, err
+	}
+	if c.subject = cmp.Or(append([]string{jwt.Subject}, c.claims.values("client_id")...)...); c.subject == "" {
+		return nil, errors.New("the token has neither sub nor client_id")
+	}
+	c.id = "jwt:" + c.subject
+	granted := c.claims.scopes()
+	for _, scope := range i.scopes {
+		if !slices.Contains(granted, scope) {
+			return nil, fmt.Errorf("%w: %s", errScope, scope)
+		}
+	}
+	return c, nil
+}
+
+// discover starts afresh after keyLife, and makes do with what it has while the issuer is down.
+func (i *issuer) discover() (*discovery, error) {
+	last := i.discovered.Load()
+	if last != nil && time.Since(last.at) < keyLife {
+		return last, nil
+	}
+	_, err, _ := i.discovering.Do("", func() (any, error) {
+		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), i.client), i.url)
+		if err == nil {
+			i.discovered.Store(&discovery{provider.Verifier(&oidc.Config{ClientID: i.audience, SupportedSigningAlgs: asymmetric}), time.Now()})
+		} else if last != nil {
+			i.discovered.Store(&discovery{last.IDTokenVerifier, time.Now().Add(time.Minute - keyLife)})
+		}
+		return nil, err
+	})
+	if d := i.discovered.Load(); d != nil {
+		return d, nil
+	}
+	return nil, fmt.Errorf("%w: discovery: %w", errIssuerDown, err)
+}

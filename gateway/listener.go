@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	// maxSubscriptions bounds the resources of one listener.
+	maxSubscriptions = 1024
+	// maxNotices leaves room for one notice of each subscription and list. Further ones are dropped.
+	maxNotices = 2 * maxSubscriptions
+	// maxVisits bounds the URL questions whose end a listener waits for. The oldest makes room.
+	maxVisits = 64
+)
+
+// notice is a notification that belongs to no request.
+type notice struct {
+	mcp.ParamsBase
+	method        string
+	URI           string      `json:"uri,omitempty"`
+	ElicitationID string      `json:"elicitationId,omitempty"`
+	RequestID     json.Number `json:"requestId,omitempty"`
+}
+
+type noticeKey struct{ method, uri, elicitation, request string }
+
+var (
+	toolsChanged     = notice{method: "notifications/tools/list_changed"}
+	promptsChanged   = notice{method: "notifications/prompts/list_changed"}
+	resourcesChanged = notice{method: "notifications/resources/list_changed"}
+)
+
+// listener is a legacy session or a subscriptions/listen request. Posting to it
+// never waits for its client: notices queue, and equal ones count once.
+type listener struct {
+	caller atomic.Pointer[caller] // with the latest token
+	wanted []string               // the list changes; fixed before the listener is added
+	wake   chan struct{}
+
+	mu         sync.Mutex
+	subscribed map[string]string // the server, by URI; nil once the listener has ended
+	visits     []string
+	pending    []notice
+	queued     map[noticeKey]bool
+}
+
+func newListener(c *caller) *listener {
+	l := &listener{wake: make(chan struct{}, 1), subscribed: map[string]string{}, queued: map[noticeKey]bool{}}
+	l.caller.Store(c)
+	return l
+}
+
+// post queues those of the list changes that the client wants.
+func (l *listener) post(changes ...notice) {
+	for _, n := range changes {
+		if slices.Contains(l.wanted, n.method) {
+			l.queue(n)
+		}
+	}
+}
+
+func (l *listener) queue(n notice) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if key := (noticeKey{n.method, n.URI, n.ElicitationID, string(n.RequestID)}); !l.queued[key] && len(l.pending) < maxNotices {
+		l.pending, l.queued[key] = append(l.pending, n), true
+	}
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// expect notes that the client was sent to a URL, and is to hear when the server is done with it.
+func (l *listener) expect(elicitationID string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if elicitationID != "" {
+		l.visits = append(l.visits[max(0, len(l.visits)+1-maxVisits):], elicitationID)
+	}
+}
+
+func (l *listener) expects(elicitationID string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Contains(l.visits, elicitationID)
+}
+
+func (l *listener) follows(server, uri string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.subscribed[uri] == server
+}
+
+// deliver sends l's notices until ctx ends or sending fails, and then ends l.
+func (s *Server) deliver(ctx context.Context, l *listener, send func(notice) error) {
+	defer s.dismiss(l)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.wake:
+		}
+		l.mu.Lock()
+		batch := l.pending
+		l.pending = nil
+		clear(l.queued)
+		l.mu.Unlock()
+		for _, n := range batch {
+			if send(n) != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package gateway
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// metrics are served without a token, so every label's values are fixed in this package.
+type metrics struct {
+	calls   *prometheus.HistogramVec
+	refused *prometheus.CounterVec
+	handler http.Handler
+}
+
+func newMetrics(s *Server) *metrics {
+	m := &metrics{
+		calls: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "mcpvisor_gateway_tool_call_duration_seconds", Help: "Tool calls that have ended.",
+			Buckets: []float64{0.001, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30, 60, 300},
+		}, []string{"outcome"}),
+		refused: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "mcpvisor_gateway_refusals_total", Help: "Requests refused for their token, their origin or a limit.",
+		}, []string{"reason"}),
+	}
+	gauge := func(name, help string, kind holding) prometheus.Collector {
+		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "mcpvisor_gateway_" + name, Help: help},
+			func() float64 { return float64(s.ledger.count(kind)) })
+	}
+	all := prometheus.NewRegistry()
+	all.MustRegister(m.calls, m.refused, serverMetrics{s.rt},
+		gauge("requests", "Requests in progress.", requests),
+		gauge("questions", "Questions that wait for a client.", questions),
+		gauge("sessions", "HTTP sessions and subscription streams.", sessions),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.handler = promhttp.HandlerFor(all, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+	return m
+}
+
+func (m *metrics) observe(o outcome, took time.Duration) {
+	m.calls.WithLabelValues(string(o)).Observe(took.Seconds())
+}
+
+var (
+	serversDesc  = prometheus.NewDesc("mcpvisor_servers", "Servers in each state.", []string{"state"}, nil)
+	restartsDesc = prometheus.NewDesc("mcpvisor_server_restarts", "Restarts of the present servers.", nil, nil)
+)
+
+type serverMetrics struct{ rt *supervisor.Runtime }
+
+func (serverMetrics) Describe(out chan<- *prometheus.Desc) {
+	out <- serversDesc
+	out <- restartsDesc
+}
+
+func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
+	states, restarts := map[commands.State]int{commands.Connected: 0, commands.Failed: 0}, 0
+	for _, status := range m.rt.Statuses() {
+		states[status.State]++
+		restarts += status.Restarts
+	}
+	for state, n := range states {
+		out <- prometheus.MustNewConstMetric(serversDesc, prometheus.GaugeValue, float64(n), string(state))
+	}
+	out <- prometheus.MustNewConstMetric(restartsDesc, prometheus.GaugeValue, float64(restarts))
+}

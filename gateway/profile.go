@@ -1,0 +1,170 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/registry"
+)
+
+// profile is a [Profile] and what it comes to under the present catalogue.
+type profile struct {
+	Profile
+	name   string
+	source registry.Source
+	log    *zap.Logger
+
+	deciding  sync.Mutex
+	decided   atomic.Pointer[decisions]
+	resources atomic.Pointer[resourceIndex]
+}
+
+// decisions holds a profile's share of each server that has tools, at one version of the catalogue.
+type decisions struct {
+	version uint64
+	shares  map[string]*share
+}
+
+// share is what a profile gets of one list of tools.
+type share struct {
+	listed []commands.Tool
+	// named holds the tools that pass by name. Whether one is read-only is left to
+	// each call, since the running server may list it otherwise.
+	named map[string]bool
+	// unknown holds the profile's names that the list lacks. With any, it gets nothing.
+	unknown []string
+}
+
+func (p *profile) current() *decisions {
+	if d := p.decided.Load(); d != nil && d.version == p.source.Version() {
+		return d
+	}
+	p.deciding.Lock()
+	defer p.deciding.Unlock()
+	// The version is read first, so that a change in between is seen next time.
+	last, next := p.decided.Load(), &decisions{version: p.source.Version(), shares: map[string]*share{}}
+	for server, tools := range p.source.Tools() {
+		if len(tools) == 0 || !p.includes(server) {
+			continue
+		}
+		if last != nil {
+			if old := last.shares[server]; old != nil && len(old.listed) == len(tools) && &old.listed[0] == &tools[0] {
+				next.shares[server] = old
+				continue
+			}
+		}
+		sh := p.share(server, tools)
+		if next.shares[server] = sh; last != nil && sh.unknown != nil {
+			p.log.Error("a profile names tools that a server does not have, and so gets nothing from it",
+				zap.String("profile", p.name), zap.String("server", server), zap.Strings("tools", sh.unknown))
+		}
+	}
+	p.decided.Store(next)
+	return next
+}
+
+func (p *profile) share(server string, tools []commands.Tool) *share {
+	sh := &share{listed: tools, named: map[string]bool{}}
+	for _, pattern := range p.namesOf(server) {
+		if !slices.ContainsFunc(tools, func(t commands.Tool) bool { return fits(pattern, &t) }) {
+			sh.unknown = append(sh.unknown, pattern)
+		}
+	}
+	for i := 0; i < len(tools) && sh.unknown == nil; i++ {
+		match := func(pattern string) bool { return fits(pattern, &tools[i]) }
+		if (p.Tools == nil || slices.ContainsFunc(p.Tools, match)) && !slices.ContainsFunc(p.ToolsDeny, match) {
+			sh.named[tools[i].Name] = true
+		}
+	}
+	return sh
+}
+
+// fits also goes by a tool's listed name where that is a cleaned or cut form of
+// SERVER__TOOL. It never does otherwise, or an unprefixed server could name a
+// tool so as to pass for another's.
+func fits(pattern string, t *commands.Tool) bool {
+	prefix := t.Server + "__"
+	return text.Match(pattern, prefix+t.OriginalName) || strings.HasPrefix(t.Name, prefix) && text.Match(pattern, t.Name)
+}
+
+func (p *profile) includes(server string) bool {
+	return slices.Contains(p.Servers, server) || slices.Contains(p.Servers, "*")
+}
+
+// namesOf returns the entries of Tools and ToolsDeny that are about server.
+func (p *profile) namesOf(server string) []string {
+	return slices.DeleteFunc(slices.Concat(p.Tools, p.ToolsDeny), func(pattern string) bool {
+		rest, ok := strings.CutPrefix(pattern, server+"__")
+		return !ok || rest == "*"
+	})
+}
+
+// reaches reports whether the server's prompts, resources and instructions are the profile's.
+func (p *profile) reaches(server string) bool {
+	if sh := p.current().shares[server]; sh != nil {
+		return sh.unknown == nil
+	}
+	return p.includes(server) && len(p.namesOf(server)) == 0
+}
+
+func (p *profile) allows(tool *commands.Tool) bool {
+	sh := p.current().shares[tool.Server]
+	return sh != nil && sh.named[tool.Name] && (p.Tools != nil || tool.ReadOnly)
+}
+
+// check holds the profile's names against the servers, and the tools of those that have listed.
+func (p *profile) check(f *faults, statuses []commands.Status) {
+	exists := func(test func(server string) bool) bool {
+		return slices.ContainsFunc(statuses, func(s commands.Status) bool { return test(s.Server) })
+	}
+	for _, name := range p.Servers {
+		f.when(name != "*" && !exists(func(server string) bool { return server == name }),
+			"profile %q names the server %q, which does not exist", p.name, name)
+	}
+	for _, pattern := range slices.Concat(p.Tools, p.ToolsDeny) {
+		owned := exists(func(server string) bool { return p.includes(server) && strings.HasPrefix(pattern, server+"__") })
+		f.when(!owned && !strings.HasPrefix(pattern, "*"),
+			"profile %q names the tool %q, which is not SERVER__TOOL for any of its servers", p.name, pattern)
+	}
+
+	shares, settled, some := p.current().shares, true, false
+	for _, status := range statuses {
+		sh := shares[status.Server]
+		switch {
+		case !p.includes(status.Server) || status.State == commands.Disabled:
+			continue
+		case sh == nil && status.State != commands.Connected:
+			settled = false
+			continue
+		case sh == nil:
+			sh = p.share(status.Server, nil)
+		}
+		for _, pattern := range sh.unknown {
+			*f = append(*f, fmt.Errorf("profile %q names the tool %q, which does not exist", p.name, pattern))
+		}
+		some = some || sh.unknown != nil || slices.ContainsFunc(sh.listed, func(t commands.Tool) bool { return p.allows(&t) })
+	}
+	f.when(len(p.ToolsDeny) > 0 && len(shares) > 0 && settled && !some, `the "toolsDeny" of profile %q leaves it no tools`, p.name)
+}
+
+var errNotInProfile = errors.New("the caller's profile does not have it")
+
+// profilePolicy decides by the exchange in the context.
+var profilePolicy = registry.Policy{
+	Authorize: func(ctx context.Context, req registry.Request) error {
+		if x := exchangeOf(ctx); x == nil || !x.profile.allows(req.Operation.Tool) {
+			return errNotInProfile
+		}
+		return nil
+	},
+	ScopeKey: func(ctx context.Context) string { return exchangeOf(ctx).caller.id },
+}

@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+)
+
+// rules is a [Config] in force. It never changes: a reload replaces it.
+type rules struct {
+	Settings
+	auth     *authenticator // nil without Auth
+	callers  []Rule
+	profiles map[string]*profile
+	// fallback is for callers that no rule fits: nothing with Authorization, and everything without.
+	fallback *profile
+}
+
+// Reconfigure puts cfg in force for all further requests, also of open
+// sessions, and opens the audit file anew. After an error nothing has changed.
+// It refuses to drop Auth or Authorization, so that no slip opens a running gateway.
+func (s *Server) Reconfigure(cfg Config) error {
+	s.configuring.Lock()
+	defer s.configuring.Unlock()
+	next, err := s.compile(cfg, s.rules.Load())
+	if err == nil {
+		err = s.audit.direct(cfg.Audit)
+	}
+	if err != nil {
+		return fmt.Errorf("gateway: %w", err)
+	}
+	s.rules.Store(next)
+	s.listeners.each(func(l *listener) { l.post(toolsChanged, promptsChanged, resourcesChanged) })
+	return nil
+}
+
+func (s *Server) compile(cfg Config, last *rules) (*rules, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	if last == nil {
+		last = &rules{}
+	}
+	if last.auth != nil && cfg.Auth == nil || last.callers != nil && cfg.Authorization == nil {
+		return nil, errors.New(`"auth" and "authorization" can be removed only by a restart`)
+	}
+	newProfile := func(name string, p Profile) *profile {
+		p.Servers, p.Tools, p.ToolsDeny = slices.Clone(p.Servers), slices.Clone(p.Tools), slices.Clone(p.ToolsDeny)
+		return &profile{Profile: p, name: name, source: s.rt.Source(), log: s.log}
+	}
+	r := &rules{Settings: cfg.withDefaults(), profiles: map[string]*profile{}}
+	if cfg.Authorization == nil {
+		r.fallback = newProfile("", Profile{Servers: []string{"*"}, Tools: []string{"*"}})
+		return r, nil
+	}
+	r.callers, r.fallback = slices.Clone(cfg.Authorization.Callers), newProfile("", Profile{})
+	var f faults
+	statuses := s.rt.Statuses()
+	for _, name := range slices.Sorted(maps.Keys(cfg.Authorization.Profiles)) {
+		r.profiles[name] = newProfile(name, cfg.Authorization.Profiles[name])
+		r.profiles[name].check(&f, statuses)
+	}
+	if cfg.Auth != nil {
+		r.auth = newAuthenticator(*cfg.Auth, last.auth, s.client)
+	}
+	return r, errors.Join(f...)
+}
+
+// profileOf returns what c may use under r. It is decided once for each token and config.
+func (s *Server) profileOf(r *rules, c *caller) *profile {
+	if g := c.grant.Load(); g != nil && g.rules == r {
+		return g.profile
+	}
+	p := r.fallback
+	if i := slices.IndexFunc(r.callers, c.fits); i >= 0 && r.auth.vouchesFor(c) {
+		p = r.profiles[r.callers[i].Profile]
+	} else if r.callers != nil {
+		s.log.Warn("a caller has no profile, and so gets nothing", zap.String("caller", c.id))
+	}
+	c.grant.Store(&grant{r, p})
+	return p
+}

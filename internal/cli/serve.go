@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+const (
+	// profileCheckWait is how long start-up waits for the lists that profiles are checked against.
+	profileCheckWait = 5 * time.Second
+	// lastWordsWait is how long the last responses get to leave.
+	lastWordsWait = time.Second
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var address string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve all servers as one, on stdio or HTTP",
+		Long: `Serve all servers as one MCP server: on stdio, or with --http at /mcp.
+
+The config is read again whenever it changes. Its keys "auth", "authorization",
+"audit" and "gateway" set tokens, profiles, the audit log and limits. Without
+"auth", only this machine is served. SIGTERM lets calls finish first.`,
+		Example: `  mcpvisor serve -c mcp.json
+  mcpvisor serve -c mcp.json --http :8080`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.serve(cmd.Context(), address, cmd.Flags().Changed("http"))
+		},
+	}
+	cmd.Flags().StringVar(&address, "http", "", "serve streamable HTTP on `ADDR`, such as :8080")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
+	files, err := a.files()
+	if err != nil {
+		return err
+	}
+	load := func() (gateway.Config, error) {
+		return gateway.LoadConfig(config.Loader{Input: presetInput}, collect(files, func(path string) any { return path })...)
+	}
+	cfg, err := load()
+	if err != nil {
+		return misuse(err, "Mend the file, or name another with -c FILE.")
+	}
+	var listener net.Listener
+	if overHTTP {
+		if listener, err = cfg.Listen(address); err != nil {
+			return misuse(err)
+		}
+		defer listener.Close()
+	}
+
+	log := a.serviceLog()
+	rt, err := gateway.Prepare(a.builder()).WithLogger(log).WithInputs(presetInput).FromJSONFiles(files...).WatchFiles().WithStartWait(0).Spawn(ctx)
+	if errors.Is(err, commands.ErrUnavailable) {
+		return failed(err)
+	} else if err != nil {
+		return misuse(err)
+	}
+	defer rt.Close()
+	// The gateway outlives the signal, which only begins its drain.
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var reloading sync.WaitGroup
+	defer reloading.Wait()
+	defer stop()
+	events := rt.WatchEvents(life)
+	gw, err := startGateway(ctx, rt, cfg, log)
+	if err != nil {
+		return misuse(err)
+	}
+	defer gw.Close()
+	reloading.Go(func() { reconfigure(gw, events, load, log) })
+
+	served := make(chan error, 1)
+	if overHTTP {
+		web := &http.Server{Handler: gateway.NewMux(gw), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: zap.NewStdLog(log)}
+		defer closeHTTP(web)
+		log.Info("serving", zap.String("url", "http://"+listener.Addr().String()+"/mcp"))
+		go func() { served <- web.Serve(listener) }()
+	} else {
+		go func() { served <- gw.ServeStdio(life, os.Stdin, os.Stdout) }()
+	}
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("stopping once the calls in progress have ended")
+	if gw.Shutdown(life) != nil {
+		log.Warn("calls that did not end in time were cancelled")
+	}
+	if !overHTTP {
+		<-served
+	}
+	return nil
+}
+
+func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, log *zap.Logger) (*gateway.Server, error) {
+	if cfg.Authorization != nil {
+		wait, cancel := context.WithTimeout(ctx, profileCheckWait)
+		defer cancel()
+		_ = rt.Wait(wait) // a server that lists later is checked then
+	}
+	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log))
+}
+
+func reconfigure(gw *gateway.Server, events <-chan commands.Event, load func() (gateway.Config, error), log *zap.Logger) {
+	for event := range events {
+		if event.Kind != commands.Reloaded {
+			continue
+		}
+		cfg, err := load()
+		if err == nil {
+			err = gw.Reconfigure(cfg)
+		}
+		if err != nil {
+			log.Error("the gateway keeps its previous tokens, profiles and limits", zap.Error(err))
+		} else {
+			log.Info("the gateway's config was reloaded")
+		}
+	}
+}
+
+func closeHTTP(web *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), lastWordsWait)
+	defer cancel()
+	if web.Shutdown(ctx) != nil {
+		_ = web.Close()
+	}
+}
+
+// serviceLog writes to standard error: lines for a person, or JSON with --json.
+func (a *app) serviceLog() *zap.Logger {
+	format, level := zap.NewProductionEncoderConfig(), zap.InfoLevel
+	format.EncodeTime, format.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	encoder := zapcore.NewConsoleEncoder(format)
+	if a.json {
+		encoder = zapcore.NewJSONEncoder(format)
+	}
+	if a.verbose {
+		level = zap.DebugLevel
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level))
+}
