@@ -18,12 +18,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
-// Exit codes. The last two are what a shell reports for SIGINT and SIGPIPE.
 const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitInterrupted = 130
-	exitBrokenPipe  = 141
+	exitFailed = 1
+	exitUsage  = 2
 )
 
 // failure is an error with its exit code and what to do next. Any other error
@@ -34,7 +31,8 @@ type failure struct {
 	next []string
 }
 
-var errInterrupted = &failure{code: exitInterrupted}
+// killedBy has the code that a shell reports for a signal.
+func killedBy(signal syscall.Signal) *failure { return &failure{code: 128 + int(signal)} }
 
 func (f *failure) Error() string {
 	if f.err == nil {
@@ -54,7 +52,7 @@ func failed(err error, next ...string) error { return &failure{exitFailed, err, 
 // report prints how a command ended, and returns the exit code.
 func (a *app) report(cmd *cobra.Command, err error) int {
 	if errors.Is(a.out.err, syscall.EPIPE) {
-		return exitBrokenPipe
+		return killedBy(syscall.SIGPIPE).code
 	}
 	if err = cmp.Or(a.out.err, err); err == nil {
 		return 0
@@ -72,7 +70,7 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 
 func (a *app) complain(err error, next []string) {
 	if err != nil {
-		a.err.printf("%s %s\n", a.err.paint(red, "mcpvisor:"), text.Block(strings.TrimSpace(err.Error())))
+		a.err.printf("%s", a.err.wrap("", a.err.paint(red, "mcpvisor: ")+text.Block(strings.TrimSpace(err.Error()))))
 	}
 	for _, line := range next {
 		a.err.printf("  %s\n", text.Line(line))
@@ -107,8 +105,7 @@ func (a *app) requestFailed(rt *supervisor.Runtime, server string, err error) er
 	}
 	switch {
 	case errors.Is(err, commands.ErrNeedsAuth):
-		status.State = commands.NeedsAuth
-		next = append(next, a.remedy(status))
+		next = append(next, fmt.Sprintf("Log in with `%s`, adding --scope for each scope that is named above.", a.commandLine("login", server)))
 	case errors.Is(err, commands.ErrTimeout):
 		next = append(next, `To wait longer, raise "callTimeout" in the server's entry.`)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -157,7 +154,7 @@ func nearest(name string, known []string) []string {
 	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "-", "_")) }
 	bare := func(s string) string { return s[strings.LastIndex("__"+s, "__"):] }
 	name = fold(text.Cut(name, 128))
-	best, found := max(1, min(3, (len(bare(name))+1)/3)), []string(nil)
+	best, found := max(1, min(3, (len(bare(name))+2)/3)), []string(nil)
 	for _, candidate := range known {
 		folded := fold(candidate)
 		distance := min(levenshtein.ComputeDistance(name, folded), levenshtein.ComputeDistance(bare(name), bare(folded)))

@@ -13,7 +13,8 @@ import (
 )
 
 func (a *app) loginCommand() *cobra.Command {
-	return &cobra.Command{
+	var scopes []string
+	cmd := &cobra.Command{
 		Use: "login SERVER", Short: "Log in to a hosted server in the browser", Args: takes(1, 1), ValidArgsFunction: a.completeServer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			server, err := a.hosted(cmd.Context(), args[0])
@@ -23,6 +24,7 @@ func (a *app) loginCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			server.OAuth.Scopes = append(server.OAuth.Scopes, scopes...)
 			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
 				stop := a.activity.show(func() string { return "waiting for the login; Ctrl-C gives up" })
 				status, err := rt.Authenticate(cmd.Context(), server.Name)
@@ -33,6 +35,8 @@ func (a *app) loginCommand() *cobra.Command {
 			})
 		},
 	}
+	cmd.Flags().StringArrayVar(&scopes, "scope", nil, "ask for `SCOPE` beside those held so far; repeatable")
+	return cmd
 }
 
 func (a *app) logoutCommand() *cobra.Command {

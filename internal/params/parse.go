@@ -105,7 +105,7 @@ func (f Field) Value(typed string) (json.RawMessage, error) {
 		return raw, nil
 	case len(f.Types) == 0:
 		return jsonx.AppendString(nil, typed), nil
-	case f.Is("array") && !bytes.HasPrefix(raw, []byte("[")):
+	case f.Is("array") && !bytes.HasPrefix(raw, []byte(`["`)): // that would be a slip in JSON, and no element
 		var item Field
 		if f.Items != nil {
 			item = *f.Items

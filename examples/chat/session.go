@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/mattn/go-shellwords"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/params"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/registry/llm"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+const help = `/tools [QUERY]            list or search the tools
+/tool NAME [key=value…]   call one; a JSON object works too
+/restart SERVER           stop it and start it again
+/login SERVER             log in to a hosted server
+Tab completes, Esc stops a call, PgUp scrolls, Ctrl-C quits.`
+
+// session does what the person types, one line at a time, off the UI's goroutine.
+type session struct {
+	rt    *supervisor.Runtime
+	tools *registry.Registry
+	model *model
+	send  func(tea.Msg)
+}
+
+func (s *session) do(ctx context.Context, line string) (err error) {
+	switch command, rest := firstWord(line); {
+	case command == "/tools":
+		return s.search(ctx, rest)
+	case command == "/tool":
+		return s.callTyped(ctx, rest)
+	case command == "/restart":
+		_, err = s.rt.Restart(ctx, rest)
+	case command == "/login":
+		_, err = s.rt.Authenticate(ctx, rest)
+	case strings.HasPrefix(command, "/"):
+		s.send(entry{faint, help})
+	case s.model.name == "":
+		return errors.New("there is no model: start the chat with -model, or call a /tool yourself")
+	default:
+		return s.converse(ctx, line)
+	}
+	return err
+}
+
+func firstWord(line string) (word, rest string) {
+	word, rest, _ = strings.Cut(line, " ")
+	return word, strings.TrimSpace(rest)
+}
+
+func (s *session) search(ctx context.Context, query string) error {
+	limit := 10
+	if query == "" {
+		limit = 1000
+	}
+	page, err := s.tools.Search(ctx, registry.Query{Text: query, Limit: limit})
+	lines := []string{fmt.Sprintf("Tools found: %d", len(page.Hits))}
+	for _, hit := range page.Hits {
+		lines = append(lines, hit.Name+"  "+text.Cut(hit.Summary, max(20, 72-len(hit.Name))))
+	}
+	s.send(entry{plain, strings.Join(lines, "\n")})
+	return err
+}
+
+// callTyped runs the person's own call, which needs no confirming.
+func (s *session) callTyped(ctx context.Context, line string) error {
+	name, rest := firstWord(line)
+	if _, listed := s.rt.Tool(name); !listed {
+		_ = s.rt.Wait(ctx) // its server may still be starting
+	}
+	op, ok := s.rt.Operation(name)
+	if !ok {
+		return fmt.Errorf("unknown tool %q: /tools lists them", name)
+	}
+	words := []string{rest}
+	if !strings.HasPrefix(rest, "{") {
+		parser := shellwords.NewParser()
+		var err error
+		if words, err = parser.Parse(rest); err != nil || parser.Position >= 0 {
+			return errors.New(`put a value with spaces or punctuation in quotes, as in text="it's (almost) done"`)
+		}
+	}
+	args, err := params.Parse(op.InputSchema, words)
+	if err != nil {
+		return err
+	}
+	res, err := op.Call(ctx, args, s.showProgress(name))
+	s.showResult(llm.Render(res, err, llm.Limits{}))
+	return nil
+}
+
+// callForModel returns a failure to the model too, which can often mend it.
+func (s *session) callForModel(ctx context.Context, tools *registry.Registry, name, args string) llm.Content {
+	s.send(entry{faint, "→ " + name + " " + text.Cut(args, 200)})
+	res, err := tools.Invoke(ctx, name, json.RawMessage(args), s.showProgress(name))
+	s.showResult(llm.Render(res, err, llm.Limits{Text: 400}))
+	return llm.Render(res, err, llm.Limits{})
+}
+
+func (s *session) showProgress(name string) commands.CallOption {
+	s.send(doing(name))
+	return commands.OnProgress(func(p commands.Progress) {
+		done := fmt.Sprint(p.Done)
+		if p.Total > 0 {
+			done = fmt.Sprintf("%.0f%%", 100*p.Done/p.Total)
+		}
+		s.send(doing(name + " " + done + " " + p.Message))
+	})
+}
+
+func (s *session) showResult(content llm.Content) {
+	style := result
+	if content.IsError {
+		style = wrong
+	}
+	s.send(entry{style, content.String()})
+}

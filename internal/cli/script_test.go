@@ -1,0 +1,177 @@
+//go:build unix
+
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/termtest"
+	"github.com/mcpvisor/mcpvisor/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	testserver.Main()
+	testscript.Main(m, map[string]func(){
+		"mcpvisor": func() { os.Exit(Main()) },
+		"browser":  func() { _ = authtest.Visit(context.Background(), os.Args[1]) },
+	})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			home := filepath.Join(env.WorkDir, "home")
+			env.Vars = append(env.Vars, "HOME="+home, "MCPVISOR_CONFIG=servers.json", "GORACE=atexit_sleep_ms=0", "ESC=\x1b")
+			if runtime.GOOS == "darwin" {
+				env.Setenv("OWN", filepath.Join(home, "Library/Application Support/mcpvisor"))
+			} else {
+				env.Setenv("OWN", filepath.Join(home, ".config/mcpvisor"))
+			}
+			env.Values[stageKey] = &stage{t: t, entries: map[string]map[string]any{}}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"server": serverCmd, "hosted": hostedCmd, "exits": exitsCmd, "starts": startsCmd, "gone": goneCmd, "prints": printsCmd, "term": termCmd,
+		},
+	})
+}
+
+// stage is what one script has set up.
+type stage struct {
+	t        *testing.T
+	entries  map[string]map[string]any
+	terminal *termtest.Terminal
+}
+
+func stageOf(ts *testscript.TestScript) *stage { return ts.Value(stageKey).(*stage) }
+
+const stageKey = "stage"
+
+func journal(ts *testscript.TestScript, server string) testserver.Script {
+	return testserver.Script{Journal: ts.MkAbs(server + ".journal")}
+}
+
+func declare(ts *testscript.TestScript, name string, entry map[string]any) {
+	entries := stageOf(ts).entries
+	entries[name] = entry
+	data, err := json.Marshal(map[string]any{"mcpServers": entries})
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs("servers.json"), data, 0o600))
+}
+
+// server NAME [MODE | legacy | FILE.tools | JSON]... adds a child server to
+// servers.json. The file has a tool on each line, and the JSON more keys for the entry.
+func serverCmd(ts *testscript.TestScript, _ bool, args []string) {
+	script, entry := journal(ts, args[0]), map[string]any{}
+	for _, arg := range args[1:] {
+		switch {
+		case arg == "legacy":
+			script.Legacy = true
+		case strings.HasSuffix(arg, ".tools"):
+			script.Tools = strings.Split(strings.TrimSpace(ts.ReadFile(arg)), "\n")
+		case strings.HasPrefix(arg, "{"):
+			ts.Check(json.Unmarshal([]byte(arg), &entry))
+		default:
+			script.Modes = append(script.Modes, testserver.Mode(arg))
+		}
+	}
+	server := testserver.Entry(args[0], script)
+	extra, _ := entry["env"].(map[string]any)
+	for name, value := range extra {
+		server.Env[name] = value.(string)
+	}
+	entry["command"], entry["env"] = server.Command, server.Env
+	declare(ts, args[0], entry)
+}
+
+// hosted NAME adds a server that needs a login.
+func hostedCmd(ts *testscript.TestScript, _ bool, args []string) {
+	t := stageOf(ts).t
+	declare(ts, args[0], map[string]any{"url": authtest.NewServer(t, authtest.NewIssuer(t), true).URL})
+}
+
+// exits CODE ARG... runs mcpvisor.
+func exitsCmd(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	if exit, ok := errors.AsType[*exec.ExitError](ts.Exec("mcpvisor", args[1:]...)); ok {
+		code = exit.ExitCode()
+	}
+	expect(ts, "the exit code", strconv.Itoa(code), args[0])
+}
+
+// prints TEXT checks the whole of standard output, in which \n is a line break.
+func printsCmd(ts *testscript.TestScript, _ bool, args []string) {
+	expect(ts, "the output", ts.ReadFile("stdout"), strings.ReplaceAll(args[0], `\n`, "\n"))
+}
+
+// starts NAME N checks how often a server was started.
+func startsCmd(ts *testscript.TestScript, _ bool, args []string) {
+	expect(ts, "the number of starts", strconv.Itoa(len(journal(ts, args[0]).Noted("start "))), args[1])
+}
+
+// gone NAME checks that a server ran, and that none of its processes is left.
+func goneCmd(ts *testscript.TestScript, _ bool, args []string) {
+	script := journal(ts, args[0])
+	pids := append(script.Noted("start "), script.Noted("helper ")...)
+	if left := termtest.Running(pids); len(pids) == 0 || len(left) > 0 {
+		ts.Fatalf("of the processes %v, %v are left", pids, left)
+	}
+}
+
+func expect(ts *testscript.TestScript, what, got, want string) {
+	if got != want {
+		ts.Fatalf("%s is %q, want %q", what, got, want)
+	}
+}
+
+// term drives a shell command on a terminal:
+//
+//	term run COMMAND
+//	[!] term shows PATTERN
+//	term type KEYS
+//	term terminate
+//	term exits CODE   (and stdout is then all that it wrote)
+func termCmd(ts *testscript.TestScript, neg bool, args []string) {
+	s := stageOf(ts)
+	switch args[0] {
+	case "run":
+		cmd := exec.Command("sh", "-c", "exec "+args[1])
+		cmd.Dir = ts.MkAbs(".")
+		for _, name := range []string{"PATH", "HOME", "MCPVISOR_CONFIG", "NO_COLOR", "GOCOVERDIR"} {
+			cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+		}
+		terminal, err := termtest.Start(cmd)
+		ts.Check(err)
+		ts.Defer(terminal.Close)
+		s.terminal = terminal
+	case "shows":
+		ts.Check(s.terminal.Await(args[1], !neg))
+	case "type":
+		ts.Check(s.terminal.Type(args[1]))
+	case "terminate":
+		ts.Check(s.terminal.Signal(syscall.SIGTERM))
+	case "exits":
+		code, err := s.terminal.Wait()
+		ts.Check(err)
+		_, written := s.terminal.Screen()
+		fmt.Fprint(ts.Stdout(), written)
+		expect(ts, "the exit code", strconv.Itoa(code), args[1])
+	default:
+		ts.Fatalf("unknown action %q", args[0])
+	}
+}
