@@ -18,6 +18,10 @@ linters:
           arguments: [[], [], [{skip-package-name-checks: true}]]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The protocol deprecates roots, sampling and logging, but servers still use them.
+      - linters: [staticcheck]
+        text: SEP-2577
 formatters:
   enable: [gofmt, goimports]
   settings:

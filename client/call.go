@@ -109,6 +109,10 @@ func (s *Session) send(c *Call, r *transport.Request, input []byte) error {
 	}
 	s.lastID++
 	*r = transport.Request{ID: s.lastID, Method: c.Method, Params: s.params(c, s.lastID, input), Caller: c.Context, Header: c.header}
+	r.Crowded = len(s.calls) > 1 // one may be a subscription
+	if c.Tool != nil {
+		r.Tool = c.Tool.OriginalName
+	}
 	if c.active = s.now(); c.request == nil {
 		c.started = c.active
 	} else {

@@ -72,10 +72,10 @@ func (s *Session) negotiate(ctx context.Context, version string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.modern = true
-	s.declared = declaration{
-		identity: fmt.Appendf(nil, "%q:%q,%q:%s",
-			mcp.MetaKeyProtocolVersion, greeting.ProtocolVersion, mcp.MetaKeyClientInfo, probe.Meta[mcp.MetaKeyClientInfo]),
-		capabilities: probe.Meta[mcp.MetaKeyClientCapabilities],
+	s.declared = declaration{member(mcp.MetaKeyProtocolVersion, greeting.ProtocolVersion), probe.Meta[mcp.MetaKeyClientCapabilities]}
+	// go-sdk in memory remembers the optional name from the probe, and is slow to decode it.
+	if s.server.Transport != config.InMemory {
+		s.declared.identity = fmt.Appendf(s.declared.identity, ",%q:%s", mcp.MetaKeyClientInfo, probe.Meta[mcp.MetaKeyClientInfo])
 	}
 	return nil
 }

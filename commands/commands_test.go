@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 )
@@ -37,6 +39,28 @@ func TestResultIsReadOnRequest(t *testing.T) {
 	if !commands.NewResult(json.RawMessage("{\"isError\" :\ntrue}")).IsError {
 		t.Error("isError was missed")
 	}
+}
+
+// FuzzText checks the fast reading of text against the standard library's.
+func FuzzText(f *testing.F) {
+	f.Add(`plain`)
+	f.Add(`a\n\"\\\/\u00e9\ud83d\ude00 é`)
+	f.Add(`lone \ud83d, \ude00\ud83d\n and \ud83d\u0041`)
+	f.Fuzz(func(t *testing.T, escaped string) {
+		var want string
+		if !utf8.ValidString(escaped) || json.Unmarshal([]byte(`"`+escaped+`"`), &want) != nil {
+			return
+		}
+		got := commands.NewResult([]byte(`{"content":[{"text":"` + escaped + `"}]}`)).Text()
+		if strings.ContainsRune(want, utf8.RuneError) {
+			// Decoders differ in which half of a broken run of surrogates they pair up.
+			wide := func(r rune) bool { return r >= utf8.RuneSelf }
+			got, want = strings.Join(strings.FieldsFunc(got, wide), "?"), strings.Join(strings.FieldsFunc(want, wide), "?")
+		}
+		if got != want {
+			t.Errorf("Text = %q, want %q", got, want)
+		}
+	})
 }
 
 func TestAnswersAreChecked(t *testing.T) {

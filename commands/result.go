@@ -2,7 +2,6 @@ package commands
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -43,31 +42,13 @@ type Content struct {
 // Text returns the text blocks and embedded text resources, a line apart. If
 // there are none, it returns the structured content as JSON.
 func (r *Result) Text() string {
-	var result struct {
-		Content []struct {
-			Text     string `json:"text"`
-			Resource struct {
-				Text string `json:"text"`
-			} `json:"resource"`
-		} `json:"content"`
-		Structured json.RawMessage `json:"structuredContent"`
+	if text := readText(r.Raw, "content"); text != "" {
+		return text
 	}
-	var joined string
-	if err := jsonx.Unmarshal(r.Raw, &result); err != nil {
-		joined = joinText(r.Content()) // slower, but one odd block does not cost the others
-	} else if len(result.Content) == 1 {
-		joined = result.Content[0].Text + result.Content[0].Resource.Text
-	} else {
-		blocks := make([]Content, len(result.Content))
-		for i, block := range result.Content {
-			blocks[i].Text = block.Text + block.Resource.Text
-		}
-		joined = joinText(blocks)
+	if structured := r.Structured(); !jsonx.IsNull(structured) {
+		return string(structured)
 	}
-	if joined == "" && !jsonx.IsNull(result.Structured) {
-		return string(result.Structured)
-	}
-	return joined
+	return ""
 }
 
 // Content returns every block, of whatever type.
@@ -141,7 +122,7 @@ func (r *ResourceResult) Content() []Content {
 }
 
 // Text returns the text parts, a line apart.
-func (r *ResourceResult) Text() string { return joinText(r.Content()) }
+func (r *ResourceResult) Text() string { return readText(r.Raw, "contents") }
 
 // Typed returns go-sdk's form of the result.
 func (r *ResourceResult) Typed() (*mcp.ReadResourceResult, error) {
@@ -154,16 +135,6 @@ type Completion struct {
 	// Total is how many there are in all, or 0 if the server does not say.
 	Total   int  `json:"total,omitempty"`
 	HasMore bool `json:"hasMore,omitempty"`
-}
-
-func joinText(blocks []Content) string {
-	texts := make([]string, 0, len(blocks))
-	for _, block := range blocks {
-		if block.Text != "" {
-			texts = append(texts, block.Text)
-		}
-	}
-	return strings.Join(texts, "\n")
 }
 
 func typed[T any](raw json.RawMessage) (*T, error) {

@@ -243,7 +243,6 @@ func oneTool(b *supervisor.Builder, handler mcp.ToolHandler) *supervisor.Builder
 func TestServerLogsReachZapAndTheirCaller(t *testing.T) {
 	core, logs := observer.New(zap.InfoLevel)
 	rt := spawn(t, oneTool(supervisor.MCP().WithLogger(zap.New(core)), func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		//nolint:staticcheck // logging is deprecated, and servers still use it
 		return &mcp.CallToolResult{}, req.Session.Log(ctx, &mcp.LoggingMessageParams{Level: "emergency", Data: "disk\x1b[2J full"})
 	}))
 	var mine []commands.LogMessage

@@ -61,7 +61,11 @@ type Request struct {
 	Method string
 	// Params is a JSON object on one line.
 	Params json.RawMessage
-	// Caller and Header are for HTTP: the context given to Options.Headers, and further headers.
+	// Crowded says that other requests are in flight, so more may follow at once.
+	Crowded bool
+
+	// For HTTP: the name in a tools/call, the context given to Options.Headers, and further headers.
+	Tool   string
 	Caller context.Context
 	Header http.Header
 

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -94,8 +95,8 @@ func (e *endpoint) owns(u *url.URL) bool {
 	return strings.EqualFold(u.Hostname(), e.url.Hostname()) && (same || upgraded)
 }
 
-// do sends req. sent is true whenever the server may be acting on it.
-func (e *endpoint) do(req *http.Request, extra http.Header, sent *delivery) (*http.Response, error) {
+// do sends req, with the body of x's request if it has one.
+func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.Response, error) {
 	ctx := req.Context()
 	if !e.owns(req.URL) {
 		return nil, fmt.Errorf("the server points to another origin, %s://%s", req.URL.Scheme, req.URL.Host)
@@ -116,10 +117,15 @@ func (e *endpoint) do(req *http.Request, extra http.Header, sent *delivery) (*ht
 		attempt.Header = header
 		if try > 0 {
 			attempt.Header = header.Clone()
-			if req.GetBody != nil {
-				if attempt.Body, err = req.GetBody(); err != nil {
-					return nil, err
-				}
+		}
+		if x.request != nil {
+			body := x.encoded()
+			attempt.ContentLength = int64(len(body))
+			attempt.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		}
+		if attempt.GetBody != nil {
+			if attempt.Body, err = attempt.GetBody(); err != nil {
+				return nil, err
 			}
 		}
 		var token string
@@ -130,7 +136,7 @@ func (e *endpoint) do(req *http.Request, extra http.Header, sent *delivery) (*ht
 				attempt.Header.Set("Authorization", "Bearer "+token)
 			}
 		}
-		resp, err := e.roundTrip(&attempt, sent)
+		resp, err := e.roundTrip(&attempt, &x.delivery)
 		if err != nil {
 			return nil, err
 		}

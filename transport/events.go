@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
+	"strings"
 )
 
 // event is a server-sent event. If its data was over the limit, long is set,
@@ -19,58 +19,40 @@ type event struct {
 func (e *event) isMessage() bool { return len(e.data) > 0 && (e.name == "" || e.name == "message") }
 
 func isEventStream(resp *http.Response) bool {
-	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	return resp.StatusCode/100 == 2 && kind == "text/event-stream"
+	return resp.StatusCode/100 == 2 && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
 }
 
-// eventStream takes messages out of an event stream below go-sdk, which would
-// decode each one several times over and end the session on a bad one. go-sdk
-// reads from it only what handle returns for it.
+// eventStream reads events below go-sdk, which would decode each message several
+// times over and end the session on a bad one.
 type eventStream struct {
-	body  io.Closer
-	lines *lineReader
+	lines *lineReader // nil once the stream has ended
 	limit int
-	// handle returns what go-sdk is to read of an event.
-	handle func(*event) string
-	// skipLong reads past an oversized event. Otherwise it ends the stream.
-	skipLong bool
-	closed   func()
-
-	forSDK string
+	// shared says that the stream serves all requests, and so is read on past an
+	// oversized event. Otherwise that is its last.
+	shared bool
 }
 
-func newEventStream(body io.ReadCloser, limit int) *eventStream {
-	return &eventStream{body: body, lines: newLineReader(body, limit+len("data: ")), limit: limit, closed: func() {}}
+func newEventStream(body io.Reader, limit int, shared bool) *eventStream {
+	return &eventStream{newLineReader(body, limit+len("data: ")), limit, shared}
 }
 
-func (s *eventStream) Read(p []byte) (int, error) {
-	for s.forSDK == "" {
-		if s.lines.r == nil {
-			return 0, io.EOF
-		}
-		e, err := s.next()
-		if err != nil {
-			s.lines.release()
-		}
-		// A last event counts without its empty line, unless the stream was cut.
-		if err == nil || errors.Is(err, io.EOF) || e.long {
-			s.forSDK = s.handle(&e)
-		}
+// next returns the next event, if there is one. The last counts without its
+// empty line, unless the stream was cut.
+func (s *eventStream) next() (e event, ok bool) {
+	if s.lines == nil {
+		return e, false
 	}
-	n := copy(p, s.forSDK)
-	s.forSDK = s.forSDK[n:]
-	return n, nil
+	err := s.read(&e)
+	if err != nil {
+		s.lines.release()
+		s.lines = nil
+	}
+	return e, err == nil || errors.Is(err, io.EOF) || e.long
 }
 
-func (s *eventStream) Close() error {
-	defer s.closed()
-	return s.body.Close()
-}
-
-func (s *eventStream) next() (e event, err error) {
+func (s *eventStream) read(e *event) error {
 	for {
-		var line []byte
-		line, err = s.lines.next()
+		line, err := s.lines.next()
 		long := errors.Is(err, errLongLine)
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
@@ -88,25 +70,31 @@ func (s *eventStream) next() (e event, err error) {
 				e.data = append(append(e.data, '\n'), value...)
 			}
 		}
-		if e.long = e.long || long || len(e.data) > s.limit; e.long && !s.skipLong {
-			return e, errLongLine
+		if e.long = e.long || long || len(e.data) > s.limit; e.long && !s.shared {
+			return errLongLine
 		}
 		if long {
 			e.tail, err = s.lines.skip()
 		}
 		if err != nil || len(line) == 0 {
-			return e, err
+			return err
 		}
 	}
 }
 
-// deliverEvent hands over an event of a stream that all requests share.
-func deliverEvent(e *event, limit int, r Receiver) {
-	if !e.long {
-		if e.isMessage() {
+// deliver hands over a shared stream's messages until it ends, or until other
+// returns false for an event.
+func (s *eventStream) deliver(r Receiver, other func(*event) bool) {
+	for e, ok := s.next(); ok; e, ok = s.next() {
+		if e.long {
+			if id := sniffID(e.data, e.tail); id != 0 {
+				r.Failed(id, tooLarge(s.limit))
+			}
+		} else if e.isMessage() {
 			deliver(e.data, r)
 		}
-	} else if id := sniffID(e.data, e.tail); id != 0 {
-		r.Failed(id, tooLarge(limit))
+		if !other(&e) {
+			return
+		}
 	}
 }

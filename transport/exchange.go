@@ -1,12 +1,14 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // delivery tracks whether the server may be acting on an HTTP request. Once a
@@ -40,8 +42,17 @@ type exchange struct {
 	request  *Request // nil for a notification, a reply or the standing stream
 	answered atomic.Bool
 	// Set by the RoundTripper.
-	status int
-	body   []byte
+	status        int
+	body          []byte   // of an error status
+	held          *Message // the reply to initialize
+	lastID, retry string   // from the event stream, to resume it
+	resumed       bool
+}
+
+func (x *exchange) encoded() []byte {
+	var buf bytes.Buffer
+	writeRequest(&buf, x.request)
+	return buf.Bytes()
 }
 
 type exchangeKey struct{}
@@ -83,6 +94,12 @@ type web struct {
 
 	mu      sync.Mutex // orders the start of a goroutine and the end of life
 	running sync.WaitGroup
+	idle    chan func()
+}
+
+func (w *web) open() {
+	w.life, w.end = context.WithCancel(context.Background())
+	w.idle = make(chan func())
 }
 
 func (w *web) newExchange(r *Request) *exchange {
@@ -90,11 +107,33 @@ func (w *web) newExchange(r *Request) *exchange {
 	return &exchange{Context: ctx, cancel: cancel, request: r}
 }
 
+// spawn runs f on a goroutine of its own: one that has just finished another
+// exchange if possible, since growing a new stack for net/http is a tenth of a call.
 func (w *web) spawn(f func()) {
+	select {
+	case w.idle <- f:
+		return
+	default:
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.life.Err() == nil {
-		w.running.Go(f)
+		w.running.Go(func() { w.work(f) })
+	}
+}
+
+func (w *web) work(f func()) {
+	const linger = time.Second
+	for unwanted := time.NewTimer(linger); ; {
+		f()
+		unwanted.Reset(linger)
+		select {
+		case f = <-w.idle:
+		case <-unwanted.C:
+			return
+		case <-w.life.Done():
+			return
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -63,14 +62,7 @@ func FuzzFraming(f *testing.F) {
 		if err := stdout.read(iotest.HalfReader(io.MultiReader(bytes.NewReader(output), strings.NewReader("\n"+last)))); err != nil {
 			t.Fatal(err)
 		}
-		events := newEventStream(io.NopCloser(strings.NewReader(string(output)+"\n\ndata: "+last+"\n\n")), limit)
-		events.skipLong, events.handle = true, func(e *event) string {
-			deliverEvent(e, limit, &fromEvents)
-			return ""
-		}
-		if _, err := events.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-			t.Fatal(err)
-		}
+		newEventStream(strings.NewReader(string(output)+"\n\ndata: "+last+"\n\n"), limit, true).deliver(&fromEvents, func(*event) bool { return true })
 		for _, r := range []transcript{fromStdout, fromEvents} {
 			if len(r.notes) == 0 || r.notes[len(r.notes)-1] != `99 "last"<nil>` {
 				t.Fatalf("the last message was lost: %q", r.notes)

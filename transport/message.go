@@ -30,39 +30,48 @@ func ParseID(raw json.RawMessage) int64 {
 	return id
 }
 
-type envelope struct {
-	Version json.RawMessage `json:"jsonrpc"`
-	ID      json.RawMessage `json:"id"`
-	Method  string          `json:"method"`
-	Params  json.RawMessage `json:"params"`
-	Result  json.RawMessage `json:"result"`
-	Error   json.RawMessage `json:"error"`
-}
-
-// message returns nil for other JSON, such as a log line. A message without
-// "jsonrpc" passes only where it cannot be mistaken for one.
-func (e *envelope) message() *Message {
-	m := &Message{ID: e.ID, Method: e.Method, Params: e.Params, Result: e.Result}
-	tagged := e.Version != nil
+// readMessage reads the object that data starts with. It gives no message for
+// other JSON, such as a log line, and passes one without "jsonrpc" only where it
+// cannot be mistaken for that.
+func readMessage(data []byte) (m *Message, rest []byte, err error) {
+	m = new(Message)
+	var method, failure []byte
+	tagged := false
+	rest, err = jsonx.ScanObject(data, func(key, value []byte) {
+		switch string(key) {
+		case "jsonrpc":
+			tagged = true
+		case "id":
+			m.ID = value
+		case "method":
+			method = value
+		case "params":
+			m.Params = value
+		case "result":
+			m.Result = value
+		case "error":
+			failure = value
+		}
+	})
+	ok := m.ID != nil && (tagged || m.Result != nil)
 	switch {
-	case e.Method != "":
-		if !tagged {
-			return nil
-		}
-	case !jsonx.IsNull(e.Error):
+	case err != nil:
+		return nil, nil, err
+	case method != nil && jsonx.Unmarshal(method, &m.Method) == nil && m.Method != "":
+		ok = tagged
+	case !jsonx.IsNull(failure):
 		m.Error = &commands.ServerError{}
-		if json.Unmarshal(e.Error, m.Error) != nil || m.Error.Code == 0 {
-			if !tagged {
-				return nil
-			}
-			if m.Error.Message == "" && json.Unmarshal(e.Error, &m.Error.Message) != nil {
-				m.Error.Message = string(e.Error)
+		if ok = json.Unmarshal(failure, m.Error) == nil && m.Error.Code != 0; !ok {
+			ok = tagged
+			if m.Error.Message == "" && json.Unmarshal(failure, &m.Error.Message) != nil {
+				m.Error.Message = string(failure)
 			}
 		}
-	case e.ID == nil || (e.Result == nil && !tagged):
-		return nil
 	}
-	return m
+	if !ok {
+		return nil, rest, nil
+	}
+	return m, rest, nil
 }
 
 var errMalformed = errors.New("the reply is not valid JSON")
@@ -93,36 +102,31 @@ func split(data []byte, found func(*Message), noise func([]byte)) {
 }
 
 func takeValue(data []byte, found func(*Message), noise func([]byte)) (rest []byte, ok bool) {
-	var batch []envelope
-	var err error
 	switch data[0] {
 	case '{':
-		batch = make([]envelope, 1)
-		rest, err = jsonx.Parse(data, &batch[0])
-	case '[':
-		batch, rest, err = parseBatch(data)
-	default:
-		return nil, false
-	}
-	if err != nil {
-		return nil, false
-	}
-	some := false
-	for i := range batch {
-		if m := batch[i].message(); m != nil {
+		m, rest, err := readMessage(data)
+		if m != nil {
 			found(m)
-			some = true
+		} else if err == nil {
+			noise(data[:len(data)-len(rest)])
 		}
+		return rest, err == nil
+	case '[':
+		var batch []json.RawMessage
+		rest, err := jsonx.Parse(data, &batch)
+		if err != nil {
+			return nil, false
+		}
+		for _, item := range batch {
+			if item[0] == '{' {
+				takeValue(item, found, noise)
+			} else {
+				noise(item)
+			}
+		}
+		return rest, true
 	}
-	if !some {
-		noise(data[:len(data)-len(rest)])
-	}
-	return rest, true
-}
-
-func parseBatch(data []byte) (batch []envelope, rest []byte, err error) {
-	rest, err = jsonx.Parse(data, &batch)
-	return batch, rest, err
+	return nil, false
 }
 
 func pattern(expr string) func() *regexp.Regexp {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
@@ -28,7 +29,8 @@ var errNotReading = errors.New("the server is not reading its input")
 // outbox queues messages for a byte stream, so that no sender ever blocks, and
 // remembers where in the stream each request ended.
 type outbox struct {
-	wake chan struct{}
+	wake    chan struct{}
+	crowded atomic.Bool
 
 	mu       sync.Mutex
 	queue    []letter
@@ -47,6 +49,7 @@ type letter struct {
 func newOutbox() *outbox { return &outbox{wake: make(chan struct{}, 1)} }
 
 func (o *outbox) Send(r *Request) {
+	o.crowded.Store(r.Crowded)
 	o.mu.Lock()
 	o.queue = append(o.queue, letter{request: r})
 	o.mu.Unlock()
@@ -102,8 +105,9 @@ func (o *outbox) drain(w io.Writer, done <-chan struct{}, doomed func() bool) (w
 		case <-done:
 			return written, nil
 		}
-		// Callers that are about to send get their turn first, and share one write.
-		runtime.Gosched()
+		if o.crowded.Load() {
+			runtime.Gosched() // callers that are about to send get their turn first, and share one write
+		}
 		if doomed() {
 			return written, nil
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +48,7 @@ func dialSSE(ctx context.Context, s config.Server, opts Options, r Receiver) (Co
 		}
 		return nil, bare(err)
 	}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.open()
 	go func() {
 		_, _ = c.sdk.Read(c.life) // it is given no messages, so this waits for the stream's end
 		c.shut(errors.New("the server closed its event stream"))
@@ -57,7 +58,7 @@ func dialSSE(ctx context.Context, s config.Server, opts Options, r Receiver) (Co
 
 // RoundTrip is the layer below go-sdk, which reads only the stream's endpoint.
 func (c *sse) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := c.do(req, nil, &exchangeOf(req).delivery)
+	resp, err := c.do(req, exchangeOf(req), nil)
 	if err != nil || resp.StatusCode/100 == 3 {
 		return resp, err
 	}
@@ -72,7 +73,7 @@ func (c *sse) RoundTrip(req *http.Request) (*http.Response, error) {
 		err = fmt.Errorf("%w: %w", commands.ErrUnavailable, ErrSessionExpired)
 	case isEventStream(resp):
 		c.opened()
-		resp.Body = c.stream(resp.Body)
+		resp.Body = &sseBody{Closer: resp.Body, stream: newEventStream(resp.Body, c.limit, true), receiver: c.receiver}
 		return resp, nil
 	case req.Method == http.MethodGet && (status.Code/100 == 2 || status.Code == http.StatusBadRequest ||
 		status.Code == http.StatusNotFound || status.Code == http.StatusMethodNotAllowed):
@@ -84,17 +85,24 @@ func (c *sse) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, err
 }
 
-func (c *sse) stream(body io.ReadCloser) *eventStream {
-	stream := newEventStream(body, c.limit)
-	stream.skipLong = true
-	stream.handle = func(e *event) string {
-		if e.name == "endpoint" {
-			return "event: endpoint\ndata: " + string(e.data) + "\n\n"
-		}
-		deliverEvent(e, c.limit, c.receiver)
-		return ""
+// sseBody delivers a stream's messages while go-sdk waits to read from it.
+type sseBody struct {
+	io.Closer
+	stream   *eventStream
+	receiver Receiver
+	endpoint strings.Reader
+}
+
+func (b *sseBody) Read(p []byte) (int, error) {
+	if b.endpoint.Len() == 0 {
+		b.stream.deliver(b.receiver, func(e *event) bool {
+			if e.name == "endpoint" {
+				b.endpoint.Reset("event: endpoint\ndata: " + string(e.data) + "\n\n")
+			}
+			return b.endpoint.Len() == 0
+		})
 	}
-	return stream
+	return b.endpoint.Read(p)
 }
 
 func (c *sse) Send(r *Request) {
@@ -102,7 +110,7 @@ func (c *sse) Send(r *Request) {
 	r.exchange = x
 	c.spawn(func() {
 		defer x.cancel()
-		if err := c.sdk.Write(x, r.sdk()); err != nil {
+		if err := c.sdk.Write(x, &jsonrpc.Request{Method: r.Method}); err != nil { // the body is put in below
 			c.fail(x, err)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"sync"
@@ -16,7 +15,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
 // Modern is the first protocol version without a handshake or sessions.
@@ -32,9 +31,12 @@ var errStreamEnded = errors.New("the response ended before the reply")
 // RoundTrip, and it never sees one that it would end the session for.
 type streamable struct {
 	web
-	sdk     mcp.Connection
-	version atomic.Value // string
-	closing sync.Once
+	sdk mcp.Connection
+	// One of these is set once a version is negotiated: the header that names it,
+	// or the end of a params object that does.
+	legacyHeader atomic.Pointer[http.Header]
+	modernMeta   atomic.Pointer[string]
+	closing      sync.Once
 	// farewell is the time.Duration that Close allows for ending the session.
 	farewell atomic.Int64
 }
@@ -45,14 +47,12 @@ func dialStreamable(ctx context.Context, s config.Server, opts Options, r Receiv
 		return nil, err
 	}
 	c := &streamable{web: web{endpoint: e, receiver: r, limit: s.Limits.MessageBytes}}
-	c.version.Store("")
 	// The call's own limits bound resumption; go-sdk's would end the session.
 	t := &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: e.client(c), MaxRetries: math.MaxInt32}
 	if c.sdk, err = t.Connect(detached{ctx}); err != nil {
 		return nil, err
 	}
-	c.life, c.end = context.WithCancel(context.Background())
-	c.spawn(c.watchSDK)
+	c.open()
 	return c, nil
 }
 
@@ -61,48 +61,35 @@ type detached struct{ context.Context }
 
 func (detached) Value(any) any { return nil }
 
-// watchSDK reads what go-sdk makes of the stand-ins that it is given. Only its
-// verdict that a stream ended for good is news.
-func (c *streamable) watchSDK() {
-	for {
-		m, err := c.sdk.Read(c.life)
-		if err != nil {
-			if c.life.Err() == nil {
-				c.receiver.Stale(bare(err))
-			}
-			return
-		}
-		if reply, ok := m.(*jsonrpc.Response); ok && reply.Error != nil {
-			id, _ := reply.ID.Raw().(int64)
-			c.receiver.Doubt()
-			c.receiver.Failed(id, errStreamEnded)
-		}
-	}
-}
-
-func (c *streamable) negotiated() string {
-	version, _ := c.version.Load().(string)
-	return version
-}
-
 func (c *streamable) Send(r *Request) {
 	x := c.newExchange(r)
 	r.exchange = x
 	c.spawn(func() {
-		err := c.sdk.Write(x, r.sdk())
-		switch {
+		switch err := c.sdk.Write(x, c.standIn(r)); {
+		case x.held != nil:
+			c.receiver.Receive(x.held)
+			x.cancel()
+		case err == nil: // go-sdk resumes the stream
 		case x.status/100 > 3:
 			c.rejected(x, bare(err))
-		case err != nil:
+		case errors.Is(err, errTaken):
+			x.cancel()
+		default:
 			c.fail(x, err)
-		case x.status == http.StatusAccepted && len(x.body) == 0:
-			x.cancel() // the reply may yet come on the standing stream
-		case x.status != 0:
-			// Only now, when go-sdk has noted the session id that the reply may start.
-			c.receive(x, x.body)
-			c.fail(x, errors.New("the response is not a JSON-RPC reply"))
 		}
 	})
+}
+
+// standIn returns as much of a request as go-sdk derives headers from, since it
+// would decode a call's arguments twice and encode them again.
+func (c *streamable) standIn(r *Request) *jsonrpc.Request {
+	request := r.sdk()
+	if c.legacyHeader.Load() != nil {
+		request.Params = nil
+	} else if r.Tool != "" {
+		request.Params = append(jsonx.AppendString([]byte(`{"name":`), r.Tool), *c.modernMeta.Load()...)
+	}
+	return request
 }
 
 // receive delivers what came in response to a request.
@@ -110,7 +97,10 @@ func (c *streamable) receive(x *exchange, data []byte) {
 	split(data, func(m *Message) {
 		m.Via = x.request.ID
 		if id := ParseID(m.ID); m.Method == "" && (id == 0 || id == m.Via) {
-			x.answered.Store(true)
+			if x.answered.Store(true); x.request.Method == "initialize" && x.status/100 == 2 && !x.resumed {
+				x.held = m // until go-sdk has noted the session id
+				return
+			}
 		}
 		c.receiver.Receive(m)
 	}, c.receiver.Noise)
@@ -157,12 +147,12 @@ func (c *streamable) sessionGone(x *exchange, reply *Message) bool {
 	check := c.newExchange(&Request{ID: -x.request.ID, Method: "tools/list", Params: []byte("{}"), Caller: x.request.Caller})
 	defer check.cancel()
 	defer context.AfterFunc(x, check.cancel)()
-	_ = c.sdk.Write(check, check.request.sdk())
+	_ = c.sdk.Write(check, c.standIn(check.request))
 	return check.status == http.StatusBadRequest || check.status == http.StatusNotFound
 }
 
 func (c *streamable) Post(ctx context.Context, m jsonrpc.Message) error {
-	if c.negotiated() >= Modern {
+	if c.modernMeta.Load() != nil {
 		return nil // there are no notifications, and closing a response cancels its request
 	}
 	x := c.newExchange(nil)
@@ -175,63 +165,12 @@ func (c *streamable) Post(ctx context.Context, m jsonrpc.Message) error {
 	return err
 }
 
-func (c *streamable) Negotiated(version string) { c.version.Store(version) }
-
-// listen opens the standing stream of a legacy session, on which the server
-// speaks first. It is optional, so it is awaited only for a moment.
-func (c *streamable) listen() {
-	opened := make(chan struct{})
-	tried := sync.OnceFunc(func() { close(opened) })
-	c.spawn(func() {
-		var lastID string
-		backoff.Reopen(c.life, func() bool {
-			defer tried()
-			return c.standingStream(&lastID, tried)
-		})
-	})
-	select {
-	case <-opened:
-	case <-time.After(50 * time.Millisecond):
+func (c *streamable) Negotiated(version string) {
+	if version < Modern {
+		c.legacyHeader.Store(&http.Header{"Mcp-Protocol-Version": {version}})
+	} else {
+		c.modernMeta.Store(new(fmt.Sprintf(`,"_meta":{%q:%q}}`, mcp.MetaKeyProtocolVersion, version)))
 	}
-}
-
-func (c *streamable) standingStream(lastID *string, opened func()) (again bool) {
-	req, err := http.NewRequestWithContext(c.life, http.MethodGet, c.url.String(), nil)
-	if err != nil {
-		return false
-	}
-	req.Header.Set("Accept", "text/event-stream")
-	for name, value := range map[string]string{"Mcp-Session-Id": c.sdk.SessionID(), "Last-Event-ID": *lastID} {
-		if value != "" {
-			req.Header.Set(name, value)
-		}
-	}
-	resp, err := c.client(c).Do(req)
-	if status, ok := errors.AsType[*StatusError](err); ok {
-		resumed := *lastID != ""
-		*lastID = ""
-		return resumed || status.Code >= 500 || status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict
-	} else if err != nil {
-		return !errors.Is(err, commands.ErrNeedsAuth)
-	}
-	defer resp.Body.Close()
-	if !isEventStream(resp) {
-		return false
-	}
-	c.receiver.Missed()
-	opened()
-	stream := newEventStream(resp.Body, c.limit)
-	stream.skipLong = true
-	stream.handle = func(e *event) string {
-		if e.id != "" {
-			*lastID = e.id
-		}
-		deliverEvent(e, c.limit, c.receiver)
-		return ""
-	}
-	_, _ = io.Copy(io.Discard, stream)
-	c.receiver.Doubt()
-	return true
 }
 
 func (c *streamable) Close(grace time.Duration) {

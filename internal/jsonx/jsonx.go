@@ -37,9 +37,6 @@ func Unmarshal(data []byte, v any) error {
 	return err
 }
 
-// Valid reports whether data is one JSON value.
-func Valid(data []byte) bool { return !tooDeep(data) && json.Valid(data) }
-
 // Marshal encodes v, leaving HTML characters as they are.
 func Marshal(v any) ([]byte, error) {
 	return json.Append(nil, v, json.SortMapKeys)
