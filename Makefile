@@ -60,7 +60,7 @@ conformance: ## Run the official conformance suite on the client and the gateway
 soak: ## Kill, freeze and reload servers under load; SOAKFLAGS=-short is brief
 	go test -count=1 -timeout 60m -v -tags soak ./internal/soak $(SOAKFLAGS)
 
-bench: $(NPM_SERVERS) ## Measure mcpvisor beside other clients (needs Node)
+bench: $(NPM_SERVERS) .cache/bench/installed ## Measure mcpvisor beside other clients (needs Node)
 	cd internal/bench && go run .
 
 dist: ## Pack the CLI for Linux, macOS and Windows into dist/
@@ -73,8 +73,10 @@ clean: ## Remove what was built or downloaded
 	rm -rf .cache bin dist
 
 $(NPM_SERVERS): internal/interop/npm/package.json
+.cache/bench/installed: internal/bench/npm/package.json
+$(NPM_SERVERS) .cache/bench/installed:
 	mkdir -p $(@D)
-	cp $< $(@D)/
+	cp $^ $(@D)/
 	cd $(@D) && npm install --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel error
 	touch $@
 

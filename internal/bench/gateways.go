@@ -1,0 +1,183 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	gatewayCallers = 32
+	gatewayToken   = "a-token-for-the-benchmark-only-0123456789"
+	initialize     = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`
+	initialized    = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
+)
+
+// benchGateways measures the CPU time of each gateway's own process. The
+// callers only check that the text came back, so that they leave it the machine.
+func benchGateways() {
+	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead"}
+	for _, over := range []string{"HTTP", "stdio"} {
+		for _, bytes := range []int{64, 16 << 10, 1 << 20} {
+			row := over + ", " + size(bytes)
+			if !t.wants(row) {
+				continue
+			}
+			server := canned{bytes: bytes}
+			gateways := stdioGateways
+			if over == "HTTP" {
+				gateways = httpGateways
+			}
+			r := race(gatewayCallers, 3**turn, gateways(server)...)
+			used := func(name string) string { return duration(r.median(name, cpu)) }
+			t.row(row, used("mcpvisor"), used("proxy"), used("supergateway"), r.lead("mcpvisor", cpu), r.lead("mcpvisor", seconds))
+		}
+	}
+}
+
+// gatewayConfig has a token, a profile and an audit file.
+func gatewayConfig(server canned) string {
+	return writeConfig(fleet(1, server), fmt.Sprintf(`,
+		"auth": {"tokens": {"bench": %q}},
+		"authorization": {
+			"profiles": {"reader": {"servers": ["s"]}},
+			"callers": [{"token": "bench", "profile": "reader"}, {"local": true, "profile": "reader"}]
+		},
+		"audit": {"file": %q}`, gatewayToken, filepath.Join(scratch, "audit.jsonl")))
+}
+
+func httpGateways(server canned) []contender {
+	onPort := func(name, tool string, command func(port string) *exec.Cmd) contender {
+		port := freePort()
+		cmd := command(port)
+		cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
+		must(cmd.StdinPipe()) // supergateway ends when its stdin does
+		check(cmd.Start())
+		awaitPort(port)
+		return contender{name: name, peer: name != "mcpvisor", pid: cmd.Process.Pid, call: httpCaller("http://127.0.0.1:"+port+"/mcp", tool, server), stop: func() {
+			check(cmd.Process.Signal(syscall.SIGTERM))
+			_ = cmd.Wait()
+		}}
+	}
+	url, pid, stop := startHTTP(append([]string{"proxy", "http"}, server.args("canned")...)...)
+	return []contender{
+		onPort("mcpvisor", "s__read", func(port string) *exec.Cmd {
+			return exec.Command(cli(), "serve", "--http", "127.0.0.1:"+port, "-c", gatewayConfig(server))
+		}),
+		{name: "proxy", peer: true, pid: pid, call: httpCaller(url, "read", server), stop: stop},
+		onPort("supergateway", "read", func(port string) *exec.Cmd {
+			// The preload keeps it on loopback.
+			return exec.Command("node", "--require", must(filepath.Abs("../conformance/loopback.cjs")), "../../.cache/bench/node_modules/.bin/supergateway",
+				"--stdio", self+" "+strings.Join(server.args("canned"), " "), "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port)
+		}),
+	}
+}
+
+func toolCall(id int64, tool string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"path":"src/main.go"}}}`, id, tool)
+}
+
+func wantText(reply []byte, server canned) {
+	if head := reply[:min(len(reply), 200)]; len(reply) < server.bytes || !bytes.Contains(head, []byte(`"content"`)) {
+		log.Panicf("a gateway answered %s", head)
+	}
+}
+
+func httpCaller(url, tool string, server canned) func() {
+	client, buffers := pooled(), sync.Pool{New: func() any { return new(bytes.Buffer) }}
+	header := http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Authorization": {"Bearer " + gatewayToken},
+	}
+	post := func(body string, into io.Writer) http.Header {
+		req := must(http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body)))
+		req.Header = header
+		resp := must(client.Do(req))
+		defer resp.Body.Close()
+		must(io.Copy(into, resp.Body))
+		return resp.Header
+	}
+	session := post(initialize, io.Discard).Get("Mcp-Session-Id")
+	header = header.Clone()
+	header.Set("Mcp-Session-Id", session)
+	header.Set("Mcp-Protocol-Version", "2025-11-25")
+	post(initialized, io.Discard)
+	var ids atomic.Int64
+	return func() {
+		reply, _ := buffers.Get().(*bytes.Buffer)
+		defer buffers.Put(reply)
+		reply.Reset()
+		post(toolCall(ids.Add(1), tool), reply)
+		wantText(reply.Bytes(), server)
+	}
+}
+
+func stdioGateways(server canned) []contender {
+	return []contender{
+		stdioCaller("mcpvisor", "s__read", server, exec.Command(cli(), "serve", "-c", gatewayConfig(server))),
+		stdioCaller("proxy", "read", server, exec.Command(self, append([]string{"proxy", "stdio"}, server.args("canned")...)...)),
+	}
+}
+
+func stdioCaller(name, tool string, server canned, cmd *exec.Cmd) contender {
+	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
+	stdin, stdout := must(cmd.StdinPipe()), bufio.NewReaderSize(must(cmd.StdoutPipe()), 4<<20)
+	check(cmd.Start())
+	send := func(message string) { must(io.WriteString(stdin, message+"\n")) }
+	send(initialize)
+	must(stdout.ReadSlice('\n'))
+	send(initialized)
+
+	var ids atomic.Int64
+	var waiting sync.Map // id to channel
+	go func() {
+		for line, err := stdout.ReadSlice('\n'); err == nil; line, err = stdout.ReadSlice('\n') {
+			if _, rest, ok := bytes.Cut(line[:min(len(line), 64)], []byte(`"id":`)); ok {
+				wantText(line, server)
+				done, _ := waiting.LoadAndDelete(string(rest[:bytes.IndexByte(rest, ',')]))
+				close(done.(chan struct{})) //nolint:errcheck // nothing else is stored
+			}
+		}
+	}()
+	return contender{name: name, peer: name != "mcpvisor", pid: cmd.Process.Pid, call: func() {
+		id, done := ids.Add(1), make(chan struct{})
+		waiting.Store(strconv.FormatInt(id, 10), done)
+		send(toolCall(id, tool))
+		<-done
+	}, stop: func() {
+		stdin.Close()
+		_ = cmd.Wait()
+	}}
+}
+
+// serveProxy is the plainest gateway on go-sdk: no token, profile or audit.
+func serveProxy(args []string) {
+	upstream := connectSDK(&mcp.CommandTransport{Command: exec.Command(self, args[1:]...)})
+	defer upstream.Close()
+	server := mcp.NewServer(&mcp.Implementation{Name: "proxy", Version: "1"}, nil)
+	for _, tool := range must(upstream.ListTools(ctx, nil)).Tools {
+		server.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return upstream.CallTool(ctx, &mcp.CallToolParams{Name: req.Params.Name, Arguments: req.Params.Arguments})
+		})
+	}
+	if args[0] == "stdio" {
+		_ = server.Run(ctx, &mcp.StdioTransport{})
+		return
+	}
+	serveUntilEOF(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+}
