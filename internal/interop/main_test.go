@@ -37,8 +37,6 @@ func TestMain(m *testing.M) {
 }
 
 // modernServer adds tools that ask the client for something and return its answer.
-//
-//nolint:staticcheck // Roots and sampling are deprecated, but servers still use them.
 func modernServer() *mcp.Server {
 	server := testserver.SDK()
 	for name, request := range map[string]mcp.InputRequest{

@@ -111,8 +111,6 @@ func (w *world) spawn(t *testing.T, b *supervisor.Builder) host {
 }
 
 // parrot is a model that repeats who asked it what.
-//
-//nolint:staticcheck // Sampling is deprecated, but servers still use it.
 func parrot(_ context.Context, server string, params *mcp.CreateMessageParams) (*mcp.CreateMessageResult, error) {
 	text := fmt.Sprintf("%s asked for: %s", server, params.Messages[0].Content.(*mcp.TextContent).Text)
 	return &mcp.CreateMessageResult{Model: "parrot", Role: "assistant", Content: &mcp.TextContent{Text: text}}, nil
