@@ -30,6 +30,9 @@ type Future[T any] struct {
 }
 
 func newFuture[T any](ctx context.Context) Future[T] {
+	if ctx == nil {
+		ctx = context.Background()
+	}
 	return Future[T]{ctx: ctx, reply: make(chan Reply[T], 1)}
 }
 

@@ -66,15 +66,22 @@ func (c *cache) path(s config.Server) string {
 	if s.Command != "" && s.Cwd == "" {
 		s.Cwd, _ = os.Getwd()
 	}
+	lookup, inherited := c.env, map[string]string{}
+	if lookup == nil {
+		lookup = os.LookupEnv
+	}
+	for _, name := range s.InheritEnv {
+		inherited[name], _ = lookup(name)
+	}
 	key, _ := jsonx.Marshal(struct { // strings and booleans always encode
 		Name, Command, Cwd, URL, Protocol, Client, Namespace string
-		Args, InheritEnv                                     []string
-		Env, Headers                                         map[string]string
+		Args                                                 []string
+		Inherited, Env, Headers                              map[string]string
 		OAuth                                                config.OAuth
 		NoElicitation, Sampling, Roots                       bool
 	}{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.InheritEnv, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil,
+		s.Args, inherited, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil,
 	})
 	return filepath.Join(c.cacheDir, fmt.Sprintf("listing-%x.json", sha256.Sum256(key)))
 }
@@ -117,7 +124,10 @@ func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
 		Tools: convert(k.listing.Tools, shut), Prompts: convert(k.listing.Prompts, shut),
 	}
 	if content := file.content(); masker.Hide(content) != content {
-		return // it repeats a token or a prepared secret, which no later run could put back
+		// No later run could put back a token or a prepared secret.
+		c.log.Info("the listing is not cached, because it repeats a secret", zap.String("server", s.Name))
+		_ = os.Remove(c.path(s))
+		return
 	}
 	file.Checksum = file.checksum()
 	var data []byte

@@ -47,16 +47,25 @@ type job struct {
 func (j *job) forward(a *actor, others []*actor) {
 	j.others = others
 	if a == nil {
-		j.fail(notSent(j.unknown()))
+		j.refuse(j.unknown())
 		return
 	}
 	j.actor = a
 	if limit := a.capacity.Load(); a.admitted.Add(1) > limit {
 		j.leave()
-		j.fail(notSent(fmt.Errorf("%w: it has %d calls running or waiting", commands.ErrBusy, limit)))
+		j.refuse(fmt.Errorf("%w: its limit of running and waiting calls is %d", commands.ErrBusy, limit))
 	} else if !a.mail.put(message{job: j}) {
 		j.leave()
 		j.passOn(notSent(j.rt.manager.whyGone()))
+	}
+}
+
+// refuse fails a job that no actor took, without running the host's telemetry on the manager.
+func (j *job) refuse(reason error) {
+	if j.rt.telemetry != nil {
+		go j.fail(notSent(reason))
+	} else {
+		j.fail(notSent(reason))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
@@ -84,8 +85,8 @@ type callTrace struct {
 
 func (t *callTrace) taken() { t.start = time.Now() }
 
-// begin starts the job's span. An actor does that and not the manager, since
-// the host's span processors run here.
+// begin starts the job's span. The host's span processors run here and in end,
+// so the manager calls neither.
 func (j *job) begin() {
 	t := j.rt.telemetry
 	if t == nil || t.tracer == nil || j.trace.span != nil {
@@ -95,16 +96,20 @@ func (j *job) begin() {
 	if j.tool != nil && !j.guessed {
 		name += " " + j.name
 	}
-	j.ctx, j.trace.span = t.tracer.Start(j.ctx, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(j.trace.start))
+	_ = guard.Run(j.rt.log, "the tracer", func() {
+		j.ctx, j.trace.span = t.tracer.Start(j.ctx, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(j.trace.start))
+	})
 }
 
-// end records the job's outcome. Names that callers made up are left out, so
-// that they cannot multiply the series.
 func (j *job) end(outcome string) {
-	t := j.rt.telemetry
-	if t == nil {
-		return
+	if t := j.rt.telemetry; t != nil {
+		j.begin() // if no actor took it
+		_ = guard.Run(j.rt.log, "telemetry", func() { t.record(j, outcome) })
 	}
+}
+
+// record leaves out names that callers made up, so that they cannot multiply the series.
+func (t *telemetry) record(j *job, outcome string) {
 	attrs := append(make([]attribute.KeyValue, 0, 4), methodKey.String(j.method), outcomeKey.String(outcome))
 	if j.actor != nil {
 		if attrs = append(attrs, serverKey.String(j.actor.name)); j.tool != nil && !j.guessed {
