@@ -3,6 +3,7 @@ package supervisor_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 
@@ -46,6 +47,66 @@ func Example() {
 	// Output:
 	// greeter__greet - Greets a person.
 	// Hello, world
+}
+
+func ExampleMCP() {
+	ctx := context.Background()
+	rt, err := supervisor.MCP().
+		RegisterInMemoryServer("greeter", newGreeter). // a factory, called again on each restart
+		FromJSONFiles("base.json", "overrides.json").  // on a name collision the last file wins
+		WithRoots(".").
+		Spawn(ctx) // ctx bounds the start only; Close ends the runtime
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+}
+
+func ExampleRuntime_Call() {
+	ctx := context.Background()
+	rt, err := supervisor.MCP().RegisterInMemoryServer("greeter", newGreeter).Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+
+	res, err := rt.Call(ctx, "greeter__wave", json.RawMessage(`{"name":"world"}`),
+		commands.OnProgress(func(p commands.Progress) { fmt.Println(p.Done, "of", p.Total) }))
+	switch {
+	case errors.Is(err, commands.ErrNotSent):
+		fmt.Println("it did not run:", err)
+	case errors.Is(err, commands.ErrOutcomeUnknown):
+		fmt.Println("it may have run:", err)
+	case err != nil:
+		fmt.Println("the server refused:", err)
+	default:
+		fmt.Println(res.Text(), res.IsError)
+	}
+	// Output: it did not run: greeter__wave: not sent: unknown tool
+}
+
+func ExampleRuntime_Elicitations() {
+	ctx := context.Background()
+	rt, err := supervisor.MCP().FromJSONFiles("mcp.json").Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+
+	statuses := rt.WatchStatus(ctx)
+	for {
+		select {
+		case question := <-rt.Elicitations():
+			if err := question.Accept(map[string]bool{"confirm": true}); err != nil {
+				question.Decline() // an invalid answer leaves it open
+			}
+		case change, open := <-statuses:
+			if !open {
+				return
+			}
+			fmt.Println(change.Server, "is", change.State)
+		}
+	}
 }
 
 func ExampleRuntime_Commands() {
