@@ -43,7 +43,10 @@ func swapLink(t testing.TB, link, target string) {
 var waysToSave = map[string]func(t *testing.T, path string, n int){
 	"in place": func(t *testing.T, path string, n int) {
 		saveFile(t, path, versionFile(n))
-		mustDo(t, os.Chtimes(path, time.Time{}, time.Unix(int64(n), 0))) // the disk's clock does not follow the bubble's
+	},
+	"in place, keeping size and time": func(t *testing.T, path string, n int) { // cp -p from a store that has one time for all files
+		saveFile(t, path, versionFile(n))
+		mustDo(t, os.Chtimes(path, time.Unix(1, 0), time.Unix(1, 0)))
 	},
 	"rename over it": func(t *testing.T, path string, n int) {
 		mustDo(t, os.Rename(saveFile(t, path+".tmp", versionFile(n)), path))
