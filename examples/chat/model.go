@@ -66,7 +66,10 @@ func (s *session) converse(ctx context.Context, line string) error {
 			return err
 		}
 		m.history = append(m.history, reply)
-		if s.send(entry{plain, reply.Content}); len(reply.ToolCalls) == 0 {
+		if reply.Content != "" {
+			s.send(entry{plain, reply.Content})
+		}
+		if len(reply.ToolCalls) == 0 {
 			return nil
 		}
 		for _, call := range reply.ToolCalls {

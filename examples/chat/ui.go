@@ -44,6 +44,7 @@ type ui struct {
 	size    tea.WindowSizeMsg
 
 	entries    []entry
+	paragraphs []string // the entries, laid out
 	transcript viewport.Model
 	servers    map[string]commands.State
 	forms      []*form.Form // the first is shown
@@ -53,8 +54,9 @@ type ui struct {
 }
 
 func newUI(ctx context.Context, s *session) *ui {
-	u := &ui{ctx: ctx, session: s, entries: []entry{{faint, help}}, transcript: viewport.New(), servers: map[string]commands.State{}, input: form.NewInput()}
+	u := &ui{ctx: ctx, session: s, transcript: viewport.New(), servers: map[string]commands.State{}, input: form.NewInput()}
 	u.input.Prompt, u.input.ShowSuggestions = "> ", true
+	u.add(entry{faint, help})
 	return u
 }
 
@@ -92,7 +94,9 @@ func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 		u.size = msg
 		u.input.SetWidth(msg.Width - 3)
 		u.transcript.SetWidth(msg.Width)
-		u.add(entry{})
+		entries := u.entries
+		u.entries, u.paragraphs = nil, nil
+		u.add(entries...)
 	case tea.KeyPressMsg:
 		cmd = u.press(msg, msg.String())
 	case tea.PasteMsg:
@@ -125,17 +129,15 @@ func (u *ui) press(msg tea.Msg, key string) (cmd tea.Cmd) {
 	return cmd
 }
 
-// add appends to the transcript and lays it out, keeping the last 200 entries.
-func (u *ui) add(e entry) {
-	if e.text != "" {
-		u.entries = append(u.entries[max(0, len(u.entries)-199):], e)
-	}
-	paragraphs := make([]string, len(u.entries))
-	for i, e := range u.entries {
-		paragraphs[i] = e.style.Width(u.size.Width).Render(text.Block(e.text))
+// add appends to the transcript, of which the last 200 entries are kept.
+func (u *ui) add(entries ...entry) {
+	for _, e := range entries {
+		old := max(0, len(u.entries)-199)
+		u.entries = append(u.entries[old:], e)
+		u.paragraphs = append(u.paragraphs[old:], e.style.Width(u.size.Width).Render(text.Block(e.text)))
 	}
 	following := u.transcript.AtBottom()
-	if u.transcript.SetContent(strings.Join(paragraphs, "\n")); following {
+	if u.transcript.SetContent(strings.Join(u.paragraphs, "\n")); following {
 		u.transcript.GotoBottom()
 	}
 }

@@ -29,13 +29,11 @@ object is read from standard input.`,
 		Args:              takes(1, -1),
 		ValidArgsFunction: a.completeFirst(toolCompletions, toolSchema),
 	}
-	r := a.requestFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withOwner(cmd.Context(), "tool", args[0], live, toolNames, func(rt *supervisor.Runtime) error {
-			return r.call(cmd.Context(), rt, args[0], args[1:])
+	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
+		return a.withOwner(ctx, "tool", args[0], live, toolNames, func(rt *supervisor.Runtime) error {
+			return r.call(ctx, rt, args[0], args[1:])
 		})
-	}
-	return cmd
+	})
 }
 
 func toolSchema(rt *supervisor.Runtime, name string) json.RawMessage {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -22,6 +21,8 @@ const (
 	exitFailed = 1
 	exitUsage  = 2
 )
+
+const mayHaveRun = "It may have run: check its effect before you repeat it."
 
 // failure is an error with its exit code and what to do next. Any other error
 // that a command returns exits with exitFailed.
@@ -108,15 +109,13 @@ func (a *app) requestFailed(rt *supervisor.Runtime, server string, err error) er
 		next = append(next, fmt.Sprintf("Log in with `%s`, adding --scope for each scope that is named above.", a.commandLine("login", server)))
 	case errors.Is(err, commands.ErrTimeout):
 		next = append(next, `To wait longer, raise "callTimeout" in the server's entry.`)
-	case errors.Is(err, context.DeadlineExceeded):
-		next = append(next, "To wait longer, raise --timeout.")
 	case errors.Is(err, commands.ErrTooLarge):
 		next = append(next, `Ask for less, or raise "limits.messageBytes" in the server's entry.`)
 	default:
 		next = append(next, "Run it with --verbose to see what the server logs.")
 	}
 	if errors.Is(err, commands.ErrOutcomeUnknown) {
-		next = append(next, "It may have run: check its effect before you repeat it.")
+		next = append(next, mayHaveRun)
 	}
 	return failed(err, next...)
 }

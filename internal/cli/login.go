@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -31,7 +30,7 @@ func (a *app) loginCommand() *cobra.Command {
 				if stop(); err != nil {
 					return failed(err, fmt.Sprintf("`%s` shows whether it needs a login, and --verbose logs each step.", a.commandLine("status", server.Name)))
 				}
-				return a.confirm(status, "Logged in to %s, which has %s.", text.Line(server.Name), count(status.Tools, "tool"))
+				return a.confirm(server, true, fmt.Sprintf("Logged in to %s, which has %s.", server.Name, count(status.Tools, "tool")))
 			})
 		},
 	}
@@ -49,12 +48,10 @@ func (a *app) logoutCommand() *cobra.Command {
 			}
 			server.Disabled = true // it need not be reached
 			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
-				status, err := rt.Logout(cmd.Context(), server.Name)
-				if err != nil {
+				if _, err := rt.Logout(cmd.Context(), server.Name); err != nil {
 					return failed(err, "Run it with --verbose to see each step.")
 				}
-				status.State = commands.NeedsAuth
-				return a.confirm(status, "Logged out of %s.", text.Line(server.Name))
+				return a.confirm(server, false, "Logged out of "+server.Name+".")
 			})
 		},
 	}
@@ -75,10 +72,13 @@ func (a *app) hosted(ctx context.Context, name string) (config.Server, error) {
 	return servers[0], nil
 }
 
-func (a *app) confirm(status commands.Status, format string, args ...any) error {
+func (a *app) confirm(server config.Server, loggedIn bool, message string) error {
 	if a.json {
-		return a.out.json(statusDocument([]commands.Status{status}))
+		return a.out.json(struct {
+			Name     string `json:"name"`
+			LoggedIn bool   `json:"logged_in"`
+		}{server.Name, loggedIn})
 	}
-	a.out.printf(format+"\n", args...)
+	a.out.printf("%s\n", text.Line(message))
 	return nil
 }

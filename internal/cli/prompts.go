@@ -63,13 +63,11 @@ func (a *app) promptCommand() *cobra.Command {
 		Use: "prompt NAME [JSON | key=value ...]", Short: "Fill in a prompt, and print it",
 		Args: takes(1, -1), ValidArgsFunction: a.completeFirst(promptCompletions, promptSchema),
 	}
-	r := a.requestFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withOwner(cmd.Context(), "prompt", args[0], live, promptNames, func(rt *supervisor.Runtime) error {
-			return r.prompt(cmd.Context(), rt, args[0], args[1:])
+	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
+		return a.withOwner(ctx, "prompt", args[0], live, promptNames, func(rt *supervisor.Runtime) error {
+			return r.prompt(ctx, rt, args[0], args[1:])
 		})
-	}
-	return cmd
+	})
 }
 
 func promptNames(rt *supervisor.Runtime) []string {

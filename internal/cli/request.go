@@ -31,13 +31,35 @@ type request struct {
 	answers []string
 }
 
-func (a *app) requestFlags(cmd *cobra.Command) *request {
+// requesting gives cmd the flags of a request, and run as its action.
+func (a *app) requesting(cmd *cobra.Command, run func(ctx context.Context, r *request, args []string) error) *cobra.Command {
 	r := &request{app: a}
 	cmd.Flags().DurationVar(&r.timeout, "timeout", 0, "give up after this long, such as 30s (default: the server's own limits)")
 	cmd.Flags().StringVarP(&r.output, "output", "o", "", "save the result's binary content, or else its text, to `FILE`")
 	cmd.Flags().StringArrayVar(&r.answers, "answer", nil, "answer the server's next question with a `JSON` object, or with accept or decline; repeatable")
-	cmd.PreRunE = func(*cobra.Command, []string) error { return r.checkFlags() }
-	return r
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := r.checkFlags(); err != nil {
+			return err
+		}
+		if r.timeout == 0 {
+			return run(cmd.Context(), r, args)
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), r.timeout)
+		defer cancel()
+		return r.explainTimeout(run(ctx, r, args))
+	}
+	return cmd
+}
+
+func (r *request) explainTimeout(err error) error {
+	if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, commands.ErrTimeout) {
+		return err
+	}
+	outcome := "The request was not sent."
+	if errors.Is(err, commands.ErrOutcomeUnknown) {
+		outcome = mayHaveRun
+	}
+	return failed(fmt.Errorf("no result within %s", brief(r.timeout)), "To wait longer, raise --timeout.", outcome)
 }
 
 // checkFlags refuses what would otherwise fail only after the tool has run.
@@ -62,11 +84,6 @@ func (r *request) checkFlags() error {
 
 // do makes a request through send, and meanwhile shows its progress and asks its questions.
 func (r *request) do(ctx context.Context, name string, send func(context.Context, ...commands.CallOption) error) error {
-	if r.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.timeout)
-		defer cancel()
-	}
 	var latest atomic.Pointer[commands.Progress]
 	defer r.activity.show(func() string { return name + describeProgress(latest.Load()) })()
 	return send(ctx,
@@ -106,9 +123,7 @@ func (r *request) answer(ctx context.Context, question *commands.Elicitation) {
 			r.note("%s\n  The question is cancelled: --answer is an %s", asks, text.Line(err.Error()))
 		}
 	case r.canAsk():
-		if err := r.ask(ctx, question); err != nil && ctx.Err() == nil {
-			r.note("%s\n  %v", asks, err)
-		}
+		_ = r.ask(ctx, question) // it has said what went wrong, and the server is told "cancel"
 	default:
 		r.note("%s\n  There is no terminal to ask on, so the question is cancelled. Answer it with --answer %s", asks, sampleAnswer(question))
 	}

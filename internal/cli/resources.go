@@ -72,23 +72,21 @@ func (a *app) resources(ctx context.Context, rt *supervisor.Runtime) ([]resource
 
 func (a *app) readCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "read SERVER URI", Short: "Read a resource", Args: takes(2, 2), ValidArgsFunction: a.completeServer}
-	r := a.requestFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		servers, err := a.load(cmd.Context(), a.named(args[0]))
+	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
+		servers, err := a.load(ctx, a.named(args[0]))
 		if err == nil {
 			err = a.runnable(servers[0])
 		}
 		if err != nil {
 			return err
 		}
-		return a.run(cmd.Context(), servers, live, func(rt *supervisor.Runtime) error {
+		return a.run(ctx, servers, live, func(rt *supervisor.Runtime) error {
 			if err := a.reportTrouble(rt); err != nil {
 				return err
 			}
-			return r.read(cmd.Context(), rt, args[0], args[1])
+			return r.read(ctx, rt, args[0], args[1])
 		})
-	}
-	return cmd
+	})
 }
 
 func (r *request) read(ctx context.Context, rt *supervisor.Runtime, server, uri string) error {

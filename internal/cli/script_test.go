@@ -46,7 +46,8 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"server": serverCmd, "hosted": hostedCmd, "exits": exitsCmd, "starts": startsCmd, "gone": goneCmd, "prints": printsCmd, "term": termCmd,
+			"server": serverCmd, "hosted": hostedCmd, "exits": exitsCmd, "starts": startsCmd,
+			"gone": goneCmd, "crash": crashCmd, "prints": printsCmd, "term": termCmd,
 		},
 	})
 }
@@ -131,6 +132,14 @@ func goneCmd(ts *testscript.TestScript, _ bool, args []string) {
 	if left := termtest.Running(pids); len(pids) == 0 || len(left) > 0 {
 		ts.Fatalf("of the processes %v, %v are left", pids, left)
 	}
+}
+
+// crash NAME kills the latest process of a server.
+func crashCmd(ts *testscript.TestScript, _ bool, args []string) {
+	pids := journal(ts, args[0]).Noted("start ")
+	pid, err := strconv.Atoi(pids[len(pids)-1])
+	ts.Check(err)
+	ts.Check(syscall.Kill(pid, syscall.SIGKILL))
 }
 
 func expect(ts *testscript.TestScript, what, got, want string) {
