@@ -161,7 +161,7 @@ func (l *link) options(server config.Server) client.Options {
 	a, rt := l.actor, l.actor.rt
 	opts := client.Options{
 		Options: transport.Options{
-			Logger: a.log, Env: rt.env, Stderr: l.stderr.add, HTTPClient: rt.http, Factory: rt.factories[a.name],
+			Logger: a.log, Env: rt.env, Stderr: l.stderr.add, HTTPClient: rt.mcpClient, Factory: rt.factories[a.name],
 		},
 		Info: rt.info, Legacy: l.known.legacy, LogLevel: rt.logLevel, Mask: a.masker.Hide, Notify: a.notified,
 	}

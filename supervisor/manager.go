@@ -81,8 +81,8 @@ func (m *manager) run() {
 	m.tasks.Wait()
 	m.stopTree()
 	rt.telemetry.close()
-	if rt.pool != nil {
-		rt.pool.CloseIdleConnections()
+	if rt.http == nil {
+		rt.mcpClient.CloseIdleConnections()
 	}
 	rt.board.closeFeeds()
 	close(rt.done)

@@ -17,7 +17,7 @@ type Runtime struct {
 	sources      *sources
 	cache        *cache
 	telemetry    *telemetry // nil unless asked for
-	pool         *http.Transport
+	mcpClient    *http.Client
 	currentRoots atomic.Pointer[[]*mcp.Root]
 
 	manager   *manager

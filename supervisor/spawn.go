@@ -104,14 +104,9 @@ func newRuntime(s settings) *Runtime {
 		commands: make(chan commands.McpCommand), done: make(chan struct{}),
 		questions: questions{channel: make(chan *commands.Elicitation)},
 	}
-	if s.http == nil {
-		// A pool of our own: the default keeps two connections a host, and is not ours to close.
-		rt.pool = &http.Transport{
-			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256,
-			IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 10 * time.Second,
-			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-		}
-		rt.http = &http.Client{Transport: rt.pool}
+	// OAuth is not given the pool: go-sdk guards its dialling only on a plain http.Transport.
+	if rt.mcpClient = s.http; s.http == nil {
+		rt.mcpClient = &http.Client{Transport: newPool()}
 	}
 	if s.roots != nil {
 		rt.currentRoots.Store(&s.roots)

@@ -67,6 +67,7 @@ func httpGateways(server canned) []contender {
 		port := freePort()
 		cmd := command(port)
 		cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 		must(cmd.StdinPipe()) // supergateway ends when its stdin does
 		check(cmd.Start())
 		awaitPort(port)
