@@ -19,7 +19,8 @@ const (
 	noReply outcome = iota
 	succeeded
 	notSent
-	unknown
+	interrupted // its outcome is unknown, because the server went away
+	unknown     // for another reason
 )
 
 func isWrite(n int) bool { return n%2 == 0 }
@@ -48,12 +49,16 @@ func (s *storm) call(ctx context.Context, server string, n int) outcome {
 	if isWrite(n) {
 		tool = "__write"
 	}
+	ms := 0
+	if n%10 == 0 { // a write that is done well before its reply, for a kill to land in between
+		ms = 5
+	}
 	if n%101 == 0 { // a caller who gives up at about the time of the reply
 		var cancel context.CancelFunc
 		own, cancel = context.WithTimeout(own, time.Duration(n%20)*250*time.Microsecond)
 		defer cancel()
 	}
-	reply, ok := exchange(ctx, s.rt, commands.NewCallTool(own, server+tool, fmt.Appendf(nil, `{"key":%q,"text":%[1]q}`, key)))
+	reply, ok := exchange(ctx, s.rt, commands.NewCallTool(own, server+tool, fmt.Appendf(nil, `{"key":%q,"text":%[1]q,"ms":%d}`, key, ms)))
 	switch unsent := errors.Is(reply.Err, commands.ErrNotSent); {
 	case !ok:
 		s.Errorf("call %d to %s got no reply", n, server)
@@ -65,6 +70,8 @@ func (s *storm) call(ctx context.Context, server string, n int) outcome {
 		s.Errorf("call %d: %v", n, reply.Err)
 	case unsent:
 		return notSent
+	case errors.Is(reply.Err, commands.ErrUnavailable):
+		return interrupted
 	default:
 		return unknown
 	}
@@ -85,7 +92,7 @@ func (s *storm) audit() {
 		}
 	}
 	var counts [unknown + 1]int
-	writes := 0
+	writes, tempting := 0, 0
 	for n, o := range s.outcomes {
 		counts[o]++
 		writes += runs[n]
@@ -96,12 +103,15 @@ func (s *storm) audit() {
 			s.Fatalf("write %d ran, but was reported as not sent", n)
 		case o == succeeded && isWrite(n) && runs[n] == 0:
 			s.Fatalf("write %d succeeded without running", n)
+		case o == interrupted:
+			tempting += runs[n]
 		}
 	}
-	s.Logf("%d calls: %d succeeded, %d not sent, %d of unknown outcome; %d writes ran; %d processes started",
-		len(s.outcomes), counts[succeeded], counts[notSent], counts[unknown], writes, starts)
-	// The guarantees would also hold if nothing worked, or if no fault had met a call.
-	if counts[noReply] > 0 || counts[succeeded] < len(s.outcomes)*8/10 || counts[unknown] == 0 || s.kills < s.rounds {
-		s.Errorf("the run proves too little: %d kills, and outcomes %v", s.kills, counts)
+	s.Logf("%d calls: %d succeeded, %d not sent, %d of unknown outcome",
+		len(s.outcomes), counts[succeeded], counts[notSent], counts[interrupted]+counts[unknown])
+	s.Logf("%d writes ran, of which %d lost their server before the reply; %d processes started", writes, tempting, starts)
+	// The guarantees would also hold if nothing worked, or if no kill had met a write.
+	if counts[noReply] > 0 || counts[succeeded] < len(s.outcomes)*8/10 || tempting == 0 || s.kills < s.rounds {
+		s.Errorf("the run proves too little: %d kills, %d interrupted writes, outcomes %v", s.kills, tempting, counts)
 	}
 }
