@@ -68,6 +68,20 @@ func (a *auditLog) direct(cfg *Audit) (err error) {
 	return nil
 }
 
+// moved returns the present settings if the file is no longer at its path, as after a rotation.
+func (a *auditLog) moved() *Audit {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	open, err := a.file.Stat()
+	if err != nil {
+		return nil
+	}
+	if named, err := os.Stat(a.file.Name()); err == nil && os.SameFile(open, named) {
+		return nil
+	}
+	return &Audit{File: a.file.Name(), Arguments: a.arguments}
+}
+
 func (a *auditLog) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()

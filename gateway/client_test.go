@@ -262,6 +262,16 @@ func (c *client) expect(method string) wire {
 	}
 }
 
+// unread returns the messages with this method that have come so far.
+func (c *client) unread(method string) (found []wire) {
+	for range len(c.inbox) {
+		if m := <-c.inbox; m.Method == method {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
 // listen has all list changes, and updates of the resources, come to the inbox.
 // The channel gets a value when the stream ends.
 func (c *client) listen(uris ...string) <-chan wire {

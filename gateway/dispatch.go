@@ -130,23 +130,30 @@ func (s *Server) admit(ctx context.Context, x *exchange, handler func(*Server, c
 
 // negotiate lets go-sdk answer, and adds what depends on the caller.
 func (s *Server) negotiate(ctx context.Context, x *exchange, req mcp.Request, next mcp.MethodHandler) (res mcp.Result, err error) {
-	answer := func() error {
-		res, err = next(ctx, x.Method, req)
-		return err
-	}
-	if x.Method == "initialize" {
+	switch x.Method {
+	case "server/discover":
+		// go-sdk's answer would settle the era on stdio, and so refuse a client that
+		// has stopped waiting for its probe and gone on to initialize.
+		return &mcp.DiscoverResult{
+			SupportedVersions: mcp.SupportedProtocolVersions(), Capabilities: declared,
+			Instructions: s.instructions(ctx, x), Cacheable: mcp.Cacheable{CacheScope: "private"},
+		}, nil
+	case "initialize":
 		sdk, _ := req.GetSession().(*mcp.ServerSession)
-		err = s.initialize(x, sdk, answer)
-	} else if answer() == nil && x.Method == "logging/setLevel" {
-		err = x.session.setLevel(x.params.Level)
+		err = s.initialize(x, sdk, func() error {
+			res, err = next(ctx, x.Method, req)
+			return err
+		})
+		if greeting, ok := res.(*mcp.InitializeResult); ok {
+			greeting.Instructions = s.instructions(ctx, x)
+		}
+		return res, err
+	case "logging/setLevel":
+		if err := x.session.setLevel(x.params.Level); err != nil {
+			return nil, err
+		}
 	}
-	switch greeting := res.(type) {
-	case *mcp.InitializeResult:
-		greeting.Instructions = s.instructions(ctx, x)
-	case *mcp.DiscoverResult:
-		greeting.Instructions, greeting.CacheScope = s.instructions(ctx, x), "private"
-	}
-	return res, err
+	return next(ctx, x.Method, req)
 }
 
 // instructions puts each server's under its name, unless only one has any.

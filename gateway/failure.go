@@ -20,6 +20,8 @@ const (
 	codeDraining  = 503
 )
 
+var errGone = errors.New("the client has gone")
+
 // outcome is how a tool call ended, for the audit log and the metrics.
 type outcome string
 

@@ -92,6 +92,7 @@ func (s *Server) sweepInterval() time.Duration {
 
 func (s *Server) sweep(now time.Time) {
 	s.ledger.sweep(now)
+	s.followAuditFile()
 	s.parked.each(func(f *flight) {
 		if now.After(f.parking.Load().until) {
 			s.expire(f)

@@ -3,7 +3,6 @@ package gateway
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -90,7 +89,7 @@ func (s *Server) serveStream(w http.ResponseWriter, r *http.Request, c *caller) 
 	ctx, cancel := c.whileValid(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.streaming, cancel)()
-	stream := newReply(w)
+	stream := s.newReply(w)
 	defer stream.end()
 	s.stateful.ServeHTTP(passThrough{stream}, r.WithContext(ctx))
 }
@@ -134,7 +133,7 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, m message, c 
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	out := newReply(w)
+	out := s.newReply(w)
 	defer out.end()
 	x := s.open(m, c, sess, out.send)
 	ctx, handler, params := r.Context(), s.stateful, x.shownParams()
@@ -189,5 +188,3 @@ func (s *Server) headerChecker(x *exchange) (sdk *mcp.Server) {
 	})
 	return sdk
 }
-
-var errGone = errors.New("the client has gone")

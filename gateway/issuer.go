@@ -118,9 +118,10 @@ func (i *issuer) verify(ctx context.Context, token string) (*caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	jwt, err := verifier.Verify(ctx, token)
-	if errors.Is(err, errIssuerDown) {
-		return nil, err
+	var keyErr error
+	jwt, err := verifier.Verify(context.WithValue(ctx, keyErrKey{}, &keyErr), token)
+	if errors.Is(keyErr, errIssuerDown) {
+		return nil, keyErr
 	} else if err != nil {
 		return nil, errors.New(text.Cut(err.Error(), 512)) // it quotes claims, which the sender chose
 	}
@@ -148,9 +149,9 @@ func (i *issuer) discover() (*discovery, error) {
 		return last, nil
 	}
 	_, err, _ := i.discovering.Do("", func() (any, error) {
-		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), i.client), i.url)
+		verifier, err := i.newVerifier()
 		if err == nil {
-			i.discovered.Store(&discovery{provider.Verifier(&oidc.Config{ClientID: i.audience, SupportedSigningAlgs: asymmetric}), time.Now()})
+			i.discovered.Store(&discovery{verifier, time.Now()})
 		} else if last != nil {
 			i.discovered.Store(&discovery{last.IDTokenVerifier, time.Now().Add(time.Minute - keyLife)})
 		}
@@ -160,4 +161,34 @@ func (i *issuer) discover() (*discovery, error) {
 		return d, nil
 	}
 	return nil, fmt.Errorf("%w: discovery: %w", errIssuerDown, err)
+}
+
+func (i *issuer) newVerifier() (*oidc.IDTokenVerifier, error) {
+	ctx := oidc.ClientContext(context.Background(), i.client)
+	provider, err := oidc.NewProvider(ctx, i.url)
+	if err != nil {
+		return nil, err
+	}
+	var metadata struct {
+		Keys string `json:"jwks_uri"`
+	}
+	if err := provider.Claims(&metadata); err != nil {
+		return nil, err
+	}
+	keys := keySet{oidc.NewRemoteKeySet(ctx, metadata.Keys)}
+	return oidc.NewVerifier(i.url, keys, &oidc.Config{ClientID: i.audience, SupportedSigningAlgs: asymmetric}), nil
+}
+
+// keySet passes its error round the verifier, which keeps only the text. A
+// caller must not be sent to log in again because the issuer is down.
+type keySet struct{ oidc.KeySet }
+
+type keyErrKey struct{}
+
+func (k keySet) VerifySignature(ctx context.Context, jwt string) ([]byte, error) {
+	payload, err := k.KeySet.VerifySignature(ctx, jwt)
+	if slot, ok := ctx.Value(keyErrKey{}).(*error); ok {
+		*slot = err
+	}
+	return payload, err
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"maps"
 	"net/http"
 	"strconv"
@@ -21,10 +22,12 @@ type reply struct {
 	w         http.ResponseWriter // nil once ended
 	streaming bool
 	silence   *time.Timer
+
+	life context.Context // the gateway's
 }
 
-func newReply(w http.ResponseWriter) *reply {
-	r := &reply{w: w}
+func (s *Server) newReply(w http.ResponseWriter) *reply {
+	r := &reply{w: w, life: s.life}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.silence = time.AfterFunc(keepAlive, func() {
@@ -64,10 +67,22 @@ func (r *reply) stream(b []byte) error {
 		r.w.Header().Set("X-Accel-Buffering", "no")
 	}
 	r.silence.Reset(keepAlive)
-	if err := write(r.w, b); err != nil {
-		return err
+	control := http.NewResponseController(r.w)
+	_ = control.SetWriteDeadline(time.Now().Add(transferWait))
+	// A client that does not read must not hold up the gateway's end.
+	hastened := make(chan struct{})
+	stop := context.AfterFunc(r.life, func() {
+		defer close(hastened)
+		_ = control.SetWriteDeadline(time.Now().Add(partingWait))
+	})
+	_, err := r.w.Write(b)
+	if err == nil {
+		err = control.Flush()
 	}
-	return http.NewResponseController(r.w).Flush()
+	if !stop() {
+		<-hastened
+	}
+	return err
 }
 
 // finish sends the last message. The status counts only if it is also the first.
@@ -89,7 +104,7 @@ func (r *reply) replay(t *transcript) {
 	if !r.streaming {
 		maps.Copy(r.w.Header(), t.header)
 		r.w.WriteHeader(cmp.Or(t.status, http.StatusOK))
-		_ = write(r.w, t.body)
+		_, _ = r.w.Write(t.body)
 	}
 	r.w = nil
 }
@@ -109,14 +124,8 @@ func writeJSON(w http.ResponseWriter, status int, f frame) {
 	w.Header()["Content-Type"] = jsonType
 	w.Header()["Content-Length"] = []string{strconv.Itoa(len(*buf))}
 	w.WriteHeader(status)
-	_ = write(w, *buf)
-}
-
-// write gives up on a client that does not read.
-func write(w http.ResponseWriter, b []byte) error {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferWait))
-	_, err := w.Write(b)
-	return err
+	_, _ = w.Write(*buf)
 }
 
 // transcript is the ResponseWriter that go-sdk gets for a POST.

@@ -20,7 +20,7 @@ type rules struct {
 }
 
 // Reconfigure puts cfg in force for all further requests, also of open
-// sessions, and opens the audit file anew. After an error nothing has changed.
+// sessions. After an error nothing has changed.
 // It refuses to drop Auth or Authorization, so that no slip opens a running gateway.
 func (s *Server) Reconfigure(cfg Config) error {
 	s.configuring.Lock()
@@ -35,6 +35,16 @@ func (s *Server) Reconfigure(cfg Config) error {
 	s.rules.Store(next)
 	s.listeners.each(func(l *listener) { l.post(toolsChanged, promptsChanged, resourcesChanged) })
 	return nil
+}
+
+func (s *Server) followAuditFile() {
+	s.configuring.Lock()
+	defer s.configuring.Unlock()
+	if cfg := s.audit.moved(); cfg != nil {
+		if err := s.audit.direct(cfg); err != nil {
+			s.log.Error("the audit file was moved, and records still go to it", zap.Error(err))
+		}
+	}
 }
 
 func (s *Server) compile(cfg Config, last *rules) (*rules, error) {

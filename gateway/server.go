@@ -118,15 +118,17 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 
 var implementation = &mcp.Implementation{Name: "mcpvisor", Version: version.String()}
 
-// newSDKServer declares everything, since a reload can bring a server that has it.
+// declared has everything, since a reload can bring a server that has it.
+var declared = &mcp.ServerCapabilities{
+	Tools:       &mcp.ToolCapabilities{ListChanged: true},
+	Prompts:     &mcp.PromptCapabilities{ListChanged: true},
+	Resources:   &mcp.ResourceCapabilities{ListChanged: true, Subscribe: true},
+	Completions: &mcp.CompletionCapabilities{},
+	Logging:     &mcp.LoggingCapabilities{},
+}
+
 func (s *Server) newSDKServer() *mcp.Server {
-	sdk := mcp.NewServer(implementation, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{
-		Tools:       &mcp.ToolCapabilities{ListChanged: true},
-		Prompts:     &mcp.PromptCapabilities{ListChanged: true},
-		Resources:   &mcp.ResourceCapabilities{ListChanged: true, Subscribe: true},
-		Completions: &mcp.CompletionCapabilities{},
-		Logging:     &mcp.LoggingCapabilities{},
-	}})
+	sdk := mcp.NewServer(implementation, &mcp.ServerOptions{Capabilities: declared})
 	sdk.AddReceivingMiddleware(s.intercept)
 	return sdk
 }

@@ -28,8 +28,8 @@ type session struct {
 	mute chan struct{}
 
 	listener *listener
-	greeting atomic.Pointer[greeting] // set before go-sdk lets any other legacy request through
-	level    atomic.Int32             // an index of levels
+	greeting atomic.Pointer[greeting]
+	level    atomic.Int32 // an index of levels
 
 	lastID  atomic.Int64
 	waiting table[string, chan message] // the gateway's requests, by id
@@ -51,6 +51,7 @@ func (s *Server) newSession(c *caller) *session {
 		cancel()
 		close(sess.ended)
 	})
+	sess.greeting.Store(&greeting{})
 	sess.level.Store(int32(slices.Index(levels, "info")))
 	sess.lastSeen.Store(time.Now().UnixNano())
 	return sess
@@ -71,12 +72,12 @@ func (s *Server) initialize(x *exchange, sdk *mcp.ServerSession, answer func() e
 			s.ledger.give(sess.owner, sessions)
 		}
 	}
-	sess.greeting.CompareAndSwap(nil, &greeting{x.params.Capabilities, encode(&x.params.Capabilities)})
 	if err := answer(); err != nil {
 		leave()
 		return err
 	}
 
+	sess.greeting.Store(&greeting{x.params.Capabilities, encode(&x.params.Capabilities)})
 	sess.listener.wanted = []string{toolsChanged.method, promptsChanged.method, resourcesChanged.method}
 	s.listeners.add(sess.listener, sess.listener)
 	tend := func() {

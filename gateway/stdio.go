@@ -121,6 +121,10 @@ func (p *pipe) readFrom(in io.Reader) error {
 }
 
 func (p *pipe) receive(line []byte) error {
+	// A client that does not read is not read from either, or its replies would pile up.
+	if len(p.outgoing) == cap(p.outgoing) && p.put(new([]byte)) != nil {
+		return errGone
+	}
 	if limit := p.server.rules.Load().MaxBodyBytes; len(line) > limit {
 		return p.send(errorFrame(sniffID(line), p.server.tooLarge(limit)))
 	}
@@ -152,9 +156,11 @@ func (p *pipe) receive(line []byte) error {
 	}
 }
 
-func (p *pipe) send(f frame) error {
+func (p *pipe) send(f frame) error { return p.put(f.join("", "\n")) }
+
+func (p *pipe) put(line *[]byte) error {
 	select {
-	case p.outgoing <- f.join("", "\n"):
+	case p.outgoing <- line:
 		return nil
 	case <-p.closed:
 		return errGone

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -67,13 +68,14 @@ func (s *Server) newRecord(ctx context.Context, x *exchange) *toolCall {
 }
 
 func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
-	if _, listed := s.rt.Tool(x.params.Name); !listed {
-		_ = s.awaitStart(ctx) // if ctx has ended, the call fails below
-	}
 	c := s.newRecord(ctx, x)
 	_, err := c.registry.Inspect(ctx, c.tool)
-	if ctx.Err() != nil {
-		err = ctx.Err()
+	if err != nil && s.awaitStart(ctx) == nil { // its server may not have listed yet
+		c = s.newRecord(ctx, x)
+		_, err = c.registry.Inspect(ctx, c.tool)
+	}
+	if ended := cmp.Or(ctx.Err(), s.life.Err()); ended != nil {
+		err = ended
 	} else if err == nil {
 		err = s.audit.check()
 	}
