@@ -1,6 +1,7 @@
 // Runs one leg of the suite and scores it:
 //
-//   node score.mjs SUITE_DIR LEG PATTERN SUITE_ARGUMENTS...
+//   node score.mjs SUITE_DIR client PATTERN COMMAND
+//   node score.mjs SUITE_DIR server PATTERN LEGACY_URL MODERN_URL
 //
 // Each scenario runs alone, because the suite's batch mode overlooks a client
 // that fails or hangs. One passes if the suite says so, which a warning
@@ -10,22 +11,36 @@ import { mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } from "nod
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 
-const [suiteDir, leg, pattern, ...legArguments] = process.argv.slice(2);
+const [suiteDir, leg, pattern, ...targets] = process.argv.slice(2);
 const suite = join(suiteDir, "node_modules/@modelcontextprotocol/conformance");
 const yaml = createRequire(join(suite, "package.json"))("yaml");
 const results = resolve(`results-${leg}`);
 
 // required reads a revision's list, whose length must be the published one.
-function required(revision, count) {
+function required(revision, count, ...flags) {
   const names = yaml.parse(readFileSync(join(suite, "requirements", `${revision}.yaml`), "utf8"))[leg];
   if (names.length !== count) throw new Error(`${revision} requires ${names.length} scenarios, not ${count}`);
-  return { group: revision, names, flags: ["--spec-version", revision, "--force"] };
+  return { group: revision, names, flags: [...flags, "--spec-version", revision, "--force"] };
 }
 
 const legs = {
-  client: () => [
-    required("2025-11-25", 18),
-    required("2026-07-28", 32),
+  server: (legacy, modern) => [
+    required("2025-11-25", 30, "--url", legacy),
+    required("2026-07-28", 37, "--url", modern),
+    {
+      group: "optional",
+      names: ["server-session-lifecycle", "json-schema-2020-12"],
+      flags: ["--url", legacy, "--spec-version", "2025-11-25", "--force"],
+    },
+    {
+      group: "optional",
+      names: ["http-header-validation", "http-custom-header-server-validation"],
+      flags: ["--url", modern, "--spec-version", "2026-07-28", "--force"],
+    },
+  ],
+  client: (command) => [
+    required("2025-11-25", 18, "--command", command),
+    required("2026-07-28", 32, "--command", command),
     {
       group: "optional",
       names: [
@@ -35,7 +50,7 @@ const legs = {
         "auth/2025-03-26-oauth-endpoint-fallback",
         "json-schema-2020-12-preservation",
       ],
-      flags: [],
+      flags: ["--command", command],
     },
   ],
 };
@@ -45,7 +60,7 @@ async function run({ group, name, flags }) {
   mkdirSync(dir, { recursive: true });
   const command = [
     ...["--require", join(import.meta.dirname, "loopback.cjs"), join(suite, "dist/index.js")],
-    ...[leg, ...legArguments, "--scenario", name, "--output-dir", dir, ...flags],
+    ...[leg, "--scenario", name, "--output-dir", dir, ...flags],
   ];
   const { error, output } = await new Promise((done) =>
     execFile(process.execPath, command, { timeout: 120_000, maxBuffer: 1 << 26 }, (error, stdout, stderr) =>
@@ -70,7 +85,7 @@ async function run({ group, name, flags }) {
   return passed;
 }
 
-const scenarios = legs[leg]()
+const scenarios = legs[leg](...targets)
   .flatMap(({ group, names, flags }) => names.map((name) => ({ group, name, flags })))
   .filter(({ group, name }) => new RegExp(pattern).test(`${group} ${name}`));
 if (scenarios.length === 0) throw new Error(`no scenario matches ${pattern}`);

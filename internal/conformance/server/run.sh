@@ -1,0 +1,40 @@
+#!/bin/sh
+# Runs the official MCP conformance suite on `mcpvisor serve`, installing it into .cache/ first.
+#
+#   run.sh [PATTERN]
+#
+# PATTERN is a regular expression that selects scenarios by "REVISION NAME".
+#
+# Behind the gateway, unprefixed, is the suite's fixture as go-sdk ships it. It
+# speaks the revision under test, since some of its tools exist in one era only.
+set -eu
+
+root=$(cd "$(dirname "$0")/../../.." && pwd)
+. "$root/internal/conformance/install.sh"
+
+cd "$root"
+go build -o "$cache/mcpvisor" ./cmd/mcpvisor
+go build -o "$cache/fixture" github.com/modelcontextprotocol/go-sdk/conformance/everything-server
+cd "$cache"
+
+gateways=
+trap '[ -z "$gateways" ] || kill $gateways; wait' EXIT
+trap 'exit 130' INT TERM
+
+# serve REVISION starts a gateway on a free port of loopback, and sets $url.
+serve() {
+	log=gateway-$1.log
+	: >"$log"
+	HOME=$cache/home XDG_CACHE_HOME= XDG_CONFIG_HOME= FIXTURE=$cache/fixture REVISION=$1 \
+		./mcpvisor serve --config "$root/internal/conformance/server/mcp.json" --http :0 2>"$log" &
+	until url=$(grep -o 'http://[^"]*/mcp' "$log"); do
+		kill -0 $! 2>/dev/null || { cat "$log" >&2 && exit 1; }
+		sleep 0.1
+	done
+	gateways="$gateways $!"
+}
+
+serve 2025-11-25
+legacy=$url
+serve 2026-07-28
+node "$root/internal/conformance/score.mjs" "$suite" server "${1:-}" "$legacy" "$url"
