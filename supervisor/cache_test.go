@@ -253,3 +253,15 @@ func TestACacheOfVersion1Opens(t *testing.T) {
 		t.Errorf("tools = %v", tools)
 	}
 }
+
+func TestTheCacheIsKeyedByInheritedValues(t *testing.T) {
+	c := newCached(t)
+	c.entry.InheritEnv = []string{"TOOLSETS"}
+	t.Setenv("TOOLSETS", "issues")
+	if c.fill(listing()); len(c.stored()) == 0 {
+		t.Error("a miss for the same value")
+	}
+	if t.Setenv("TOOLSETS", "admin"); len(c.stored()) > 0 {
+		t.Error("a hit for another value")
+	}
+}

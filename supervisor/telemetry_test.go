@@ -144,3 +144,31 @@ func TestMetricsFollowAServersLife(t *testing.T) {
 		}
 	})
 }
+
+func TestACallRefusedAsBusyHasASpan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tracers, spans := recordSpans()
+		rt := spawn(t, inMemory(config.Server{Name: "a", Limits: config.Limits{Concurrent: 1, Queued: -1}}).WithTelemetry(tracers, nil))
+		startCall(t.Context(), rt, "a__sleep", args(`{"ms":1000}`))
+		_, _ = rt.Call(t.Context(), "a__echo", nil)
+		if ended := spans.Ended(); len(ended) != 1 || ended[0].Status().Description != "not_sent" {
+			t.Errorf("spans = %v", ended)
+		}
+	})
+}
+
+type panicsAtStart struct{ sdktrace.SpanProcessor }
+
+func (panicsAtStart) OnStart(context.Context, sdktrace.ReadWriteSpan) { panic("staged") }
+
+type panicsAtEnd struct{ *tracetest.SpanRecorder }
+
+func (panicsAtEnd) OnEnd(sdktrace.ReadOnlySpan) { panic("staged") }
+
+func TestAPanicInASpanProcessorCostsNoCall(t *testing.T) {
+	for _, processor := range []sdktrace.SpanProcessor{panicsAtStart{}, panicsAtEnd{tracetest.NewSpanRecorder()}} {
+		tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(processor))
+		rt := spawn(t, inMemory(config.Server{Name: "a"}).WithTelemetry(tracers, nil))
+		mustDo(t, receive(t, startCall(t.Context(), rt, "a__echo", nil).Reply()).Err)
+	}
+}
