@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -23,7 +24,7 @@ import (
 
 // cli builds the mcpvisor binary, once.
 var cli = sync.OnceValue(func() string {
-	path := filepath.Join(scratch, "mcpvisor")
+	path := filepath.Join(scratch, "bin", "mcpvisor")
 	build := exec.Command("go", "build", "-C", "../..", "-o", path, "./cmd/mcpvisor")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	check(build.Run())
@@ -49,15 +50,21 @@ func writeConfig(servers []config.Server, members string) string {
 	return path
 }
 
-// runCLI returns how long the command took to print what it must.
-func runCLI(want string, args ...string) time.Duration {
+// runCLI runs a command to its end, and returns how long it took to print what it must.
+func runCLI(want string, args ...string) (took time.Duration) {
 	cmd := exec.Command(cli(), args...)
 	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
-	start := time.Now()
-	if out := must(cmd.Output()); !bytes.Contains(out, []byte(want)) {
-		log.Panicf("mcpvisor %v printed %.300s", args, out)
+	lines, start := bufio.NewScanner(must(cmd.StdoutPipe())), time.Now()
+	check(cmd.Start())
+	for lines.Scan() {
+		if took == 0 && bytes.Contains(lines.Bytes(), []byte(want)) {
+			took = time.Since(start)
+		}
 	}
-	return time.Since(start)
+	if check(cmd.Wait()); took == 0 {
+		log.Panicf("mcpvisor %v did not print %s", args, want)
+	}
+	return took
 }
 
 // rotate runs timed functions in rotation, and returns the median of each in seconds.
@@ -132,7 +139,7 @@ func benchStart() {
 			func() time.Duration { return runCLI("thinking__", "tools", "-c", path) })
 		row("four npm servers are listed, cold", m[1], "go-sdk, in parallel", m[0])
 		row("the same, warm cache", m[2], "cold", m[1])
-		row("`mcpvisor tools` has exited, cold", m[3], "go-sdk, in parallel", m[0])
+		row("`mcpvisor tools` has printed them, cold", m[3], "go-sdk, in parallel", m[0])
 		row("the same, warm cache", m[4], "cold", m[3])
 	}
 	if t.wants("kill") {
