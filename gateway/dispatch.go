@@ -68,6 +68,11 @@ func (s *Server) intercept(next mcp.MethodHandler) mcp.MethodHandler {
 }
 
 func (s *Server) dispatch(ctx context.Context, x *exchange, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
+	if !x.modern() && x.session != nil {
+		x.declared = x.session.declared.Load()
+	} else if x.modern() && x.declared == nil {
+		x.declared = s.declarations.add(&x.meta)
+	}
 	life := s.life
 	if x.session != nil {
 		life = x.session.life

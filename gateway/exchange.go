@@ -24,6 +24,9 @@ type exchange struct {
 	meta      meta
 	malformed bool // a member of params has the wrong type
 
+	// declared is set once go-sdk has accepted it, which for a modern client may have been in an earlier request.
+	declared *declaration
+
 	ticket  string
 	caller  *caller
 	rules   *rules
@@ -49,13 +52,14 @@ type params struct {
 	RequestState   string          `json:"requestState"`
 	Cursor         string          `json:"cursor"`
 	Level          string          `json:"level"`
-	Capabilities   capabilities    `json:"capabilities"`
+	Capabilities   json.RawMessage `json:"capabilities"`
 	Meta           json.RawMessage `json:"_meta"`
 }
 
 type meta struct {
 	Version       string          `json:"io.modelcontextprotocol/protocolVersion"`
-	Capabilities  capabilities    `json:"io.modelcontextprotocol/clientCapabilities"`
+	Info          json.RawMessage `json:"io.modelcontextprotocol/clientInfo"`
+	Capabilities  json.RawMessage `json:"io.modelcontextprotocol/clientCapabilities"`
 	LogLevel      string          `json:"io.modelcontextprotocol/logLevel"`
 	ProgressToken json.RawMessage `json:"progressToken"`
 }
@@ -66,6 +70,9 @@ func (s *Server) open(m message, c *caller, sess *session, send func(frame) erro
 	x.profile = s.profileOf(x.rules, c)
 	x.malformed = m.Params != nil && jsonx.Unmarshal(m.Params, &x.params) != nil ||
 		x.params.Meta != nil && jsonx.Unmarshal(x.params.Meta, &x.meta) != nil
+	if x.modern() {
+		x.declared = s.declarations.find(&x.meta)
+	}
 	x.ticket = strconv.FormatUint(s.lastTicket.Add(1), 36)
 	s.exchanges.add(x.ticket, x)
 	return x
@@ -95,9 +102,15 @@ func (x *exchange) shownParams() json.RawMessage {
 	case x.Method != methodCall && x.Method != methodPrompt:
 		return x.Params
 	}
-	b := jsonx.AppendString(append(make([]byte, 0, len(name)+len(x.params.Meta)+24), key...), name)
-	if x.meta.Version != "" {
-		b = append(append(b, `,"_meta":`...), x.params.Meta...)
+	var meta []byte
+	if x.declared != nil {
+		meta = x.declared.brief
+	} else if x.meta.Version != "" {
+		meta = x.params.Meta
+	}
+	b := jsonx.AppendString(append(make([]byte, 0, len(name)+len(meta)+24), key...), name)
+	if meta != nil {
+		b = append(append(b, `,"_meta":`...), meta...)
 	}
 	return append(b, '}')
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -30,17 +29,8 @@ import (
 // patience bounds each wait of a test. It is long because only a failure waits it out.
 const patience = 30 * time.Second
 
-// roles are the parts other than a test server that this binary can play as a child of a test.
-var roles = map[string]func(){}
-
-const roleVariable = "MCPVISOR_TEST_ROLE"
-
 func TestMain(m *testing.M) {
 	testserver.Main()
-	if role := roles[os.Getenv(roleVariable)]; role != nil {
-		role()
-		os.Exit(0)
-	}
 	goleak.VerifyTestMain(m)
 }
 

@@ -52,7 +52,7 @@ type inquiry struct {
 }
 
 func (x *exchange) mayPark() bool {
-	return x.modern() && (x.meta.Capabilities.Elicitation != nil || x.meta.Capabilities.Sampling != nil) || x.resumes()
+	return x.modern() && (x.declared.forms || x.declared.urls || x.declared.sampling || x.resumes())
 }
 
 // stateStem ties a state to what was called. Every replica knows it, so that
@@ -71,7 +71,7 @@ func (s *Server) launch(ctx context.Context, x *exchange, run upstream) (json.Ra
 	f := &flight{caller: x.caller.id, cancel: cancel, asked: make(chan *inquiry), done: make(chan struct{})}
 	f.current.Store(x)
 	serve := func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-		if !x.meta.Capabilities.canAnswer(method, params) {
+		if !x.declared.canAnswer(method, params) {
 			return unanswered(method)
 		}
 		return f.ask(ctx, &inquiry{method, params, make(chan json.RawMessage, 1)})

@@ -18,33 +18,10 @@ const methodElicit = "elicitation/create"
 
 var levels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
-// capabilities are those of a client's that servers are told of. The others,
-// such as tasks, would need methods that the gateway does not pass on.
-type capabilities struct {
-	Elicitation json.RawMessage `json:"elicitation,omitempty"`
-	Sampling    json.RawMessage `json:"sampling,omitempty"`
-	Roots       json.RawMessage `json:"roots,omitempty"`
-}
-
 // question is what the gateway reads of a server's request.
 type question struct {
 	Mode string `json:"mode"`
 	ID   string `json:"elicitationId"`
-}
-
-func (c *capabilities) canAnswer(method string, params json.RawMessage) bool {
-	if method != methodElicit {
-		return jsonx.IsObject(c.Sampling)
-	}
-	var q question
-	var modes mcp.ElicitationCapabilities
-	switch {
-	case !jsonx.IsObject(c.Elicitation) || jsonx.Unmarshal(c.Elicitation, &modes) != nil || jsonx.Unmarshal(params, &q) != nil:
-		return false
-	case q.Mode == "url":
-		return modes.URL != nil
-	}
-	return modes.Form != nil || modes.URL == nil
 }
 
 // unanswered is what a server is told when its request cannot be put to the client.
@@ -80,7 +57,7 @@ func refuseAll(_ context.Context, method string, _ json.RawMessage) (json.RawMes
 
 func (s *Server) relayToLegacy(ctx context.Context, x *exchange, run upstream) (json.RawMessage, error) {
 	serve := func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-		if !x.session.greeting.Load().canAnswer(method, params) {
+		if !x.declared.canAnswer(method, params) {
 			return unanswered(method)
 		}
 		var q question
@@ -105,12 +82,9 @@ func (s *Server) relayToLegacy(ctx context.Context, x *exchange, run upstream) (
 
 // options has notifications go to whichever request is current, if any.
 func (x *exchange) options(current func() *exchange, serve func(context.Context, string, json.RawMessage) (json.RawMessage, error)) commands.CallOption {
-	relay := &commands.Relay{Serve: serve, LogLevel: x.logLevel()}
+	relay := &commands.Relay{Serve: serve, Capabilities: x.declared.passed, LogLevel: x.logLevel()}
 	if x.modern() {
-		relay.Capabilities = encode(&x.meta.Capabilities)
 		relay.Rounds, relay.InputResponses, relay.RequestState = true, x.params.InputResponses, x.params.RequestState
-	} else {
-		relay.Capabilities = x.session.greeting.Load().encoded
 	}
 	return func(o *commands.CallOptions) {
 		o.Relay, o.Caller = relay, x.client()

@@ -36,6 +36,8 @@ type Server struct {
 	ledger      ledger
 	metrics     *metrics
 
+	declarations declarations
+
 	lastTicket atomic.Uint64
 	exchanges  table[string, *exchange] // by ticket
 	sessions   table[string, *session]  // over HTTP, by id

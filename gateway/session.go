@@ -28,7 +28,7 @@ type session struct {
 	mute chan struct{}
 
 	listener *listener
-	greeting atomic.Pointer[greeting]
+	declared atomic.Pointer[declaration]
 	level    atomic.Int32 // an index of levels
 
 	lastID  atomic.Int64
@@ -38,12 +38,6 @@ type session struct {
 	lastSeen atomic.Int64 // when the latest ended, in Unix nanoseconds
 }
 
-// greeting is what a legacy client declared.
-type greeting struct {
-	capabilities
-	encoded json.RawMessage
-}
-
 func (s *Server) newSession(c *caller) *session {
 	sess := &session{name: rand.Text(), owner: c.id, ended: make(chan struct{}), mute: make(chan struct{}), listener: newListener(c)}
 	life, cancel := context.WithCancel(s.life)
@@ -51,7 +45,7 @@ func (s *Server) newSession(c *caller) *session {
 		cancel()
 		close(sess.ended)
 	})
-	sess.greeting.Store(&greeting{})
+	sess.declared.Store(declare(nil))
 	sess.level.Store(int32(slices.Index(levels, "info")))
 	sess.lastSeen.Store(time.Now().UnixNano())
 	return sess
@@ -77,7 +71,7 @@ func (s *Server) initialize(x *exchange, sdk *mcp.ServerSession, answer func() e
 		return err
 	}
 
-	sess.greeting.Store(&greeting{x.params.Capabilities, encode(&x.params.Capabilities)})
+	sess.declared.Store(declare(x.params.Capabilities))
 	sess.listener.wanted = []string{toolsChanged.method, promptsChanged.method, resourcesChanged.method}
 	s.listeners.add(sess.listener, sess.listener)
 	tend := func() {

@@ -1,0 +1,62 @@
+package gateway_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+func Example() {
+	ctx := context.Background()
+	rt, err := gateway.Prepare(supervisor.MCP()).RegisterInMemoryServer("notes", testserver.Factory).Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+
+	cfg := gateway.Config{Authorization: &gateway.Authorization{
+		Profiles: map[string]gateway.Profile{"reader": {Servers: []string{"notes"}}},
+		Callers:  []gateway.Rule{{Local: true, Profile: "reader"}},
+	}}
+	gw, err := gateway.NewServer(ctx, rt, cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	listener, err := cfg.Listen(":0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	web := &http.Server{Handler: gateway.NewMux(gw)}
+	go func() { _ = web.Serve(listener) }()
+	defer func() {
+		_ = gw.Shutdown(ctx) // first, so that open questions can still be answered
+		_ = web.Shutdown(ctx)
+	}()
+
+	printTools(ctx, "http://"+listener.Addr().String()+"/mcp")
+	// Output:
+	// notes__echo
+	// notes__sleep
+}
+
+func printTools(ctx context.Context, url string) {
+	client := mcp.NewClient(&mcp.Implementation{Name: "example", Version: "1"}, nil)
+	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url}, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer session.Close()
+	for tool, err := range session.Tools(ctx, nil) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(tool.Name)
+	}
+}

@@ -1,0 +1,104 @@
+//go:build unix
+
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/internal/termtest"
+	"github.com/mcpvisor/mcpvisor/internal/testserver"
+)
+
+func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
+	ok := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	dir := t.TempDir()
+	script := testserver.Script{Legacy: true, Journal: filepath.Join(dir, "journal")}
+	entry := testserver.Entry("a", script)
+	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env})
+	ok(err)
+	allow := func(tool string) {
+		ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}, "audit": {"file": "audit"}, "gateway": {"drain": "1m"},
+			"authorization": {"profiles": {"p": {"servers": ["a"], "tools": [%q]}}, "callers": [{"local": true, "profile": "p"}]}}`, server, tool), 0o600))
+	}
+	await := func(file, pattern string) string {
+		t.Helper()
+		for ; ; time.Sleep(10 * time.Millisecond) {
+			data, _ := os.ReadFile(filepath.Join(dir, file))
+			if found := regexp.MustCompile(pattern).Find(data); found != nil {
+				return string(found)
+			} else if ctx.Err() != nil {
+				t.Fatalf("%s lacks %s:\n%s", file, pattern, data)
+			}
+		}
+	}
+
+	allow("a__echo")
+	log, err := os.Create(filepath.Join(dir, "log"))
+	ok(err)
+	defer log.Close()
+	cmd := exec.CommandContext(ctx, "mcpvisor", "serve", "-c", "mcp.json", "--http", ":0", "--json")
+	cmd.Dir, cmd.Stderr, cmd.Env = dir, log, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+	ok(cmd.Start())
+
+	web := &http.Client{Transport: &http.Transport{}}
+	defer web.CloseIdleConnections()
+	asked, answer := make(chan struct{}), make(chan struct{})
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{
+		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			close(asked)
+			<-answer
+			return &mcp.ElicitResult{Action: "decline"}, nil
+		},
+	}).Connect(ctx, &mcp.StreamableClientTransport{Endpoint: await("log", `http://127.0.0.1:\d+/mcp`), HTTPClient: web}, nil)
+	ok(err)
+	defer session.Close()
+	call := func(tool string) error {
+		_, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool})
+		return err
+	}
+
+	allow("a__ecko")
+	await("log", `keeps its previous tokens.*a__ecko`)
+	ok(call("a__echo"))
+	allow("a__ask")
+	await("log", `config was reloaded`)
+	if call("a__echo") == nil {
+		t.Error("a tool that the profile has lost still runs")
+	}
+
+	called := make(chan error, 1)
+	go func() { called <- call("a__ask") }()
+	select {
+	case <-asked:
+	case err := <-called:
+		t.Fatalf("the call asked nothing: %v", err)
+	}
+	ok(cmd.Process.Signal(syscall.SIGTERM))
+	await("log", "stopping once")
+	close(answer)
+	ok(<-called)
+	ok(cmd.Wait())
+	await("audit", `(?s)a__echo","outcome":"ok.*a__echo","outcome":"denied.*a__ask","outcome":"ok`)
+	if pids := script.Noted("start "); len(pids) != 1 || len(termtest.Running(pids)) > 0 {
+		t.Errorf("the server must start once and be gone; it ran as %v", pids)
+	}
+}
