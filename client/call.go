@@ -44,6 +44,7 @@ type Call struct {
 	request  *transport.Request // the latest round's
 	rounds   int
 	started  time.Duration
+	sent     time.Duration // the latest round
 	active   time.Duration // the latest sign of progress
 	paused   int           // open questions
 	asking   context.CancelFunc
@@ -113,8 +114,9 @@ func (s *Session) send(c *Call, r *transport.Request, input []byte) error {
 	if c.Tool != nil {
 		r.Tool = c.Tool.OriginalName
 	}
-	if c.active = s.now(); c.request == nil {
-		c.started = c.active
+	c.sent = s.now()
+	if c.active = c.sent; c.request == nil {
+		c.started = c.sent
 	} else {
 		delete(s.calls, c.request.ID)
 	}
@@ -193,7 +195,7 @@ func (s *Session) disown(c *Call, reason error) {
 	}
 	if c.standing == nil {
 		s.remember(c)
-		s.watchdog.abandoned(c.active, s.now())
+		s.watchdog.abandoned(c.sent, s.now())
 		if errors.Is(reason, context.DeadlineExceeded) {
 			s.doubt()
 		}

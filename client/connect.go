@@ -88,7 +88,7 @@ func connect(ctx context.Context, server config.Server, opts Options, version st
 		return nil, err
 	}
 	s.mu.Lock()
-	s.watchdog = watchdog{silence: server.Timeouts.Probe}
+	s.negotiated, s.watchdog = true, watchdog{silence: server.Timeouts.Probe}
 	s.wakeAt(s.now() + server.Timeouts.Probe)
 	s.mu.Unlock()
 	return s, nil

@@ -17,6 +17,8 @@ const (
 	burstWait = 10 * time.Millisecond
 	// echoWait is how soon after a listing a change may have been caused by it.
 	echoWait = 250 * time.Millisecond
+	// maxRapid is how many such changes in a row are believed because the lists differ.
+	maxRapid = 8
 )
 
 func (s *Session) markChanged() {
@@ -44,19 +46,26 @@ func (s *Session) Follow(ctx context.Context, current Listing, update func(Listi
 	defer context.AfterFunc(s.lost, cancel)()
 
 	var putOff <-chan time.Time
-	for echoes := 0; ; {
+	var listed time.Duration
+	for echoes, rapid := 0, 0; ; {
+		wait := optionalWait
 		select {
 		case <-s.changed:
 		case <-putOff:
+			wait = s.server.Timeouts.Start // what was too slow before gets its time
 		case <-ctx.Done():
 			return
 		}
+		if rapid++; putOff == nil && s.now()-listed > echoWait {
+			rapid = 0
+		}
 		backoff.Sleep(ctx, burstWait)
-		listing, err := s.List(ctx, current)
-		if putOff = nil; err == nil && !listing.Equal(current) {
-			current, echoes = listing, 0
-			update(listing)
-			continue
+		listing, err := s.list(ctx, current, wait)
+		if putOff, listed = nil, s.now(); err == nil && !listing.Equal(current) {
+			current = listing
+			if update(listing); rapid < maxRapid {
+				continue
+			}
 		}
 		if !backoff.Sleep(ctx, echoWait) {
 			return

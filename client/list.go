@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -26,44 +27,49 @@ type Listing struct {
 }
 
 // List asks for the tools, whether or not the server declares any, and for the
-// prompts. Where the prompts cannot be had, those of previous stay.
+// prompts. Undeclared tools and prompts do not hold it up for long: those of
+// previous then stay, and Follow tries again.
 func (s *Session) List(ctx context.Context, previous Listing) (Listing, error) {
+	return s.list(ctx, previous, optionalWait)
+}
+
+func (s *Session) list(ctx context.Context, previous Listing, wait time.Duration) (Listing, error) {
 	select {
 	case <-s.changed:
 	default:
 	}
-	caps := s.greeting.Capabilities
-	prompts := make(chan []json.RawMessage, 1)
-	promptCtx, cancel := context.WithCancel(ctx)
+	optional, cancel := context.WithTimeout(ctx, wait)
+	var both sync.WaitGroup
+	defer both.Wait()
 	defer cancel()
-	if caps.Prompts == nil {
-		prompts <- nil
-	} else {
-		go func() {
-			items, err := s.pages(promptCtx, "prompts/list", "prompts")
-			if err != nil {
-				items = previous.Prompts
-			}
-			prompts <- items
-		}()
-	}
 
+	var listing Listing
+	caps := s.greeting.Capabilities
+	if caps.Prompts != nil {
+		both.Go(func() {
+			var err error
+			if listing.Prompts, err = s.pages(optional, "prompts/list", "prompts"); err != nil {
+				listing.Prompts = previous.Prompts
+				s.markChanged()
+			}
+		})
+	}
 	toolCtx := ctx
 	if caps.Tools == nil {
-		toolCtx, cancel = context.WithTimeout(ctx, optionalWait)
-		defer cancel()
+		toolCtx = optional
 	}
 	tools, err := s.pages(toolCtx, "tools/list", "tools")
 	_, refused := errors.AsType[*commands.ServerError](err)
-	if err != nil && (caps.Tools != nil || ctx.Err() != nil || (!refused && toolCtx.Err() == nil)) {
+	switch {
+	case err == nil, refused && caps.Tools == nil:
+	case ctx.Err() == nil && toolCtx.Err() != nil:
+		tools = previous.Tools
+		s.markChanged()
+	default:
 		return Listing{}, fmt.Errorf("listing tools: %w", err)
 	}
-	select {
-	case items := <-prompts:
-		return Listing{tools, items}, nil
-	case <-time.After(optionalWait):
-		return Listing{tools, previous.Prompts}, nil
-	}
+	both.Wait()
+	return Listing{tools, listing.Prompts}, nil
 }
 
 // pages gathers a paged list. An empty cursor is followed once, since it may be

@@ -92,7 +92,7 @@ func (m mirroredParams) headers(arguments json.RawMessage) http.Header {
 			continue
 		}
 		if value[0] == '"' {
-			header.Set(name, headerValue(lenient[string](value)))
+			header.Set(name, headerValue(jsonx.Lenient[string](value)))
 		} else {
 			header.Set(name, string(value))
 		}

@@ -7,17 +7,11 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
 func ignoreNotification(string, json.RawMessage) {}
-
-// lenient reads the members of raw that have the right type.
-func lenient[T any](raw json.RawMessage) T {
-	var v T
-	_ = json.Unmarshal(raw, &v)
-	return v
-}
 
 func (s *Session) onNotification(m *transport.Message) {
 	switch m.Method {
@@ -26,7 +20,7 @@ func (s *Session) onNotification(m *transport.Message) {
 	case "notifications/message":
 		s.onLog(m)
 	case "notifications/cancelled":
-		s.onCancelled(lenient[struct {
+		s.onCancelled(jsonx.Lenient[struct {
 			ID json.RawMessage `json:"requestId"`
 		}](m.Params).ID)
 	case "notifications/tools/list_changed", "notifications/prompts/list_changed":
@@ -34,7 +28,7 @@ func (s *Session) onNotification(m *transport.Message) {
 	case "notifications/subscriptions/acknowledged":
 		s.onAcknowledged(m)
 	case "notifications/elicitation/complete":
-		s.onVisited(lenient[question](m.Params).ID)
+		s.onVisited(jsonx.Lenient[question](m.Params).ID)
 		s.opts.Notify(m.Method, m.Params)
 	default:
 		s.opts.Notify(m.Method, m.Params)
@@ -42,7 +36,7 @@ func (s *Session) onNotification(m *transport.Message) {
 }
 
 func (s *Session) onProgress(params json.RawMessage) {
-	p := lenient[struct {
+	p := jsonx.Lenient[struct {
 		Token    json.RawMessage `json:"progressToken"`
 		Progress float64         `json:"progress"`
 		Total    float64         `json:"total"`
@@ -61,9 +55,9 @@ func (s *Session) onProgress(params json.RawMessage) {
 }
 
 func (s *Session) onLog(m *transport.Message) {
-	message := lenient[commands.LogMessage](m.Params)
+	message := jsonx.Lenient[commands.LogMessage](m.Params)
 	if entry := s.log.Check(logLevel(message.Level), "server log"); entry != nil {
-		data := lenient[string](message.Data)
+		data := jsonx.Lenient[string](message.Data)
 		if data == "" {
 			data = string(message.Data)
 		}

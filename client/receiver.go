@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -96,9 +97,13 @@ func (s *Session) onReply(m *transport.Message) {
 		id = m.Via
 	}
 	s.mu.Lock()
+	if m.Error != nil && m.Error.Code == mcp.CodeUnsupportedProtocolVersion && s.negotiated && s.server.Transport == config.HTTP {
+		s.lose(fmt.Errorf("%w: it no longer speaks our protocol version", transport.ErrSessionExpired))
+	}
 	c := s.calls[id]
 	if c == nil || c.asking != nil {
 		s.forget(id)
+		s.probeAnswered = s.probeAnswered || (len(s.probes) > 0 && s.probes[0].ID == id)
 		s.mu.Unlock()
 		if m.Error != nil && id == 0 {
 			s.log.Warn("the server sent an error for no request", zap.Error(s.masked(m.Error)))

@@ -51,7 +51,7 @@ func (s *Session) Complete(ctx context.Context, p commands.Partial) (*commands.C
 	if err != nil {
 		return nil, err
 	}
-	return new(lenient[struct {
+	return new(jsonx.Lenient[struct {
 		Completion commands.Completion `json:"completion"`
 	}](raw).Completion), nil
 }

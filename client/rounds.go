@@ -50,7 +50,7 @@ func (s *Session) needsInput(c *Call, reply *transport.Message) bool {
 		if !s.modern || (relay != nil && relay.Rounds) || !jsonx.MayHave(reply.Result, `"resultType"`, `"input_required"`) {
 			return false
 		}
-		asked := lenient[inputRequired](reply.Result)
+		asked := jsonx.Lenient[inputRequired](reply.Result)
 		if asked.Type != "input_required" {
 			return false
 		}
@@ -120,7 +120,7 @@ func (s *Session) answer(ctx context.Context, c *Call, asked *inputRequired) ([]
 // been to some URLs. Accepting only means that they are on their way, and the
 // server need not say when they are done, so the call is also tried at intervals.
 func (s *Session) visit(ctx context.Context, c *Call, refusal *commands.ServerError) error {
-	questions := lenient[struct {
+	questions := jsonx.Lenient[struct {
 		Questions []json.RawMessage `json:"elicitations"`
 	}](refusal.Data).Questions
 	if len(questions) == 0 || c.rounds > maxVisitRounds {
@@ -128,7 +128,7 @@ func (s *Session) visit(ctx context.Context, c *Call, refusal *commands.ServerEr
 	}
 	visited := make(chan struct{}, 1)
 	for _, params := range questions {
-		q := lenient[question](params)
+		q := jsonx.Lenient[question](params)
 		s.mu.Lock()
 		s.visits[q.ID] = visited
 		s.mu.Unlock()
@@ -141,7 +141,7 @@ func (s *Session) visit(ctx context.Context, c *Call, refusal *commands.ServerEr
 			continue
 		}
 		answer, err := s.elicit(ctx, params, origin{suspects: []*Call{c}, owner: c})
-		if err != nil || lenient[commands.Answer](answer).Action != commands.Accepted {
+		if err != nil || jsonx.Lenient[commands.Answer](answer).Action != commands.Accepted {
 			return s.masked(refusal)
 		}
 		if c.visited == nil {

@@ -51,9 +51,10 @@ type Session struct {
 	conn   transport.Conn
 
 	// Fixed by negotiation.
-	greeting mcp.InitializeResult
-	modern   bool
-	declared declaration
+	negotiated bool
+	greeting   mcp.InitializeResult
+	modern     bool
+	declared   declaration
 
 	born  time.Time
 	heard atomic.Int64 // when the server last spoke, by now()
@@ -76,9 +77,11 @@ type Session struct {
 	quiet     chan struct{} // closed when a drain has no call left
 	watchdog  watchdog
 	probes    []*transport.Request
-	timer     *time.Timer
-	timerAt   time.Duration
-	ended     bool
+	// Whether the latest first probe was answered, and whether one has ever gone unanswered.
+	probeAnswered, ignoresProbe bool
+	timer                       *time.Timer
+	timerAt                     time.Duration
+	ended                       bool
 }
 
 // firstID keeps our request ids apart from a server's own, which matters when

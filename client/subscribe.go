@@ -65,7 +65,7 @@ func (s *Session) listen(ctx context.Context, filter mcp.NotificationSubscriptio
 		var err error
 		select {
 		case ack := <-acks:
-			if granted := lenient[mcp.SubscriptionsAcknowledgedParams](ack).Notifications; len(granted.ResourceSubscriptions) < len(filter.ResourceSubscriptions) {
+			if granted := jsonx.Lenient[mcp.SubscriptionsAcknowledgedParams](ack).Notifications; len(granted.ResourceSubscriptions) < len(filter.ResourceSubscriptions) {
 				report(errNoSubscriptions)
 				return false
 			}
@@ -89,7 +89,7 @@ func (s *Session) listen(ctx context.Context, filter mcp.NotificationSubscriptio
 var errNoSubscriptions = &commands.ServerError{Code: jsonrpc.CodeMethodNotFound, Message: "the server does not offer resource subscriptions"}
 
 func (s *Session) onAcknowledged(m *transport.Message) {
-	id := transport.ParseID(lenient[struct {
+	id := transport.ParseID(jsonx.Lenient[struct {
 		Meta map[string]json.RawMessage `json:"_meta"`
 	}](m.Params).Meta[mcp.MetaKeySubscriptionID])
 	s.mu.Lock()

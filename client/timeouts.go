@@ -54,10 +54,10 @@ func (s *Session) tick() {
 	s.mu.Lock()
 	now, next := s.now(), never
 	var expired []*Call
-	oldest := never // the earliest that a request still awaited was last active
+	oldest := never // when the oldest request still awaited was sent
 	for _, c := range s.calls {
 		if at, ok := s.deadline(c); ok {
-			if oldest = min(oldest, c.active); at <= now {
+			if oldest = min(oldest, c.sent); at <= now {
 				expired = append(expired, c)
 			} else {
 				next = min(next, at)
@@ -97,10 +97,15 @@ func (s *Session) act(action verdict) {
 		for _, old := range s.probes {
 			s.conn.Recall(old)
 		}
-		s.probes = s.probes[:0]
-		if s.modern {
+		// An ignored probe would leave the next call to a single-threaded server without its excuse.
+		s.ignoresProbe = s.ignoresProbe || (len(s.probes) > 1 && !s.probeAnswered)
+		s.probes, s.probeAnswered = s.probes[:0], false
+		switch {
+		case s.ignoresProbe:
+			s.sendProbe("tools/list")
+		case s.modern:
 			s.sendProbe("server/discover")
-		} else {
+		default:
 			s.sendProbe("ping")
 		}
 	case secondProbe:
@@ -116,7 +121,7 @@ func (s *Session) act(action verdict) {
 // sendProbe waits for no reply: any message at all shows life.
 func (s *Session) sendProbe(method string) {
 	s.lastID++
-	r := &transport.Request{ID: s.lastID, Method: method, Params: s.params(&Call{}, 0, nil)}
+	r := &transport.Request{ID: s.lastID, Method: method, Params: s.params(&Call{}, 0, nil), Probe: true}
 	s.probes = append(s.probes, r)
 	s.conn.Send(r)
 }

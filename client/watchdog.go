@@ -6,7 +6,7 @@ import "time"
 // times are on the session's clock. The zero value is switched off.
 //
 // With the default silence of 30 s: the server is probed, probed in another way
-// 5 s later, and hung 5 s after that. A call sent before the first probe excuses
+// a second later, and hung 9 s after that. A call sent before the first probe excuses
 // the silence while it is awaited and for 20 s after it is abandoned, since a
 // single-threaded server answers nothing while it works.
 type watchdog struct {
@@ -47,7 +47,7 @@ func (w *watchdog) check(now, heard, oldest time.Duration) (verdict, time.Durati
 	if w.silence == 0 {
 		return carryOn, never
 	}
-	step := w.silence / 6
+	second := w.silence / 30
 	if heard >= w.probed {
 		w.stage = carryOn
 	}
@@ -57,15 +57,15 @@ func (w *watchdog) check(now, heard, oldest time.Duration) (verdict, time.Durati
 	case w.stage == carryOn && !w.doubted && now < heard+w.silence:
 		return carryOn, heard + w.silence
 	case w.stage == carryOn:
-		w.stage, w.doubted, w.probed, w.due = firstProbe, false, now, now+step
+		w.stage, w.doubted, w.probed, w.due = firstProbe, false, now, now+second
 		return firstProbe, w.due
 	case now < w.due:
 		return carryOn, w.due
 	case w.stage == firstProbe:
-		w.stage, w.due = secondProbe, now+step
+		w.stage, w.due = secondProbe, now+9*second
 		return secondProbe, w.due
 	case oldest <= w.probed:
-		return carryOn, now + step
+		return carryOn, now + 5*second
 	case now < w.excusedUntil:
 		return carryOn, w.excusedUntil
 	}

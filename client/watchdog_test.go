@@ -29,7 +29,7 @@ func silence(sent, abandoned time.Duration) (verdicts string) {
 }
 
 func TestSilence(t *testing.T) {
-	const probes = "probe at 30s, probe at 35s, "
+	const probes = "probe at 30s, probe at 31s, "
 	for name, c := range map[string]struct {
 		sent, abandoned time.Duration
 		want            string
@@ -52,13 +52,13 @@ func TestDoubtProbesAtOnceButNotAgainAndAgain(t *testing.T) {
 	if action, _ := w.check(time.Second, 0, never); action != firstProbe {
 		t.Fatalf("a doubt gave %v", action)
 	}
-	for now := 2 * time.Second; now < 6*time.Second; now += time.Second {
+	for now := 1600 * time.Millisecond; now < 2*time.Second; now += 100 * time.Millisecond {
 		w.doubt()
-		if action, next := w.check(now, 1500*time.Millisecond, never); action != carryOn || next != 6*time.Second {
+		if action, next := w.check(now, 1500*time.Millisecond, never); action != carryOn || next != 2*time.Second {
 			t.Errorf("a doubt at %v gave %v, and a check at %v", now, action, next)
 		}
 	}
-	if action, _ := w.check(6*time.Second, 1500*time.Millisecond, never); action != firstProbe {
+	if action, _ := w.check(2*time.Second, 1500*time.Millisecond, never); action != firstProbe {
 		t.Errorf("the doubts that were put off gave %v", action)
 	}
 }

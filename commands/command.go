@@ -16,6 +16,13 @@ type McpCommand interface {
 	sealed()
 }
 
+// Command is a command whose reply is a T, for code that handles any kind.
+type Command[T any] interface {
+	McpCommand
+	Reply() <-chan Reply[T]
+	Wait() (T, error)
+}
+
 // Reply is the outcome of a command.
 type Reply[T any] struct {
 	Value T

@@ -6,16 +6,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
-// decode reads what it can: a member of the wrong type stays zero, and the
-// raw bytes beside it still have everything.
-func decode[T any](raw json.RawMessage) T {
-	var v T
-	if jsonx.Unmarshal(raw, &v) != nil {
-		_ = json.Unmarshal(raw, &v) // unlike the fast parser, it goes on past a mismatch
-	}
-	return v
-}
-
 // readBlocks reads a list of blocks, or the single block or bare string that
 // some servers send in its place.
 func readBlocks(raw json.RawMessage) []Content {
@@ -25,7 +15,7 @@ func readBlocks(raw json.RawMessage) []Content {
 	if raw[0] != '[' {
 		return []Content{readBlock(raw)}
 	}
-	items := decode[[]json.RawMessage](raw)
+	items := jsonx.Lenient[[]json.RawMessage](raw)
 	blocks := make([]Content, len(items))
 	for i, item := range items {
 		blocks[i] = readBlock(item)
@@ -45,9 +35,9 @@ type wireBlock struct {
 
 func readBlock(raw json.RawMessage) Content {
 	if len(raw) > 0 && raw[0] == '"' {
-		return Content{Type: "text", Text: decode[string](raw), Raw: raw}
+		return Content{Type: "text", Text: jsonx.Lenient[string](raw), Raw: raw}
 	}
-	outer := decode[wireBlock](raw)
+	outer := jsonx.Lenient[wireBlock](raw)
 	body := &outer
 	if outer.Resource != nil {
 		body = outer.Resource

@@ -125,7 +125,7 @@ func fillForm(form json.RawMessage, content any) (json.RawMessage, error) {
 	if fields == nil {
 		fields = map[string]json.RawMessage{}
 	}
-	for name, field := range decode[struct {
+	for name, field := range jsonx.Lenient[struct {
 		Properties map[string]struct {
 			Default json.RawMessage `json:"default"`
 		} `json:"properties"`

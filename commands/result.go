@@ -20,7 +20,7 @@ type Result struct {
 func NewResult(raw json.RawMessage) *Result {
 	r := &Result{Raw: raw}
 	if jsonx.MayHave(raw, `"isError"`, "true") {
-		r.IsError = decode[struct {
+		r.IsError = jsonx.Lenient[struct {
 			IsError bool `json:"isError"`
 		}](raw).IsError
 	}
@@ -53,14 +53,14 @@ func (r *Result) Text() string {
 
 // Content returns every block, of whatever type.
 func (r *Result) Content() []Content {
-	return readBlocks(decode[struct {
+	return readBlocks(jsonx.Lenient[struct {
 		Content json.RawMessage `json:"content"`
 	}](r.Raw).Content)
 }
 
 // Structured returns the structured content, or nil.
 func (r *Result) Structured() json.RawMessage {
-	return decode[struct {
+	return jsonx.Lenient[struct {
 		Structured json.RawMessage `json:"structuredContent"`
 	}](r.Raw).Structured
 }
@@ -84,7 +84,7 @@ type PromptMessage struct {
 // Messages returns the turns of the prompt.
 func (r *PromptResult) Messages() []PromptMessage {
 	var messages []PromptMessage
-	for _, m := range decode[struct {
+	for _, m := range jsonx.Lenient[struct {
 		Messages []struct {
 			Role    string          `json:"role"`
 			Content json.RawMessage `json:"content"`
@@ -111,7 +111,7 @@ type ResourceResult struct {
 // Content returns the parts of the resource.
 func (r *ResourceResult) Content() []Content {
 	var parts []Content
-	for _, raw := range decode[struct {
+	for _, raw := range jsonx.Lenient[struct {
 		Contents []json.RawMessage `json:"contents"`
 	}](r.Raw).Contents {
 		part := readBlock(raw)

@@ -38,8 +38,10 @@ const (
 type Status struct {
 	Server    string
 	Transport config.Transport
-	State     State
-	Since     time.Time
+	// Required says that the server's entry or RequireAll marks it so.
+	Required bool
+	State    State
+	Since    time.Time
 	// Cause is why the server is not connected, if something went wrong.
 	Cause error
 	// Exit is how the last process ended, or nil if none has since the last connection.
@@ -105,18 +107,20 @@ const (
 	// Notification is any notification that the runtime does not act on itself,
 	// with its Method and Params.
 	Notification EventKind = "notification"
-	// Reloaded follows each reading of changed config files; Err says if it failed.
+	// Reloaded follows each reading of changed config files; Changes says what
+	// came of it, and Err if it failed.
 	Reloaded EventKind = "reloaded"
 )
 
 // Event is news that is neither a status, instructions nor a tool list.
 type Event struct {
-	Kind   EventKind
-	Server string
-	URI    string
-	Method string
-	Params json.RawMessage
-	Err    error
+	Kind    EventKind
+	Server  string
+	URI     string
+	Method  string
+	Params  json.RawMessage
+	Changes Changes
+	Err     error
 	// Missed counts the events that were dropped just before this one because
 	// the reader was slow.
 	Missed int

@@ -41,6 +41,8 @@ type actor struct {
 	credentials   credentials
 	subscriptions subscriptions
 
+	given config.Server // the latest entry; it belongs to the manager
+
 	// The rest belongs to the actor's goroutine.
 	server   config.Server // with defaults; Disabled follows the commands
 	life     lifecycle
@@ -70,7 +72,7 @@ type message struct {
 func newActor(rt *Runtime, server config.Server, predecessor *actor) *actor {
 	a := &actor{
 		rt: rt, name: server.Name, log: rt.log.With(zap.String("server", server.Name)),
-		masker: redact.For(server), mail: newMailbox[message](), gone: make(chan struct{}),
+		masker: redact.For(rt.withInherited(server)), mail: newMailbox[message](), gone: make(chan struct{}),
 		subscriptions: newSubscriptions(), drains: drains{parent: rt.forced},
 	}
 	if predecessor != nil {
@@ -128,7 +130,7 @@ func (a *actor) step(in input, hangUp patience) {
 	before := a.life
 	var fx effects
 	if a.life, fx = a.life.step(in); a.draining && fx.dial {
-		a.retire(0, commands.ErrClosed)
+		a.retire(untilDone, commands.ErrClosed)
 		return
 	}
 	if fx.hangUp {

@@ -122,7 +122,11 @@ func (b *board) announceStatus(e *entry, from commands.State, removed bool) {
 }
 
 func (b *board) announce(event commands.Event) {
-	b.eventFeed.publish(string(event.Kind)+"\x00"+event.Server+"\x00"+event.URI+event.Method, event, true)
+	key := "" // only a repeat of the same news supersedes an event
+	if event.Server != "" && event.Kind != commands.Notification {
+		key = string(event.Kind) + "\x00" + event.Server + "\x00" + event.URI
+	}
+	b.eventFeed.publish(key, event, true)
 }
 
 func (e *entry) snapshot(withStderr bool) commands.Status {

@@ -99,8 +99,8 @@ func (b *Builder) WithServers(servers ...config.Server) *Builder {
 }
 
 // RegisterInMemoryServer adds a go-sdk server that runs in this process. The
-// factory is called for each start, with a context that ends when that server
-// is stopped. An entry of the same name in another source loses its command or
+// factory makes a new one for each start, with a context that ends when that
+// one is stopped. An entry of the same name in another source loses its command or
 // URL, but can still disable the server or give it Args and Input.
 func (b *Builder) RegisterInMemoryServer(name string, factory func(context.Context, config.Server) (*mcp.Server, error)) *Builder {
 	if name == "" || factory == nil {

@@ -66,22 +66,15 @@ func (c *cache) path(s config.Server) string {
 	if s.Command != "" && s.Cwd == "" {
 		s.Cwd, _ = os.Getwd()
 	}
-	lookup, inherited := c.env, map[string]string{}
-	if lookup == nil {
-		lookup = os.LookupEnv
-	}
-	for _, name := range s.InheritEnv {
-		inherited[name], _ = lookup(name)
-	}
 	key, _ := jsonx.Marshal(struct { // strings and booleans always encode
 		Name, Command, Cwd, URL, Protocol, Client, Namespace string
 		Args                                                 []string
-		Inherited, Env, Headers                              map[string]string
+		Env, Headers                                         map[string]string
 		OAuth                                                config.OAuth
 		NoElicitation, Sampling, Roots                       bool
 	}{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, inherited, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil,
+		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil,
 	})
 	return filepath.Join(c.cacheDir, fmt.Sprintf("listing-%x.json", sha256.Sum256(key)))
 }
@@ -90,6 +83,7 @@ func (c *cache) load(s config.Server) (k *knowledge, fresh bool) {
 	if !c.wants(s) {
 		return nil, false
 	}
+	s = c.withInherited(s)
 	path := c.path(s)
 	info, err := os.Stat(path)
 	if err != nil {
@@ -116,6 +110,7 @@ func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
 	if !c.wants(s) {
 		return
 	}
+	s = c.withInherited(s)
 	seal, _ := redact.Sealer(s)
 	shut := func(raw json.RawMessage) string { return strings.ToValidUTF8(seal.Replace(string(raw)), "\uFFFD") }
 	greeting, err := jsonx.Marshal(&k.greeting)

@@ -109,13 +109,7 @@ func (rt *Runtime) SetRoots(ctx context.Context, roots ...string) error {
 	return err
 }
 
-// command is a command whose reply is a T.
-type command[T any] interface {
-	commands.McpCommand
-	Wait() (T, error)
-}
-
-func do[T any](rt *Runtime, cmd command[T]) (T, error) {
+func do[T any](rt *Runtime, cmd commands.Command[T]) (T, error) {
 	if err := rt.send(cmd); err != nil {
 		cmd.Fail(notSent(err))
 	}

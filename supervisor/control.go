@@ -56,7 +56,7 @@ func (a *actor) boot(reply statusReply, hangUp patience) {
 		a.known = *cached
 	}
 	a.known.catalogue = client.NewCatalogue(a.server, a.known.greeting.ProtocolVersion, a.known.listing)
-	lazy := a.server.Lazy && !a.rt.requires(a.server)
+	lazy := a.server.Lazy && !a.rt.requires(a.server) && !a.subscriptions.any()
 	// With a cache to fill, a lazy server is started once: no model calls tools that are not listed.
 	if a.sampling = lazy && a.rt.cache.wants(a.server) && !fresh; lazy && !a.sampling {
 		a.step(input{kind: onPark, state: commands.Idle}, hangUp)
@@ -140,7 +140,7 @@ func (a *actor) reconfigure(server config.Server, switched bool, reply statusRep
 		server.Disabled = a.server.Disabled
 	}
 	a.configure(server)
-	a.masker.Renew(server)
+	a.masker.Renew(a.rt.withInherited(server))
 	a.known.live, a.known.legacy = false, false
 	a.boot(reply, untilDone)
 }

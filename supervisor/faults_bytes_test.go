@@ -200,7 +200,7 @@ func TestUnusualResultsAreDeliveredWhole(t *testing.T) {
 func TestMalformedReplyFailsItsCallAtOnce(t *testing.T) {
 	onEachWire(t, nil, func(t *testing.T, entry config.Server) {
 		rt := spawnServers(t, entry)
-		for _, broken := range []string{`{"score":NaN}`, strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000)} {
+		for _, broken := range []string{`{"score":NaN,"runs":[{"id":"a1","result":{"content":[]}}]}`, strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000)} {
 			_, err := rawResult(t, rt, broken)
 			wantFailure(t, err, commands.ErrOutcomeUnknown)
 		}

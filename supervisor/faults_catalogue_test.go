@@ -1,15 +1,21 @@
 package supervisor_test
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 func withTools(s testserver.Script, names ...string) testserver.Script {
@@ -74,6 +80,36 @@ func TestChangeAfterEveryListingDoesNotSpin(t *testing.T) {
 	}
 	mustCall(t, rt, "s__change", args(`{"text":"new","steps":1}`))
 	eventually(t, "the real change is seen", func() bool { return slices.Contains(toolNames(rt), "s__new") })
+}
+
+func TestChangingOrderAfterEveryListingDoesNotSpin(t *testing.T) {
+	s := legacyScript(t, testserver.ChangesAfterList, testserver.Shuffles)
+	spawnServers(t, testserver.Entry("s", s))
+	time.Sleep(time.Second)
+	if n := len(s.Noted("tools/list")); n > 12 {
+		t.Errorf("listed %d times", n)
+	}
+}
+
+func TestSlowPromptsJoinLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := testserver.SDK()
+		server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+				if method == "prompts/list" {
+					backoff.Sleep(ctx, 5*time.Second)
+				}
+				return next(ctx, method, req)
+			}
+		})
+		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) { return server, nil }))
+		if mustEcho(t, rt, "s"); len(rt.Prompts()) != 0 {
+			t.Error("the start waited for the prompts")
+		}
+		if time.Sleep(10 * time.Second); len(rt.Prompts()) != 1 {
+			t.Error("the prompts never came")
+		}
+	})
 }
 
 func TestAwkwardNamesStayDistinctAndRouted(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/testserver"
@@ -116,6 +118,34 @@ func TestProgressHoldsOffTheTimeoutUpToTheHardLimit(t *testing.T) {
 				t.Errorf("%s timed out after %v, want %v", tool, time.Since(start), want)
 			}
 		}
+	})
+}
+
+func TestServerThatIsMuteWhileItAsksIsLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turn := make(chan struct{}, 1)
+		rt := spawn(t, supervisor.MCP().WithServers(config.Server{Name: "s", Protocol: legacy}).
+			RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {
+				server := testserver.SDK()
+				server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+					return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+						turn <- struct{}{}
+						defer func() { <-turn }()
+						result, err := next(ctx, method, req)
+						if method == "tools/call" {
+							time.Sleep(time.Minute) // its work, once it has the answer
+						}
+						return result, err
+					}
+				})
+				return server, nil
+			}))
+		questions := rt.Elicitations()
+		call := startCall(t.Context(), rt, "s__ask", nil)
+		q := <-questions
+		time.Sleep(2 * time.Minute)
+		q.Decline()
+		wantAnswer(t, call, commands.Declined)
 	})
 }
 

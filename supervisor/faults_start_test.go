@@ -103,7 +103,7 @@ func TestQuietServersAreLeftAlone(t *testing.T) {
 			if mode == testserver.SingleThreaded {
 				mustCall(t, rt, "s__sleep", args(`{"ms":%d}`, 2*probe.Milliseconds()))
 			}
-			eventually(t, "it has been probed twice", func() bool { return len(s.Noted("ping")) >= 2 })
+			eventually(t, "it has been probed twice", func() bool { return len(s.Noted("ping")) >= 2 || len(s.Noted("tools/list")) >= 3 })
 			if status := statusOf(t, rt, "s"); status.State != commands.Connected || status.Restarts != 0 {
 				t.Errorf("status = %+v", status)
 			}

@@ -33,7 +33,7 @@ type watcher[T any] struct {
 }
 
 type posting[T any] struct {
-	key     string
+	key     string // empty if nothing supersedes it
 	value   T
 	passing bool
 	missed  int
@@ -131,7 +131,7 @@ func compact[T any](backlog []posting[T]) []posting[T] {
 	passing, oldestPassing := 0, 0
 	for _, p := range slices.Backward(backlog) {
 		i, superseded := place[p.key]
-		if !superseded && p.passing && passing == feedBacklog {
+		if superseded = superseded && p.key != ""; !superseded && p.passing && passing == feedBacklog {
 			i, superseded = oldestPassing, true
 		}
 		if superseded {

@@ -250,13 +250,13 @@ func TestGuaranteeStableCatalogue(t *testing.T) {
 
 func TestGuaranteeSecretsStayHome(t *testing.T) {
 	t.Setenv("CLOUD_TOKEN", "secret-of-the-host")
-	t.Setenv("WANTED", "by name")
+	t.Setenv("WANTED", "secret-by-name")
 	t.Setenv("LANG", "C.UTF-8")
 	entry := testserver.Entry("s", script(t))
 	entry.Env["KEY"], entry.Args, entry.InheritEnv = "secret-in-env", []string{"--key=secret-in-args"}, []string{"WANTED"}
 	echoes := serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
-		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"bad key %s at %s"}}`, r.Header.Get("X-Key"), r.URL)
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"bad key %s at %s for %s"}}`, r.Header.Get("X-Key"), r.URL, r.Header.Get("X-User"))
 	}))
 	down := serveHTTP(t, http.NotFoundHandler())
 	down.Close()
@@ -266,20 +266,23 @@ func TestGuaranteeSecretsStayHome(t *testing.T) {
 		{Name: "echoes", URL: echoes.URL + "?key=secret-in-query", Headers: map[string]string{"X-Key": "secret-in-header"}},
 		{Name: "down", URL: strings.Replace(down.URL, "//", "//secret:secret@", 1) + "?k=secret"},
 	}
-	rt := spawn(t, supervisor.MCP().WithLogger(zap.New(core)).WithServers(servers...))
+	rt := spawn(t, supervisor.MCP().WithLogger(zap.New(core)).WithServers(servers...).
+		WithHeaders(func(context.Context, string) (http.Header, error) {
+			return http.Header{"X-User": {"secret-from-the-hook"}}, nil
+		}))
 
 	env := strings.Split(mustCall(t, rt, "s__env", nil), "\n")
 	for variable, want := range map[string]bool{
-		"KEY=secret-in-env": true, "WANTED=by name": true, "LANG=C.UTF-8": true, "CLOUD_TOKEN=secret-of-the-host": false,
+		"KEY=secret-in-env": true, "WANTED=secret-by-name": true, "LANG=C.UTF-8": true, "CLOUD_TOKEN=secret-of-the-host": false,
 	} {
 		if slices.Contains(env, variable) != want {
 			t.Errorf("the child has %s: %v", variable, !want)
 		}
 	}
 
-	const leak = "with secret-in-env and secret-in-args"
+	const leak = "with secret-in-env, secret-by-name and secret-in-args"
 	mustCall(t, rt, "s__stderr", args(`{"text":%q}`, leak))
-	eventually(t, "stderr is read", func() bool { return slices.Equal(statusOf(t, rt, "s").Stderr, []string{"with *** and ***"}) })
+	eventually(t, "stderr is read", func() bool { return slices.Equal(statusOf(t, rt, "s").Stderr, []string{"with ***, *** and ***"}) })
 	_, refused := rt.Call(t.Context(), "s__refuse", args(`{"code":1,"text":%q}`, leak))
 	own, _ := errors.AsType[*commands.ServerError](refused)
 	killServer(t, rt, "s")

@@ -153,7 +153,7 @@ func (a *actor) prepared(ctx context.Context, s config.Server) (config.Server, e
 	}
 	s.Command, s.Args, s.Env, s.Cwd, s.InheritEnv = p.Command, p.Args, p.Env, p.Cwd, p.InheritEnv
 	s.URL, s.Headers, s.OAuth, s.Input = p.URL, p.Headers, p.OAuth, p.Input
-	a.masker.Renew(s)
+	a.masker.Renew(a.rt.withInherited(s))
 	return s, s.Validate()
 }
 
@@ -169,7 +169,11 @@ func (l *link) options(server config.Server) client.Options {
 		opts.Authorizer = a.authorizer(server)
 	}
 	if rt.headers != nil {
-		opts.Headers = func(ctx context.Context) (http.Header, error) { return rt.headers(ctx, a.name) }
+		opts.Headers = func(ctx context.Context) (http.Header, error) {
+			header, err := rt.headers(ctx, a.name)
+			a.masker.AddHeaders(header)
+			return header, err
+		}
 	}
 	if !rt.noElicit {
 		opts.Elicit = rt.ask

@@ -203,7 +203,7 @@ func replier[T any](m *manager, future *commands.Future[T]) func(T, error) {
 // add makes a server's actor, which waits to be started.
 func (m *manager) add(server config.Server) *actor {
 	a := newActor(m.rt, server, m.leaving[server.Name])
-	m.actors[server.Name] = a
+	m.actors[server.Name], a.given = a, server
 	// A supervisor of its own, so that a panic of this actor delays no other.
 	own := suture.New(server.Name, suture.Spec{DontPropagateTermination: true, FailureThreshold: math.Inf(1)})
 	own.Add(a)

@@ -72,7 +72,11 @@ func (m *manager) reconcile(servers []config.Server, exact bool, reply func(comm
 		name := server.Name
 		old, known := before[name]
 		m.declared[name] = server
-		switch a := m.actors[name]; {
+		a := m.actors[name]
+		if exact && a != nil {
+			old, known = a.given, true
+		}
+		switch {
 		case known && sameEntry(old, server) && (a != nil || !exact):
 		case a == nil:
 			m.add(server).start(await(&changes.Added, name), nil)
@@ -81,6 +85,7 @@ func (m *manager) reconcile(servers []config.Server, exact bool, reply func(comm
 			kept = append(kept, fmt.Errorf("server %q keeps its last entry: %w", name, server.Validate()))
 		default:
 			reply, switched := await(&changes.Changed, name), !known || old.Disabled != server.Disabled
+			a.given = server
 			a.post(func() { a.reconfigure(server, switched, reply) })
 		}
 	}
@@ -106,5 +111,5 @@ func (rt *Runtime) reloaded(c commands.Changes, err error) {
 	if len(c.Added)+len(c.Changed)+len(c.Removed) > 0 {
 		rt.log.Info("reloaded", zap.Strings("added", c.Added), zap.Strings("changed", c.Changed), zap.Strings("removed", c.Removed))
 	}
-	rt.board.announce(commands.Event{Kind: commands.Reloaded, Err: err})
+	rt.board.announce(commands.Event{Kind: commands.Reloaded, Changes: c, Err: err})
 }

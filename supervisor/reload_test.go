@@ -2,6 +2,7 @@ package supervisor_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -223,4 +224,17 @@ func TestSetServersCopiesItsValues(t *testing.T) {
 	changed(t, "[] [] []")(rt.SetServers(t.Context(), a))
 	a.Env["SETTING"] = "edited in place"
 	changed(t, "[] [a] []")(rt.SetServers(t.Context(), a))
+}
+
+func TestSetServersComparesWithWhatRuns(t *testing.T) {
+	first, second := script(t), script(t)
+	rt := spawnServers(t, testserver.Entry("s", first))
+	_, removed := rt.Remove(t.Context(), "s")
+	_, added := rt.Add(t.Context(), testserver.Entry("s", second))
+	_, extra := rt.Add(t.Context(), testserver.Entry("x", second))
+	changes, err := rt.SetServers(t.Context(), testserver.Entry("s", first), testserver.Entry("x", second))
+	mustDo(t, errors.Join(removed, added, extra, err))
+	if !slices.Equal(changes.Changed, []string{"s"}) || len(first.Noted("start ")) != 2 {
+		t.Errorf("changes = %+v, after %d starts of the first entry", changes, len(first.Noted("start ")))
+	}
 }

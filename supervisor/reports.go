@@ -105,7 +105,7 @@ func (a *actor) notified(method string, params json.RawMessage) {
 // status leaves out what the board adds: stderr, the tool count and clashes.
 func (a *actor) status() commands.Status {
 	s := commands.Status{
-		Server: a.name, Transport: a.server.Transport, State: a.life.state, Since: a.life.since,
+		Server: a.name, Transport: a.server.Transport, Required: a.rt.requires(a.server), State: a.life.state, Since: a.life.since,
 		Exit: a.known.exit, Protocol: a.known.greeting.ProtocolVersion,
 		Warnings: slices.Clone(a.server.Warnings), Restarts: a.life.restarts, NextAttempt: a.life.next,
 	}

@@ -63,6 +63,8 @@ type Request struct {
 	Params json.RawMessage
 	// Crowded says that other requests are in flight, so more may follow at once.
 	Crowded bool
+	// Probe says that the request only asks for a sign of life.
+	Probe bool
 
 	// For HTTP: the name in a tools/call, the context given to Options.Headers, and further headers.
 	Tool   string

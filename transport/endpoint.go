@@ -38,9 +38,10 @@ func (e *StatusError) Error() string {
 	return s
 }
 
-// Is makes a 429 match commands.ErrBusy.
+// Is makes a 429 match commands.ErrBusy, and a 413 commands.ErrTooLarge.
 func (e *StatusError) Is(target error) bool {
-	return target == commands.ErrBusy && e.Code == http.StatusTooManyRequests
+	return (target == commands.ErrBusy && e.Code == http.StatusTooManyRequests) ||
+		(target == commands.ErrTooLarge && e.Code == http.StatusRequestEntityTooLarge)
 }
 
 const (
@@ -110,7 +111,7 @@ func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.
 		authorizer = nil
 	}
 	for try := 0; ; try++ {
-		if err := e.hold(ctx); err != nil {
+		if err := e.hold(ctx, x.request != nil && x.request.Probe); err != nil {
 			return nil, err
 		}
 		attempt := *req
@@ -142,7 +143,7 @@ func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.
 		}
 		switch code := resp.StatusCode; {
 		case code == http.StatusTooManyRequests && try < maxRetries && retryAfter(resp) > 0:
-		case code == http.StatusUnauthorized && perCaller:
+		case code == http.StatusUnauthorized && perCaller && authorizer == nil:
 			err = fmt.Errorf("%w: %w", commands.ErrNeedsAuth, &StatusError{Code: code})
 		case authorizer == nil || (code != http.StatusUnauthorized && code != http.StatusForbidden):
 			return resp, nil
@@ -150,8 +151,8 @@ func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.
 			if err = authorizer.Rejected(ctx, token, resp); err == nil && try >= maxRetries {
 				err = fmt.Errorf("%w: each new token was refused", commands.ErrNeedsAuth)
 			}
-			// A 403 is about one request; the others may still be allowed.
-			if code == http.StatusUnauthorized && req.Method == http.MethodPost {
+			// A 403, or a 401 to a caller's own credentials, leaves other requests allowed.
+			if code == http.StatusUnauthorized && req.Method == http.MethodPost && (token != "" || !perCaller) {
 				err = e.unauthorized(err)
 			}
 		}
@@ -170,7 +171,7 @@ func (e *endpoint) unauthorized(err error) error {
 }
 
 // header returns the request's headers with ours, and whether the caller's
-// context supplied the credentials.
+// context supplied some, which may be credentials.
 func (e *endpoint) header(req *http.Request, extra http.Header) (header http.Header, perCaller bool, err error) {
 	header = make(http.Header, len(req.Header)+len(e.headers)+2)
 	add := func(from http.Header) {
@@ -217,12 +218,14 @@ func (e *endpoint) roundTrip(req *http.Request, sent *delivery) (*http.Response,
 	return resp, nil
 }
 
-func (e *endpoint) hold(ctx context.Context) error {
+// hold waits out the server's Retry-After. A probe fails as busy instead, or
+// the silence that we keep ourselves would pass for a hang.
+func (e *endpoint) hold(ctx context.Context, probe bool) error {
 	until := e.holdUntil.Load()
 	if until == nil {
 		return nil
 	}
-	if wait := time.Until(*until); wait > maxHold {
+	if wait := time.Until(*until); wait > maxHold || (wait > 0 && probe) {
 		return &StatusError{Code: http.StatusTooManyRequests, RetryAfter: wait}
 	} else if wait > 0 && !backoff.Sleep(ctx, wait) {
 		return ctx.Err()

@@ -25,17 +25,20 @@ func (r *transcript) Failed(id int64, _ error) { r.notes = append(r.notes, fmt.S
 func (r *transcript) Noise([]byte)             { r.notes = append(r.notes, "noise") }
 
 var lines = map[string]string{
-	`{"jsonrpc":"2.0","id":1,"result":{ }}`:                              "1 { }<nil>",
-	`{"id":"1","result":2,"error":null}`:                                 "1 2<nil>",
-	`{"jsonrpc":"2.0","id":1.0,"result":null,"error":"bad"}`:             "1 nullserver error 0: bad",
-	`{"jsonrpc":"2.0","id":1,"error":{"code":"E","message":"bad"}}`:      "1 server error 0: bad",
-	`[{"jsonrpc":"2.0","method":"a"},{"jsonrpc":"2.0","method":"b"}]`:    "0 a<nil>|0 b<nil>",
-	"\xef\xbb\xbf" + `{"jsonrpc":"2.0","method":"a"}{"id":2,"result":3}`: "noise|0 a<nil>|2 3<nil>",
-	`{ready} {"id":oops {"id":2,"result":3} bye`:                         "noise|noise|2 3<nil>|noise",
-	`{"id":1,"error":"a log line","method":"GET"}`:                       "noise",
-	`{"msg":"sent","payload":{"jsonrpc":"2.0","id":1,"result":{}}}`:      "noise",
-	`{"jsonrpc":"2.0","id":4,"result":NaN}`:                              "noise|failed 4",
-	`{"result":NaN,"jsonrpc":"2.0","id":4}`:                              "noise|failed 4",
+	`{"jsonrpc":"2.0","id":1,"method":"tools/call","result":2,"error":{}}`:               "1 2<nil>",
+	`{"jsonrpc":"2.0","id":1,"result":{},"error":{"code":5}}`:                            "1 {}server error 5: ",
+	`{"jsonrpc":"2.0","id":4,"result":[NaN,{"id":4,"result":"nested"}]}`:                 "noise|noise|noise|failed 4",
+	`{"jsonrpc":"2.0","id":1,"result":{ }}`:                                              "1 { }<nil>",
+	`{"id":"1","result":2,"error":null}`:                                                 "1 2<nil>",
+	`{"jsonrpc":"2.0","id":1.0,"result":null,"error":"bad"}`:                             "1 nullserver error 0: bad",
+	`{"jsonrpc":"2.0","id":1,"error":{"code":"E","message":"bad"}}`:                      "1 server error 0: bad",
+	`[{"jsonrpc":"2.0","method":"a"},{"jsonrpc":"2.0","method":"b"}]`:                    "0 a<nil>|0 b<nil>",
+	"\xef\xbb\xbf" + `{"jsonrpc":"2.0","method":"a"}{"jsonrpc":"2.0","id":2,"result":3}`: "noise|0 a<nil>|2 3<nil>",
+	`{ready} {"id":oops {"jsonrpc":"2.0","id":2,"result":3} bye`:                         "noise|noise|2 3<nil>|noise",
+	`{"id":1,"error":"a log line","method":"GET"}`:                                       "noise",
+	`{"msg":"sent","payload":{"jsonrpc":"2.0","id":1,"result":{}}}`:                      "noise",
+	`{"jsonrpc":"2.0","id":4,"result":NaN}`:                                              "noise|failed 4",
+	`{"result":NaN,"jsonrpc":"2.0","id":4}`:                                              "noise|failed 4",
 }
 
 func TestMessagesAreFoundInALine(t *testing.T) {

@@ -32,8 +32,9 @@ func ParseID(raw json.RawMessage) int64 {
 
 // readMessage reads the object that data starts with. It gives no message for
 // other JSON, such as a log line, and passes one without "jsonrpc" only where it
-// cannot be mistaken for that.
-func readMessage(data []byte) (m *Message, rest []byte, err error) {
+// cannot be mistaken for that. If strict, it passes none: the object may then be
+// a piece of a broken message.
+func readMessage(data []byte, strict bool) (m *Message, rest []byte, err error) {
 	m = new(Message)
 	var method, failure []byte
 	tagged := false
@@ -57,6 +58,9 @@ func readMessage(data []byte) (m *Message, rest []byte, err error) {
 	switch {
 	case err != nil:
 		return nil, nil, err
+	case strict && !tagged:
+		ok = false
+	case !jsonx.IsNull(m.Result) && !isFailure(failure): // whatever else a sloppy reply carries
 	case method != nil && jsonx.Unmarshal(method, &m.Method) == nil && m.Method != "":
 		ok = tagged
 	case !jsonx.IsNull(failure):
@@ -74,6 +78,15 @@ func readMessage(data []byte) (m *Message, rest []byte, err error) {
 	return m, rest, nil
 }
 
+// isFailure tells an error from the empty value that some servers send beside a result.
+func isFailure(raw json.RawMessage) bool {
+	if jsonx.IsNull(raw) {
+		return false
+	}
+	e := jsonx.Lenient[commands.ServerError](raw)
+	return e.Code != 0 || e.Message != "" || jsonx.Lenient[string](raw) != ""
+}
+
 var errMalformed = errors.New("the reply is not valid JSON")
 
 // maxFalseStarts keeps the search for a message in a line linear.
@@ -86,7 +99,7 @@ func split(data []byte, found func(*Message), noise func([]byte)) {
 		if data = bytes.TrimSpace(data); len(data) == 0 {
 			return
 		}
-		rest, ok := takeValue(data, found, noise)
+		rest, ok := takeValue(data, failures > 0, found, noise)
 		if !ok {
 			next := len(data)
 			if failures++; failures <= maxFalseStarts {
@@ -101,10 +114,10 @@ func split(data []byte, found func(*Message), noise func([]byte)) {
 	}
 }
 
-func takeValue(data []byte, found func(*Message), noise func([]byte)) (rest []byte, ok bool) {
+func takeValue(data []byte, strict bool, found func(*Message), noise func([]byte)) (rest []byte, ok bool) {
 	switch data[0] {
 	case '{':
-		m, rest, err := readMessage(data)
+		m, rest, err := readMessage(data, strict)
 		if m != nil {
 			found(m)
 		} else if err == nil {
@@ -119,7 +132,7 @@ func takeValue(data []byte, found func(*Message), noise func([]byte)) (rest []by
 		}
 		for _, item := range batch {
 			if item[0] == '{' {
-				takeValue(item, found, noise)
+				takeValue(item, strict, found, noise)
 			} else {
 				noise(item)
 			}
@@ -164,10 +177,18 @@ func sniffID(head, tail []byte) int64 {
 func deliver(line []byte, r Receiver) {
 	some := false
 	split(line, func(m *Message) { some = true; r.Receive(m) }, r.Noise)
-	if some || !bytes.Contains(line, []byte(`"jsonrpc"`)) {
+	if some {
 		return
 	}
-	if id := sniffID(line, line); id != 0 {
+	if id := brokenReply(line); id != 0 {
 		r.Failed(id, errMalformed)
 	}
+}
+
+// brokenReply returns the id of a line that is a reply but for its syntax, or 0.
+func brokenReply(line []byte) int64 {
+	if !bytes.Contains(line, []byte(`"jsonrpc"`)) {
+		return 0
+	}
+	return sniffID(line, line)
 }

@@ -72,10 +72,10 @@ func (c *streamable) readJSON(x *exchange, resp *http.Response) error {
 	if err != nil || (len(body) == 0 && x.status == http.StatusAccepted) { // the reply may yet come on the standing stream
 		return err
 	}
-	if c.receive(x, body); !x.answered.Load() {
+	if err = c.receive(x, body); err == nil && !x.answered.Load() {
 		return errors.New("the response is not a JSON-RPC reply")
 	}
-	return nil
+	return err
 }
 
 // readStream delivers the events that answer a request. Without an error it was
@@ -92,8 +92,8 @@ func (c *streamable) readStream(x *exchange, resp *http.Response) error {
 		case e.name == "endpoint":
 			return ErrWrongTransport
 		case e.isMessage():
-			if c.receive(x, e.data); x.held != nil {
-				return nil
+			if err := c.receive(x, e.data); err != nil || x.held != nil {
+				return err
 			} else if x.answered.Load() {
 				// The stream should end now, and reading to its end saves the TCP connection.
 				defer time.AfterFunc(time.Second, x.cancel).Stop()

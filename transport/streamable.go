@@ -92,8 +92,8 @@ func (c *streamable) standIn(r *Request) *jsonrpc.Request {
 	return request
 }
 
-// receive delivers what came in response to a request.
-func (c *streamable) receive(x *exchange, data []byte) {
+// receive delivers what came in response to a request, or says that its reply is broken.
+func (c *streamable) receive(x *exchange, data []byte) error {
 	split(data, func(m *Message) {
 		m.Via = x.request.ID
 		if id := ParseID(m.ID); m.Method == "" && (id == 0 || id == m.Via) {
@@ -104,6 +104,10 @@ func (c *streamable) receive(x *exchange, data []byte) {
 		}
 		c.receiver.Receive(m)
 	}, c.receiver.Noise)
+	if !x.answered.Load() && brokenReply(data) == x.request.ID {
+		return errMalformed
+	}
+	return nil
 }
 
 // rejected makes sense of an error status.
@@ -118,7 +122,7 @@ func (c *streamable) rejected(x *exchange, status error) {
 		c.receiver.Stale(ErrSessionExpired)
 		c.fail(x, fmt.Errorf("%w: %w", commands.ErrUnavailable, ErrSessionExpired))
 	case own && ParseID(reply.ID) == x.request.ID:
-		c.receive(x, x.body)
+		_ = c.receive(x, x.body)
 		x.cancel()
 	default:
 		if own {
@@ -135,13 +139,14 @@ func (c *streamable) rejected(x *exchange, status error) {
 }
 
 // sessionGone tells a forgotten session from a bad request. The protocol says
-// 404, but many servers say 400; then a request that cannot be bad decides.
+// 404, but many servers say 400, and some give a tool's own error either status.
+// In doubt, a request that cannot be bad decides.
 func (c *streamable) sessionGone(x *exchange, reply *Message) bool {
 	if c.sdk.SessionID() == "" || x.status == http.StatusMethodNotAllowed ||
 		(reply != nil && reply.Error != nil && reply.Error.Code == jsonrpc.CodeMethodNotFound) {
 		return false
 	}
-	if x.status == http.StatusNotFound {
+	if x.status == http.StatusNotFound && (reply == nil || ParseID(reply.ID) != x.request.ID) {
 		return true
 	}
 	check := c.newExchange(&Request{ID: -x.request.ID, Method: "tools/list", Params: []byte("{}"), Caller: x.request.Caller})

@@ -37,6 +37,15 @@ func Unmarshal(data []byte, v any) error {
 	return err
 }
 
+// Lenient reads what it can: a member of the wrong type stays zero.
+func Lenient[T any](data []byte) T {
+	var v T
+	if len(data) > 0 && Unmarshal(data, &v) != nil {
+		_ = stdjson.Unmarshal(data, &v) // unlike the fast parser, it goes on past a mismatch
+	}
+	return v
+}
+
 // Marshal encodes v, leaving HTML characters as they are.
 func Marshal(v any) ([]byte, error) {
 	return json.Append(nil, v, json.SortMapKeys)

@@ -3,6 +3,7 @@ package redact
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -21,6 +22,8 @@ const (
 	minLength = 8
 	// Tokens rotate for months, and only the recent ones can still be used.
 	maxTokens = 16
+	// Headers from a hook can differ for each request in flight.
+	maxHeaders = 512
 )
 
 // Masker masks one server's secrets. It is safe for concurrent use, and a nil
@@ -30,6 +33,7 @@ type Masker struct {
 	fixed    []string // sorted, longest first
 	previous []string // of the entry before the last Renew, whose process may still be printing
 	tokens   []string
+	headers  []string
 }
 
 // For returns a Masker for the arguments, env values, headers and URL
@@ -118,13 +122,29 @@ func urlSecrets(raw string) []string {
 
 // Add makes m mask a token that was obtained at run time.
 func (m *Masker) Add(token string) {
-	if m == nil || len(token) < minLength {
-		return
+	if m != nil {
+		m.remember(&m.tokens, maxTokens, token)
 	}
+}
+
+// AddHeaders makes m mask the values that a hook gave for one request.
+func (m *Masker) AddHeaders(header http.Header) {
+	for _, values := range header {
+		for _, value := range values {
+			m.remember(&m.headers, maxHeaders, parts(value)...)
+		}
+	}
+}
+
+// remember keeps the most recently seen secrets in list.
+func (m *Masker) remember(list *[]string, limit int, secrets ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !slices.Contains(m.tokens, token) {
-		m.tokens = append(m.tokens[max(0, len(m.tokens)-maxTokens+1):], token)
+	for _, secret := range secrets {
+		if len(secret) >= minLength {
+			others := slices.DeleteFunc(*list, func(s string) bool { return s == secret })
+			*list = append(others[max(0, len(others)-limit+1):], secret)
+		}
 	}
 }
 
@@ -134,7 +154,7 @@ func (m *Masker) Hide(s string) string {
 		return s
 	}
 	m.mu.Lock()
-	secrets := slices.Concat(m.fixed, m.previous, m.tokens)
+	secrets := slices.Concat(m.fixed, m.previous, m.tokens, m.headers)
 	m.mu.Unlock()
 	for _, secret := range longestFirst(secrets) {
 		s = strings.ReplaceAll(s, secret, Mask)

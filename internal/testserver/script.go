@@ -70,6 +70,7 @@ const (
 	RepeatsCursor    Mode = "repeats-cursor"     // pages, and then gives its last cursor for ever
 	EmptyCursor      Mode = "empty-cursor"       // ends each list with ""
 	ChangesAfterList Mode = "changes-after-list" // announces a change after each listing
+	Shuffles         Mode = "shuffles"           // lists its tools in another order each time
 	EndsListen       Mode = "ends-listen"        // ends its first subscriptions/listen at once
 	RefusesListen    Mode = "refuses-listen"
 	WithholdsListen  Mode = "withholds-listen"

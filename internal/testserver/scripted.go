@@ -164,6 +164,9 @@ func (s *scripted) listen(m *message, send func(string)) {
 func (s *scripted) page(cursor string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.has(Shuffles) {
+		s.tools = append(s.tools[1:], s.tools[0])
+	}
 	tools, next := s.tools, ""
 	if s.has(Pages) || s.has(RepeatsCursor) {
 		i, _ := strconv.Atoi(cursor)

@@ -1,0 +1,40 @@
+package supervisor
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/mcpvisor/mcpvisor/config"
+)
+
+// withInherited returns server with the variables that it inherits by request
+// in its Env, so that they are masked and key the cache like its own. Of "*" it
+// takes those whose names suggest a secret, or every path would be masked.
+func (s *settings) withInherited(server config.Server) config.Server {
+	names, lookup := server.InheritEnv, s.env
+	if len(names) == 0 {
+		return server
+	}
+	if lookup == nil {
+		lookup = os.LookupEnv
+	}
+	if slices.Contains(names, "*") {
+		names = slices.Clone(names)
+		for _, variable := range os.Environ() {
+			name, _, _ := strings.Cut(variable, "=")
+			has := func(word string) bool { return strings.Contains(strings.ToUpper(name), word) }
+			if slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"}, has) {
+				names = append(names, name)
+			}
+		}
+	}
+	env := map[string]string{}
+	for _, name := range names {
+		env[name], _ = lookup(name)
+	}
+	maps.Copy(env, server.Env)
+	server.Env = env
+	return server
+}
