@@ -128,7 +128,7 @@ func (s *Server) admit(ctx context.Context, x *exchange, handler func(*Server, c
 	case err == nil:
 		return handler(s, ctx, x)
 	case x.Method == methodCall:
-		return nil, s.record(s.newRecord(ctx, x), err)
+		return nil, s.record(s.newRecord(x), err)
 	}
 	return nil, err
 }

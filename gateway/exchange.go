@@ -43,33 +43,11 @@ type exchange struct {
 	withdrawn atomic.Bool
 }
 
-// params holds the members that the gateway reads, of whichever method.
-type params struct {
-	Name           string          `json:"name"`
-	URI            string          `json:"uri"`
-	Arguments      json.RawMessage `json:"arguments"`
-	InputResponses json.RawMessage `json:"inputResponses"`
-	RequestState   string          `json:"requestState"`
-	Cursor         string          `json:"cursor"`
-	Level          string          `json:"level"`
-	Capabilities   json.RawMessage `json:"capabilities"`
-	Meta           json.RawMessage `json:"_meta"`
-}
-
-type meta struct {
-	Version       string          `json:"io.modelcontextprotocol/protocolVersion"`
-	Info          json.RawMessage `json:"io.modelcontextprotocol/clientInfo"`
-	Capabilities  json.RawMessage `json:"io.modelcontextprotocol/clientCapabilities"`
-	LogLevel      string          `json:"io.modelcontextprotocol/logLevel"`
-	ProgressToken json.RawMessage `json:"progressToken"`
-}
-
 // open begins an exchange, which the transport owes a call of finish.
 func (s *Server) open(m message, c *caller, sess *session, send func(frame) error) *exchange {
 	x := &exchange{message: m, caller: c, session: sess, send: send, rules: s.rules.Load()}
 	x.profile = s.profileOf(x.rules, c)
-	x.malformed = m.Params != nil && jsonx.Unmarshal(m.Params, &x.params) != nil ||
-		x.params.Meta != nil && jsonx.Unmarshal(x.params.Meta, &x.meta) != nil
+	x.malformed = !x.params.scan(m.Params) || !x.meta.scan(x.params.Meta)
 	if x.modern() {
 		x.declared = s.declarations.find(&x.meta)
 	}

@@ -10,31 +10,43 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
 // message is a client's message, in its bytes.
 type message struct {
-	Version string                `json:"jsonrpc"`
-	ID      json.RawMessage       `json:"id"`
-	Method  string                `json:"method"`
-	Params  json.RawMessage       `json:"params"`
-	Result  json.RawMessage       `json:"result"`
-	Error   *commands.ServerError `json:"error"`
+	Version, Method           string
+	ID, Params, Result, Error json.RawMessage
 }
 
 func parseMessage(data []byte) (m message, err *jsonrpc.Error) {
+	var sc scanner
 	data = bytes.TrimSpace(data)
+	sound := len(data) > 0 && sc.object(data, func(key, value []byte) {
+		switch string(key) {
+		case "jsonrpc":
+			m.Version = sc.text(value)
+		case "method":
+			m.Method = sc.text(value)
+		case "id":
+			m.ID = value
+		case "params":
+			m.Params = value
+		case "result":
+			m.Result = value
+		case "error":
+			m.Error = value
+		}
+	})
 	invalid := func(why string) *jsonrpc.Error { return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: why} }
-	switch failure := jsonx.Unmarshal(data, &m); {
-	case failure != nil && !jsonx.Valid(data):
+	switch {
+	case !sound && !jsonx.Valid(data):
 		return message{}, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the message is not valid JSON"}
 	case data[0] == '[':
 		return message{}, invalid("batches are not supported: send one message at a time")
 	case m.ID != nil && m.ID[0] != '"' && m.ID[0] != '-' && (m.ID[0] < '0' || m.ID[0] > '9'):
 		return message{}, invalid("an id must be a string or an integer")
-	case failure != nil || m.Version != "2.0" || m.Method == "" && m.ID == nil:
+	case !sound || m.Version != "2.0" || m.Method == "" && m.ID == nil:
 		return m, invalid("the message is not JSON-RPC 2.0")
 	}
 	return m, nil

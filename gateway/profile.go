@@ -42,12 +42,19 @@ type share struct {
 	named map[string]bool
 	// unknown holds the profile's names that the list lacks. With any, it gets nothing.
 	unknown []string
+	// deferred says that it has a tool which only a search finds.
+	deferred bool
 }
 
 func (p *profile) current() *decisions {
 	if d := p.decided.Load(); d != nil && d.version == p.source.Version() {
 		return d
 	}
+	return p.decide()
+}
+
+// decide redoes the shares of the servers whose lists have changed.
+func (p *profile) decide() *decisions {
 	p.deciding.Lock()
 	defer p.deciding.Unlock()
 	// The version is read first, so that a change in between is seen next time.
@@ -83,6 +90,7 @@ func (p *profile) share(server string, tools []commands.Tool) *share {
 		match := func(pattern string) bool { return fits(pattern, &tools[i]) }
 		if (p.Tools == nil || slices.ContainsFunc(p.Tools, match)) && !slices.ContainsFunc(p.ToolsDeny, match) {
 			sh.named[tools[i].Name] = true
+			sh.deferred = sh.deferred || tools[i].Deferred && (p.Tools != nil || tools[i].ReadOnly)
 		}
 	}
 	return sh
@@ -119,6 +127,15 @@ func (p *profile) reaches(server string) bool {
 func (p *profile) allows(tool *commands.Tool) bool {
 	sh := p.current().shares[tool.Server]
 	return sh != nil && sh.named[tool.Name] && (p.Tools != nil || tool.ReadOnly)
+}
+
+func (p *profile) hasDeferred() bool {
+	for _, sh := range p.current().shares {
+		if sh.deferred {
+			return true
+		}
+	}
+	return false
 }
 
 // check holds the profile's names against the servers, and the tools of those that have listed.

@@ -10,9 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
 // session is a legacy client over HTTP, or the client on stdio.
@@ -122,10 +124,12 @@ func (s *Server) ask(ctx context.Context, x *exchange, method string, params jso
 	}
 	select {
 	case reply := <-replied:
-		if reply.Error != nil {
-			return nil, reply.Error
+		if jsonx.IsNull(reply.Error) {
+			return reply.Result, nil
 		}
-		return reply.Result, nil
+		refusal := &commands.ServerError{Code: jsonrpc.CodeInternalError}
+		_ = jsonx.Unmarshal(reply.Error, refusal) // it is a refusal, however it is written
+		return nil, refusal
 	case <-sess.mute:
 	case <-sess.life.Done():
 	case <-ctx.Done():

@@ -18,10 +18,8 @@ func isMetaName(name string) bool {
 	return name == registry.SearchTool || name == registry.InspectTool || name == registry.CallTool
 }
 
-// offersMeta is also true for a caller with deferred tools, which only a search finds.
-func (s *Server) offersMeta(ctx context.Context, x *exchange) bool {
-	return x.rules.MetaTools && len(x.profile.Servers) > 0 ||
-		slices.ContainsFunc(s.tools.List(ctx), func(op *registry.Operation) bool { return op.Deferred })
+func (x *exchange) offersMeta() bool {
+	return x.rules.MetaTools && len(x.profile.Servers) > 0 || x.profile.hasDeferred()
 }
 
 func (s *Server) listTools(ctx context.Context, x *exchange) (frame, error) {
@@ -30,7 +28,7 @@ func (s *Server) listTools(ctx context.Context, x *exchange) (frame, error) {
 		if !x.rules.MetaTools {
 			ops = s.tools.List(ctx)
 		}
-		if s.offersMeta(ctx, x) {
+		if x.offersMeta() {
 			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaName(op.Name) })
 			ops = append(ops, s.meta.List(ctx)...)
 		}
@@ -52,11 +50,11 @@ type toolCall struct {
 }
 
 // newRecord looks through call_tool, so that the record names the tool that runs.
-func (s *Server) newRecord(ctx context.Context, x *exchange) *toolCall {
+func (s *Server) newRecord(x *exchange) *toolCall {
 	c := &toolCall{registry: s.tools, record: record{
 		start: time.Now(), caller: x.caller.id, profile: x.profile.name, tool: x.params.Name, arguments: x.params.Arguments,
 	}}
-	if !isMetaName(c.tool) || !s.offersMeta(ctx, x) {
+	if !isMetaName(c.tool) || !x.offersMeta() {
 		return c
 	}
 	if name, arguments, err := registry.Target(c.arguments); err == nil && c.tool == registry.CallTool {
@@ -68,10 +66,10 @@ func (s *Server) newRecord(ctx context.Context, x *exchange) *toolCall {
 }
 
 func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
-	c := s.newRecord(ctx, x)
+	c := s.newRecord(x)
 	_, err := c.registry.Inspect(ctx, c.tool)
 	if err != nil && s.awaitStart(ctx) == nil { // its server may not have listed yet
-		c = s.newRecord(ctx, x)
+		c = s.newRecord(x)
 		_, err = c.registry.Inspect(ctx, c.tool)
 	}
 	if ended := cmp.Or(ctx.Err(), s.life.Err()); ended != nil {
