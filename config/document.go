@@ -27,6 +27,7 @@ type document struct {
 	dialect *dialect
 	guessed bool // only telltale keys speak for the dialect
 	entries []*entry
+	strays  []string // the names of servers that stand beside the wrapper
 	inputs  map[string]Input
 }
 

@@ -176,7 +176,23 @@ func (s *session) merge(source any) error {
 		st.entries = append(st.entries, e)
 		s.stacks[e.name] = st
 	}
+	for _, name := range d.strays {
+		s.noteStray(d, name)
+	}
 	return nil
+}
+
+// noteStray warns on the server of that name, or else on a disabled one.
+func (s *session) noteStray(d *document, name string) {
+	st, known := s.stacks[name]
+	e := &entry{doc: d, name: name, value: object{}}
+	if !known {
+		e.value = object{"disabled": true}
+	}
+	e.flatten()
+	e.warnings = []string{`an entry of this name stands at the top level, and is ignored: move it in with the other servers`}
+	st.entries = append(st.entries, e)
+	s.stacks[name] = st
 }
 
 // readProjectSwitches takes what ~/.claude.json says about the project in use,

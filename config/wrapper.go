@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -19,6 +20,9 @@ var (
 	// settingsFiles hold much besides servers, so only a wrapper marks one there.
 	settingsFiles = []string{"settings.json", "settings.local.json", ".claude.json", "opencode.json", "opencode.jsonc", "crush.json", ".crush.json"}
 )
+
+// endpoint matches the usual ends of a server's URL.
+var endpoint = regexp.MustCompile(`/(mcp|sse)/?(\?|$)|//mcp\.`)
 
 var errNameless = errors.New(`the server has no name: write {"mcpServers": {"NAME": {...}}}`)
 
@@ -42,6 +46,9 @@ func (d *document) findEntries(project string) error {
 		if err := d.unwrap(wrapper, value, d.project); err != nil {
 			return err
 		}
+	}
+	if wrapped && !d.isSettings() {
+		d.findStrays()
 	}
 	if dir, settings := d.projectSettings(project); settings["mcpServers"] != nil {
 		return d.unwrap("mcpServers", settings["mcpServers"], dir)
@@ -67,16 +74,55 @@ func (d *document) unwrap(wrapper string, value any, project string) error {
 		if !isObject && (wrapper == "mcp" || isComment(name) || name == "$schema") {
 			continue
 		}
+		if wrapper == "mcp" && name == "timeout" && !launches(members[name]) {
+			continue
+		}
 		if strings.TrimSpace(name) == "" {
 			return fmt.Errorf("a server in %q has no name", wrapper)
+		}
+		if wrapper == "mcp.servers" {
+			d.shareTimeouts(members[name])
 		}
 		d.add(&entry{name: name, wrapper: wrapper, project: project, value: members[name], tentative: settings && !launches(members[name])})
 	}
 	return nil
 }
 
+// shareTimeouts gives a server those of opencode's "mcp.timeout" that it does not set itself.
+func (d *document) shareTimeouts(server any) {
+	shared, _ := lookup(d.root, "mcp.timeout").(object)
+	members, _ := server.(object)
+	if len(shared) == 0 || !launches(members) {
+		return
+	}
+	own, isObject := members["timeout"].(object)
+	for _, name := range []string{"startup", "catalog", "execution"} {
+		if bare := !isObject && members["timeout"] != nil; own[name] == nil && (name != "execution" || !bare) {
+			members["timeout."+name] = shared[name]
+		}
+	}
+}
+
+// findStrays notes the servers that were pasted beside the wrapper. No host
+// starts them, so neither do we.
+func (d *document) findStrays() {
+	for name, value := range d.root {
+		members, _ := value.(object)
+		written, _ := members["type"].(string)
+		address, _ := members["url"].(string)
+		// Manifests give other things a type, a command or a link too.
+		_, isTransport := transports[fold(written)]
+		isLink := address != "" && written == "" && members["headers"] == nil && !endpoint.MatchString(address)
+		if hasTarget(members) && isTransport && !isLink && members["name"] == nil && !slices.Contains(sections, name) && strings.TrimSpace(name) != "" {
+			d.strays = append(d.strays, name)
+		}
+	}
+}
+
+func (d *document) isSettings() bool { return slices.Contains(settingsFiles, filepath.Base(d.abs)) }
+
 func (d *document) findUnwrapped() error {
-	isSettings := slices.Contains(settingsFiles, filepath.Base(d.abs))
+	isSettings := d.isSettings()
 	if _, isLink := d.root["url"].(string); !isSettings && hasTarget(d.root) && (!isLink || d.root["type"] != nil || len(d.root) == 1) {
 		return errNameless
 	}
