@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
@@ -117,6 +118,9 @@ func (r *reader) value(depth int) (any, error) {
 			if err != nil {
 				return nil, err
 			}
+			if len(items) == cap(items) {
+				items = slices.Grow(items, len(items)) // append alone would copy a long array five times over
+			}
 			items = append(items, item)
 		}
 		return items, nil
@@ -157,10 +161,20 @@ func (r *reader) object(depth int) (map[string]any, error) {
 
 func (r *reader) number() (json.Number, error) {
 	from := r.at
-	for r.at < len(r.in) && r.in[r.at] > ' ' && r.in[r.at] != ',' && r.in[r.at] != ']' && r.in[r.at] != '}' {
-		r.at++
+	whole := true
+	for r.at++; r.at < len(r.in); r.at++ {
+		if c := r.in[r.at]; c < '0' || c > '9' {
+			if c <= ' ' || c == ',' || c == ']' || c == '}' {
+				break
+			}
+			whole = false
+		}
 	}
-	number, err := respell(r.in[from:r.at])
+	written := r.in[from:r.at]
+	if whole && len(written) <= maxZeros && string(written) != "-0" {
+		return json.Number(written), nil
+	}
+	number, err := respell(written)
 	if err != nil {
 		return "", err
 	}

@@ -18,9 +18,6 @@ const (
 
 // respell returns the one spelling of a valid JSON number's value.
 func respell(number []byte) ([]byte, error) {
-	if len(number) <= maxZeros && !bytes.ContainsAny(number, ".eE") && string(number) != "-0" {
-		return number, nil
-	}
 	mantissa, negative := bytes.CutPrefix(number, []byte("-"))
 	var exponent int64
 	if e := bytes.IndexAny(mantissa, "eE"); e >= 0 {

@@ -13,22 +13,40 @@ type uncheckedPattern string
 func (p uncheckedPattern) String() string        { return string(p) }
 func (uncheckedPattern) MatchString(string) bool { return true }
 
-var escapes = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
+// translatedPattern is shown as the schema wrote it.
+type translatedPattern struct {
+	*regexp.Regexp
+	written string
+}
+
+func (p translatedPattern) String() string { return p.written }
+
+// spaces is JavaScript's \s. Go's own is ASCII only.
+const spaces = `\v\p{Z}\x{feff}\s`
+
+var tokens = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)|\[:\w+:\]|\[|\]`)
 
 // compilePattern never fails, so that one pattern does not cost a schema its other checks.
 func compilePattern(pattern string) (jsonschema.Regexp, error) {
-	surrogates := false
-	compiled, err := regexp.Compile(escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
-		if len(escape) != len(`\u0000`) {
-			return escape
+	surrogates, inClass := false, false
+	compiled, err := regexp.Compile(tokens.ReplaceAllStringFunc(pattern, func(token string) string {
+		switch {
+		case token == "[", token == "]":
+			inClass = token == "["
+		case token == `\s` && inClass:
+			return spaces
+		case token == `\s`:
+			return "[" + spaces + "]"
+		case len(token) == len(`\u0000`) && token[1] == 'u':
+			surrogates = surrogates || token[2]|0x20 == 'd' && token[3] >= '8'
+			return `\x{` + token[2:] + `}`
 		}
-		surrogates = surrogates || escape[2]|0x20 == 'd' && escape[3] >= '8'
-		return `\x{` + escape[2:] + `}`
+		return token
 	}))
 	if err != nil || surrogates {
 		return uncheckedPattern(pattern), nil
 	}
-	return compiled, nil
+	return translatedPattern{compiled, pattern}, nil
 }
 
 func uncheckedPatterns(all []*jsonschema.Schema) (patterns []string) {

@@ -19,9 +19,10 @@ const (
 // Schema is a compiled schema. It is safe for concurrent use.
 type Schema struct {
 	compiled *jsonschema.Schema
-	// size counts the subschemas, and declared holds the names of all their properties.
-	size      int
-	declared  map[string]bool
+	// size counts the subschemas.
+	size int
+	// twins holds the names of properties that differ from another's only by case.
+	twins     map[string]bool
 	unchecked []string
 	// shortcut is nil for a form.
 	shortcut *shortcut
@@ -42,6 +43,7 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 	if parts(doc.value) > maxParts {
 		return nil, fmt.Errorf("too large to check: it has more than %d parts", maxParts)
 	}
+	admitNulls(doc.value)
 	c := jsonschema.NewCompiler()
 	c.UseLoader(jsonschema.SchemeURLLoader{})
 	c.UseRegexpEngine(compilePattern)
@@ -59,10 +61,14 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 	}
 
 	all := reachable(compiled)
-	s := &Schema{compiled: compiled, size: len(all), declared: map[string]bool{}, unchecked: uncheckedPatterns(all)}
+	s := &Schema{compiled: compiled, size: len(all), twins: map[string]bool{}, unchecked: uncheckedPatterns(all)}
+	folded := map[string]string{}
 	for _, sub := range all {
 		for name := range sub.Properties {
-			s.declared[name] = true
+			if other, seen := folded[fold(name)]; seen && other != name {
+				s.twins[name], s.twins[other] = true, true
+			}
+			folded[fold(name)] = name
 		}
 		if !formats {
 			sub.Format = nil
@@ -72,7 +78,7 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 		}
 	}
 	if !formats {
-		s.shortcut = newShortcut(doc.value, foldAll(s.declared))
+		s.shortcut = newShortcut(doc.value, folded)
 	}
 	// This finds references that loop or multiply whatever the value is.
 	if err := s.survey(Document{nodes: 1}, false); err != nil {

@@ -26,8 +26,8 @@ type shortcut struct {
 	properties map[string]*shortcut
 	additional *shortcut
 	required   []string
-	// folded holds every property name in the whole schema, without case.
-	folded map[string]bool
+	// folded holds every property name in the whole schema, by its form without case.
+	folded map[string]string
 }
 
 var annotations = []string{"$schema", "$defs", "definitions", "$comment", "title", "description", "default", "examples", "format", "deprecated"}
@@ -36,7 +36,7 @@ var annotations = []string{"$schema", "$defs", "definitions", "$comment", "title
 var anything = new(shortcut)
 
 // newShortcut takes a schema that has compiled.
-func newShortcut(schema any, folded map[string]bool) *shortcut {
+func newShortcut(schema any, folded map[string]string) *shortcut {
 	keywords, ok := schema.(map[string]any)
 	if schema == true {
 		return anything
@@ -96,14 +96,6 @@ func texts(values []any) (texts []string) {
 
 func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
-func foldAll(names map[string]bool) map[string]bool {
-	folded := make(map[string]bool, len(names))
-	for name := range names {
-		folded[fold(name)] = true
-	}
-	return folded
-}
-
 func (s *shortcut) accepts(value any) bool {
 	if s == nil || s == anything {
 		return s != nil
@@ -151,7 +143,7 @@ func (s *shortcut) acceptsMembers(members map[string]any) bool {
 	}
 	for key, value := range members {
 		property, declared := s.properties[key]
-		if !declared && !s.folded[fold(key)] {
+		if !declared && s.folded[fold(key)] == "" {
 			property = s.additional
 		}
 		if !property.accepts(value) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -22,18 +23,36 @@ var errTooComplex = errors.New("too complex to check: the schema's references lo
 // survey walks all that validation could walk. Unions and references can make
 // that exponential, and the validator cannot be interrupted; this walk can.
 func (s *Schema) survey(doc Document, keys bool) error {
-	w := surveyor{steps: spareSteps + 4*int64(doc.nodes)*int64(s.size)}
+	w := surveyor{steps: spareSteps + 4*int64(doc.nodes)*int64(s.size), twins: s.twins}
 	if keys {
-		w.declared = s.declared
+		w.spellings = map[place]string{}
 	}
 	w.visit(s.compiled, doc.value, 0)
+	for at, name := range w.spellings {
+		if name != at.key {
+			return fmt.Errorf("the key %q must be spelled %q", at.key, name)
+		}
+	}
 	return w.err
 }
 
+// place is one key of one object in a document.
+type place struct {
+	object uintptr
+	key    string
+}
+
+func placeOf(object map[string]any, key string) place {
+	return place{reflect.ValueOf(object).Pointer(), key}
+}
+
 type surveyor struct {
-	steps    int64
-	declared map[string]bool // nil if keys are not checked
-	err      error
+	steps int64
+	twins map[string]bool
+	// spellings holds the declared names of keys that may be misspelt. It is nil
+	// if keys are not checked. A key stands if any schema of its object declares it.
+	spellings map[place]string
+	err       error
 }
 
 func (w *surveyor) visit(s *jsonschema.Schema, value any, hops int) {
@@ -48,6 +67,7 @@ func (w *surveyor) visit(s *jsonschema.Schema, value any, hops int) {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, member := range value {
+			w.checkCase(s, value, key)
 			w.member(s, key, member)
 		}
 	case []any:
@@ -68,7 +88,6 @@ func (w *surveyor) member(s *jsonschema.Schema, key string, value any) {
 	if property := s.Properties[key]; property != nil {
 		w.visit(property, value, 0)
 	} else {
-		w.checkCase(s, key)
 		w.visit(asSchema(s.AdditionalProperties), value, 0)
 		w.visit(s.UnevaluatedProperties, value, 0)
 	}
@@ -80,14 +99,17 @@ func (w *surveyor) member(s *jsonschema.Schema, key string, value any) {
 	w.visit(s.PropertyNames, nil, 0)
 }
 
-func (w *surveyor) checkCase(s *jsonschema.Schema, key string) {
-	if w.declared == nil || w.declared[key] {
-		return
-	}
-	for name := range s.Properties {
-		if strings.EqualFold(name, key) {
-			w.err = fmt.Errorf("the key %q must be spelled %q", key, name)
+func (w *surveyor) checkCase(s *jsonschema.Schema, object map[string]any, key string) {
+	switch {
+	case w.spellings == nil:
+	case s.Properties[key] == nil:
+		for name := range s.Properties {
+			if strings.EqualFold(name, key) && w.spellings[placeOf(object, key)] == "" {
+				w.spellings[placeOf(object, key)] = name
+			}
 		}
+	case w.twins[key]:
+		w.spellings[placeOf(object, key)] = key
 	}
 }
 
