@@ -2,13 +2,8 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"maps"
 	"reflect"
-	"slices"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
@@ -16,7 +11,8 @@ import (
 
 // Typed returns op with run as its handler, and with any schema that it lacks
 // derived from In and Out. A field is required unless it is omitempty or
-// omitzero, and its jsonschema tag is its description. An Out that is a string
+// omitzero, and its jsonschema tag is its description. A type that encodes
+// itself as text, such as netip.Addr, is a string. An Out that is a string
 // or a *commands.Result is returned as it is, and has no schema. If a type has
 // no schema, [New] says so.
 func Typed[In, Out any](op Operation, run func(ctx context.Context, req Request, in In) (Out, error)) Operation {
@@ -49,37 +45,10 @@ func Typed[In, Out any](op Operation, run func(ctx context.Context, req Request,
 		if text, ok := any(value).(string); ok && plain {
 			return TextResult(text), nil
 		}
+		if out.Kind() == reflect.Map && reflect.ValueOf(value).IsNil() {
+			return StructuredResult(struct{}{})
+		}
 		return StructuredResult(value)
 	}
 	return op
-}
-
-func schemaFor(t reflect.Type) (json.RawMessage, error) {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	// These types are not encoded as their kind suggests.
-	derived, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[json.RawMessage](): {},
-		reflect.TypeFor[json.Number]():     {Type: "number"},
-		reflect.TypeFor[[]byte]():          {Types: []string{"null", "string"}, ContentEncoding: "base64"},
-	}})
-	if err != nil {
-		return nil, err
-	}
-	admitNilMaps(derived)
-	return json.Marshal(derived)
-}
-
-// admitNilMaps lets the maps inside a type be null, which is how nil ones encode.
-func admitNilMaps(s *jsonschema.Schema) {
-	for _, inner := range append(slices.Collect(maps.Values(s.Properties)), s.Items, s.AdditionalProperties) {
-		if inner == nil {
-			continue
-		}
-		if isStruct := inner.AdditionalProperties != nil && inner.AdditionalProperties.Not != nil; inner.Type == "object" && !isStruct {
-			inner.Type, inner.Types = "", []string{"null", "object"}
-		}
-		admitNilMaps(inner)
-	}
 }
