@@ -10,7 +10,7 @@ import (
 // modernize says in draft 2020-12 what a schema says in the words of an older one.
 func modernize(s object) object {
 	s = slices.DeleteFunc(s, func(m jsonx.Member) bool {
-		return jsonx.IsNull(m.Value) && m.Key != "const" && m.Key != "default" || m.Key == "required" && m.Value[0] != '['
+		return jsonx.IsNull(m.Value) && m.Key != "const" && m.Key != "default" || mistyped(m)
 	})
 	if tuple := read[[]json.RawMessage](s.get("items")); tuple != nil {
 		s.take("items")
@@ -50,6 +50,20 @@ func modernize(s object) object {
 	}
 	require(&s, required)
 	return s
+}
+
+// mistyped reports whether a keyword has another type than it must, and can go:
+// it is an annotation, or draft 3's "required", which its parent has taken over.
+func mistyped(m jsonx.Member) bool {
+	switch first := m.Value[0]; m.Key {
+	case "required", "examples":
+		return first != '['
+	case "title", "description", "format":
+		return first != '"'
+	case "deprecated", "readOnly", "writeOnly":
+		return first != 't' && first != 'f'
+	}
+	return false
 }
 
 // require adds names to a schema's required properties.

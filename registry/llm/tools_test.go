@@ -53,6 +53,7 @@ var rewrites = []struct{ name, in, want string }{
 	{"old tuple", `"a":{"type":"array","items":[{"type":"string"}],"additionalItems":false}`, `"a":{"type":"array","prefixItems":[{"type":"string"}],"items":{"not":{}}}`},
 	{"old bounds", `"a":{"minimum":1,"exclusiveMinimum":true,"exclusiveMaximum":false,"title":null}`, `"a":{"exclusiveMinimum":1}`},
 	{"old dependencies", `"a":{"dependencies":{"x":["y"],"y":true}}`, `"a":{"dependentRequired":{"x":["y"]},"dependentSchemas":{"y":{}}}`},
+	{"mistyped annotations", `"a":{"examples":{"x":1},"deprecated":"use b","title":1,"description":"A"}`, `"a":{"description":"A"}`},
 	{"unicode class", `"a":{"pattern":"\\p{L}"}`, `"a":{"description":"Must match \\p{L}"}`},
 	{"old required", `{"properties":{"a":{"required":true}}}`, `{"properties":{"a":{}},"required":["a"],"type":"object"}`},
 	{"root reference", `{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/a","definitions":{"a":{"required":["x"]},"unused":{}}}`, `{"required":["x"],"type":"object","properties":{}}`},
