@@ -28,12 +28,12 @@ type catalogue struct {
 	current *snapshot
 }
 
-// group is the unit of indexing. It never changes.
+// group is the unit of indexing. Its operations never change.
 type group struct {
 	name   string
 	listed []commands.Tool
 	ops    []*Operation // by name
-	index  func() *rank.Index
+	index  *rank.Index  // nil until the first ranked search, whose lock guards it
 }
 
 // snapshot is the catalogue at one moment.
@@ -63,7 +63,7 @@ func newCatalogue(own map[string]*Operation, source Source) *catalogue {
 
 func newGroup(name string, listed []commands.Tool, ops []*Operation) *group {
 	slices.SortFunc(ops, byName)
-	return &group{name, listed, ops, sync.OnceValue(func() *rank.Index { return indexOf(ops) })}
+	return &group{name: name, listed: listed, ops: ops}
 }
 
 func byName(a, b *Operation) int { return strings.Compare(a.Name, b.Name) }

@@ -44,15 +44,19 @@ func (c *catalogue) reindex() {
 	defer x.mu.Unlock()
 	if now := c.snapshot(); now != x.of {
 		indexes := make([]*rank.Index, len(now.groups))
+		var indexer rank.Indexer
 		for i, g := range now.groups {
-			indexes[i] = g.index()
+			if g.index == nil {
+				g.index = indexer.Index(documents(g.ops))
+			}
+			indexes[i] = g.index
 		}
 		x.corpus.Update(indexes)
 		x.of = now
 	}
 }
 
-func indexOf(ops []*Operation) *rank.Index {
+func documents(ops []*Operation) []rank.Document {
 	docs := make([]rank.Document, len(ops))
 	for i, op := range ops {
 		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Summary: op.Summary, Description: op.Description}
@@ -63,7 +67,7 @@ func indexOf(ops []*Operation) *rank.Index {
 		_ = json.Unmarshal(op.InputSchema, &input) // it goes on past a part of another shape
 		docs[i].Parameters = input.appendTexts(nil)
 	}
-	return rank.NewIndex(docs)
+	return docs
 }
 
 // parameter is the parts of a schema that hold words.

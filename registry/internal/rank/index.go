@@ -44,15 +44,22 @@ type posting struct {
 	strength float32 // from 0 to 1
 }
 
-// NewIndex indexes docs.
-func NewIndex(docs []Document) *Index {
+// Indexer builds indexes one after another, and stems each word once for them
+// all. Its zero value is ready to use.
+type Indexer struct{ known stems }
+
+// Index indexes docs.
+func (b *Indexer) Index(docs []Document) *Index {
+	if b.known == nil {
+		b.known = stems{}
+	}
 	x := &Index{names: make([]string, len(docs)), postings: map[string][]posting{}}
 	var terms []string
-	frequency, known := map[string]float32{}, stems{}
+	frequency := map[string]float32{}
 	add := func(f field, texts ...string) {
 		terms = terms[:0]
 		for _, text := range texts {
-			terms = known.appendTerms(terms, text[:min(len(text), maxText)])
+			terms = b.known.appendTerms(terms, text[:min(len(text), maxText)])
 		}
 		each := f.weight / (1 - f.slope + f.slope*float32(len(terms))/f.usual)
 		for _, term := range terms {
