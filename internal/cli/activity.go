@@ -55,7 +55,8 @@ func (l *activity) draw(line string) {
 	if l.mu.TryLock() {
 		defer l.mu.Unlock()
 		l.drawn = true
-		l.out.printf("\r%s%s", fit(line, max(0, l.out.width()-1)), ansi.EraseLineRight)
+		// An echoed ^C must fit too: a line that has wrapped cannot be erased.
+		l.out.printf("\r%s%s", fit(line, max(0, l.out.width()-3)), ansi.EraseLineRight)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/mcpvisor/mcpvisor/config"
 )
@@ -31,8 +32,9 @@ func (a *app) files() ([]string, error) {
 	}
 	if found := nearbyFiles(); len(found) > 0 {
 		next = append(next, "These files were found, and not used:")
+		typed := strings.Join(collect(os.Args[1:], shellQuote), " ")
 		for _, path := range found {
-			next = append(next, "  mcpvisor "+a.command+" -c "+shellQuote(path))
+			next = append(next, "  mcpvisor -c "+shellQuote(path)+" "+typed)
 		}
 	} else {
 		next = append(next, `It looks like this: {"mcpServers": {"memory": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory"]}}}`)

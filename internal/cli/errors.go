@@ -15,6 +15,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/supervisor"
+	"github.com/mcpvisor/mcpvisor/transport"
 )
 
 const (
@@ -60,10 +61,13 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	}
 	f, ok := errors.AsType[*failure](err)
 	switch {
-	case !ok && a.command != "":
+	case !ok && a.accepted:
 		f = &failure{code: exitFailed, err: err}
 	case !ok:
 		f = &failure{exitUsage, err, []string{fmt.Sprintf("Run `%s --help` for usage.", cmd.CommandPath())}}
+		if cmd.HasParent() {
+			f.next = []string{"Usage: " + cmd.UseLine(), fmt.Sprintf("`%s --help` says more.", cmd.CommandPath())}
+		}
 	}
 	a.complain(f.err, f.next)
 	return f.code
@@ -78,21 +82,31 @@ func (a *app) complain(err error, next []string) {
 	}
 }
 
-// unavailable explains why a server is not connected.
-func (a *app) unavailable(s commands.Status) *failure {
-	f := &failure{code: exitFailed, err: fmt.Errorf("server %q is not available: %s", s.Server, why(s))}
-	for _, line := range lastStderr(s) {
-		f.next = append(f.next, "| "+line)
-	}
-	f.next = append(f.next, a.remedy(s))
-	return f
+// quoteStderr returns a server's last words, as lines of a failure.
+func quoteStderr(s commands.Status) []string {
+	return collect(lastStderr(s), func(line string) string { return "| " + line })
 }
 
-func (a *app) remedy(s commands.Status) string {
-	if s.State == commands.NeedsAuth {
-		return fmt.Sprintf("Log in with `%s`.", a.commandLine("login", s.Server))
+// remedies returns the next steps for servers that are not connected, each step once.
+func (a *app) remedies(down ...commands.Status) (next []string) {
+	var hopeless, others []string
+	for _, s := range down {
+		switch {
+		case s.State == commands.NeedsAuth:
+			next = append(next, fmt.Sprintf("Log in with `%s`.", a.commandLine("login", s.Server)))
+		case errors.Is(s.Cause, transport.ErrHopeless):
+			hopeless = append(hopeless, s.Server)
+		default:
+			others = append(others, s.Server)
+		}
 	}
-	return fmt.Sprintf("`%s` shows its entry, and --verbose logs each attempt.", a.commandLine("check", s.Server))
+	if len(hopeless) > 0 {
+		next = append(next, fmt.Sprintf("Install or set what is missing, or mend the config that `%s` shows.", a.commandLine("check", hopeless...)))
+	}
+	if len(others) > 0 {
+		next = append(next, fmt.Sprintf("`%s` shows the config, and --verbose logs each attempt.", a.commandLine("check", others...)))
+	}
+	return next
 }
 
 // requestFailed adds the next step to the error of a request to a server.
@@ -100,9 +114,7 @@ func (a *app) requestFailed(rt *supervisor.Runtime, server string, err error) er
 	var next []string
 	status, _ := rt.Status(server)
 	if errors.Is(err, commands.ErrUnavailable) {
-		for _, line := range lastStderr(status) {
-			next = append(next, "| "+line)
-		}
+		next = quoteStderr(status)
 	}
 	switch {
 	case errors.Is(err, commands.ErrNeedsAuth):

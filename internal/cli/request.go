@@ -85,23 +85,24 @@ func (r *request) checkFlags() error {
 // do makes a request through send, and meanwhile shows its progress and asks its questions.
 func (r *request) do(ctx context.Context, name string, send func(context.Context, ...commands.CallOption) error) error {
 	var latest atomic.Pointer[commands.Progress]
-	defer r.activity.show(func() string { return name + describeProgress(latest.Load()) })()
+	defer r.activity.show(func() string { return describeProgress(name, latest.Load()) })()
 	return send(ctx,
 		commands.OnProgress(func(p commands.Progress) { latest.Store(&p) }),
 		commands.OnElicitation(func(question *commands.Elicitation) { r.answer(ctx, question) }))
 }
 
-func describeProgress(p *commands.Progress) string {
+// describeProgress puts the figures first, where a narrow terminal does not cut them.
+func describeProgress(name string, p *commands.Progress) string {
 	switch {
 	case p == nil:
-		return ""
+		return name
 	case p.Total > 0:
-		const cells = 20
+		const cells = 10
 		share := max(0, min(1, p.Done/p.Total))
 		full := int(share * cells)
-		return fmt.Sprintf("  %s%s %.0f%%  %s", strings.Repeat("█", full), strings.Repeat("░", cells-full), 100*share, p.Message)
+		return fmt.Sprintf("%s%s %.0f%%  %s  %s", strings.Repeat("█", full), strings.Repeat("░", cells-full), 100*share, name, p.Message)
 	}
-	return fmt.Sprintf("  %g  %s", p.Done, p.Message)
+	return fmt.Sprintf("%g  %s  %s", p.Done, name, p.Message)
 }
 
 func (r *request) answer(ctx context.Context, question *commands.Elicitation) {

@@ -26,6 +26,7 @@ func (r *request) deliver(server string, raw json.RawMessage, content string, bl
 		content = string(raw) + "\n"
 	}
 	r.out.result(content)
+	r.err.midLine.Store(content != "" && !strings.HasSuffix(content, "\n") && !r.out.terminal && r.out.joins(r.err))
 
 	for _, block := range blocks {
 		switch {

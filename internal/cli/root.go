@@ -6,6 +6,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -28,7 +29,7 @@ type app struct {
 	activity *activity
 	// interrupt stands in for the signal, while a form has the terminal in raw mode.
 	interrupt func()
-	command   string // its name, once the command line has been accepted
+	accepted  bool // cobra has found no fault in the command line
 }
 
 func (a *app) subcommands() []*cobra.Command {
@@ -95,7 +96,10 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// Whatever cobra itself refuses comes before this, and is bad usage.
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() },
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			a.accepted = true
+			return checkRoots(a.roots)
+		},
 	}
 	root.SetVersionTemplate("mcpvisor {{.Version}}\n")
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", a.out.width())))
@@ -106,7 +110,25 @@ func (a *app) root() *cobra.Command {
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what servers and their supervisors do")
 	_ = root.MarkPersistentFlagDirname("root")
 	root.AddCommand(a.subcommands()...)
+	root.InitDefaultCompletionCmd()
+	// Cobra would print its help and succeed, and a shell would then run that.
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args = cobra.ArbitraryArgs
+		completion.RunE = func(*cobra.Command, []string) error {
+			return misuse(errors.New("completion needs a shell that it knows"), "Name bash, zsh, fish or powershell.")
+		}
+	}
 	return root
+}
+
+// checkRoots refuses a misspelt root, which a server may pass over for its wider, configured folders.
+func checkRoots(roots []string) error {
+	for _, dir := range roots {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return misuse(fmt.Errorf("--root %s is not a folder", dir), "Give a folder that exists.")
+		}
+	}
+	return nil
 }
 
 func (a *app) versionCommand() *cobra.Command {
@@ -124,12 +146,12 @@ func (a *app) versionCommand() *cobra.Command {
 
 // takes accepts from least to most arguments, or any more if most is negative.
 func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
+	return func(_ *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return fmt.Errorf("an argument is missing: mcpvisor %s", cmd.Use)
+			return errors.New("an argument is missing")
 		case most >= 0 && len(args) > most:
-			return fmt.Errorf("too many arguments: mcpvisor %s", cmd.Use)
+			return errors.New("too many arguments")
 		}
 		return nil
 	}

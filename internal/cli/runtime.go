@@ -49,6 +49,9 @@ const (
 // spawn returns a runtime at once, while its servers start. A failing server is
 // for the command to report, so none is required.
 func (a *app) spawn(ctx context.Context, servers []config.Server, from freshness) (*supervisor.Runtime, error) {
+	if from == cached && ownPath(os.UserCacheDir, "") == "" {
+		from = live // with no cache to fill, a lazy server would never be listed
+	}
 	b := a.builder().WithStartWait(0)
 	for _, s := range servers {
 		s.Required, s.Lazy = false, from != live
@@ -104,8 +107,9 @@ func troubled(s commands.Status) bool {
 // reportTrouble follows a listing with the servers that could not add to it.
 func (a *app) reportTrouble(rt *supervisor.Runtime) (err error) {
 	for _, s := range keep(rt.Statuses(), troubled) {
-		f := a.unavailable(s)
-		a.activity.aside(func() { a.complain(f.err, f.next) })
+		a.activity.aside(func() {
+			a.complain(fmt.Errorf("server %q: %s", s.Server, why(s)), append(quoteStderr(s), a.remedies(s)...))
+		})
 		err = failed(nil)
 	}
 	return err
@@ -117,7 +121,7 @@ func (a *app) runnable(s config.Server) error {
 		return misuse(fmt.Errorf("server %q is disabled", s.Name), "Enable it in "+s.Source+".")
 	}
 	if err := s.Validate(); err != nil {
-		return misuse(err, "Mend its entry in "+s.Source+".")
+		return misuse(fmt.Errorf("server %q: %w", s.Name, err), "Mend its entry in "+s.Source+".")
 	}
 	return nil
 }

@@ -53,14 +53,14 @@ func (a *app) printStatus(rt *supervisor.Runtime) error {
 		return nil
 	}
 	err := fmt.Errorf("%d of %s not connected", len(down), count(len(all), "server"))
-	return failed(err, collect(down, a.remedy)...)
+	return failed(err, a.remedies(down...)...)
 }
 
 // statusTable has a row for each server, and under it whatever is wrong.
 func (a *app) statusTable(all []commands.Status, watching bool) string {
 	header := []string{"SERVER", "STATE", "TOOLS", "TRANSPORT", "PROTOCOL", "VERSION"}
 	if watching {
-		header = []string{"SERVER", "STATE", "FOR", "TOOLS", "PID", "RESTARTS", "NEXT ATTEMPT"}
+		header = []string{"SERVER", "STATE", "FOR", "TOOLS", "PID", "RESTARTS", "RETRY"}
 	}
 	rows := [][]string{collect(header, func(title string) string { return a.out.paint(faint, title) })}
 	for _, s := range all {

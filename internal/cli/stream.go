@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
@@ -32,6 +33,8 @@ type stream struct {
 	dynamic  bool // it obeys escape sequences
 	colour   bool
 	err      error // of the first write that failed
+	// midLine is set if the other stream has left a line open here, which the next write ends.
+	midLine atomic.Bool
 }
 
 func newStream(file *os.File) *stream {
@@ -42,9 +45,19 @@ func newStream(file *os.File) *stream {
 }
 
 func (s *stream) printf(format string, args ...any) {
+	if s.midLine.Swap(false) {
+		format = "\n" + format
+	}
 	if _, err := fmt.Fprintf(s.file, format, args...); err != nil {
 		s.err = cmp.Or(s.err, err)
 	}
+}
+
+// joins reports whether both streams lead to one place, as after 2>&1.
+func (s *stream) joins(other *stream) bool {
+	mine, _ := s.file.Stat()
+	theirs, _ := other.file.Stat()
+	return os.SameFile(mine, theirs)
 }
 
 // result prints a server's text: exactly for a program, and defused for a terminal.

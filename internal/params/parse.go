@@ -22,7 +22,7 @@ type UnknownKeyError struct {
 }
 
 func (e *UnknownKeyError) Error() string {
-	return fmt.Sprintf("unknown argument %q; it takes %s", e.Key, text.Line(strings.Join(e.Known, ", ")))
+	return fmt.Sprintf("unknown argument %q; it takes %s", e.Key, cmp.Or(text.Line(strings.Join(e.Known, ", ")), "none"))
 }
 
 // Parse returns the object that words spell: one JSON object, or pairs. In
@@ -61,7 +61,7 @@ func pair(schema json.RawMessage, fields []Field, word string) (Field, json.RawM
 	f := Field{Name: key}
 	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == key }); i >= 0 {
 		f = fields[i]
-	} else if len(fields) > 0 && !literal && !invitesMore(decode[node](schema)) {
+	} else if n := decode[node](schema); n["properties"] != nil && !literal && !invitesMore(n) {
 		err := &UnknownKeyError{Key: key}
 		for _, f := range fields {
 			err.Known = append(err.Known, f.Name)
