@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
@@ -32,22 +34,31 @@ type session struct {
 	send  func(tea.Msg)
 }
 
-func (s *session) do(ctx context.Context, line string) (err error) {
+func (s *session) do(ctx context.Context, line string) error {
 	switch command, rest := firstWord(line); {
+	case command == "/tools" && rest == "":
+		s.send(entry{result, cmp.Or(strings.Join(s.toolNames(), "\n"), "There are no tools yet.")})
+		return nil
 	case command == "/tools":
 		return s.search(ctx, rest)
-	case command == "/tool":
+	case command == "/tool" && rest != "":
 		return s.callTyped(ctx, rest)
-	case command == "/restart":
-		_, err = s.rt.Restart(ctx, rest)
-	case command == "/login":
-		_, err = s.rt.Authenticate(ctx, rest)
+	case command == "/restart" && rest != "":
+		return s.showState(s.rt.Restart(ctx, rest))
+	case command == "/login" && rest != "":
+		return s.showState(s.rt.Authenticate(ctx, rest))
 	case strings.HasPrefix(command, "/"):
 		s.send(entry{faint, help})
+		return nil
 	case s.model.name == "":
 		return errors.New("there is no model: start the chat with -model, or call a /tool yourself")
-	default:
-		return s.converse(ctx, line)
+	}
+	return s.converse(ctx, line)
+}
+
+func (s *session) showState(status commands.Status, err error) error {
+	if err == nil {
+		s.send(entry{result, describe(status)})
 	}
 	return err
 }
@@ -57,18 +68,23 @@ func firstWord(line string) (word, rest string) {
 	return word, strings.TrimSpace(rest)
 }
 
+func (s *session) toolNames() (names []string) {
+	for _, tool := range s.rt.Tools() {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
 func (s *session) search(ctx context.Context, query string) error {
-	limit := 10
-	if query == "" {
-		limit = 1000
+	page, err := s.tools.Search(ctx, registry.Query{Text: query})
+	for _, hit := range slices.Backward(page.Hits) { // the best ends up nearest the prompt
+		s.send(entry{plain, hit.Name})
+		s.send(entry{result.Faint(true), hit.Summary})
 	}
-	page, err := s.tools.Search(ctx, registry.Query{Text: query, Limit: limit})
-	lines := []string{fmt.Sprintf("Tools found: %d", len(page.Hits))}
-	for _, hit := range page.Hits {
-		lines = append(lines, hit.Name+"  "+text.Cut(hit.Summary, max(20, 72-len(hit.Name))))
+	if len(page.Hits) == 0 {
+		return cmp.Or(err, errors.New("no tool matches: /tools lists them all"))
 	}
-	s.send(entry{plain, strings.Join(lines, "\n")})
-	return err
+	return nil
 }
 
 // callTyped runs the person's own call, which needs no confirming.
@@ -113,7 +129,7 @@ func (s *session) showProgress(name string) commands.CallOption {
 		if p.Total > 0 {
 			done = fmt.Sprintf("%.0f%%", 100*p.Done/p.Total)
 		}
-		s.send(doing(name + " " + done + " " + p.Message))
+		s.send(doing(done + " " + name + " " + p.Message))
 	})
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -66,12 +67,12 @@ func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 	switch msg := msg.(type) {
 	case commands.StatusChange:
 		if u.servers[msg.Server] = msg.State; msg.State != msg.From && msg.Cause != nil {
-			u.add(entry{faint, msg.Server + " is " + string(msg.State) + ": " + msg.Cause.Error()})
+			u.add(entry{faint, describe(msg.Status)})
 		}
 	case commands.ToolsChange:
 		suggestions := []string{"/tools", "/restart ", "/login "}
-		for _, tool := range u.session.rt.Tools() {
-			suggestions = append(suggestions, "/tool "+tool.Name+" ")
+		for _, name := range u.session.toolNames() {
+			suggestions = append(suggestions, "/tool "+name+" ")
 		}
 		u.input.SetSuggestions(suggestions)
 	case *commands.Elicitation:
@@ -103,6 +104,13 @@ func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 		cmd = u.press(msg, "")
 	}
 	return u, cmd
+}
+
+func describe(s commands.Status) string {
+	if s.Cause != nil {
+		return text.Line(fmt.Sprintf("%s: %s (%v)", s.Server, s.State, s.Cause))
+	}
+	return text.Line(fmt.Sprintf("%s: %s", s.Server, s.State))
 }
 
 func (u *ui) press(msg tea.Msg, key string) (cmd tea.Cmd) {
@@ -152,7 +160,7 @@ func (u *ui) View() tea.View {
 	if len(u.forms) > 0 {
 		lower = u.forms[0].View(u.size.Width, u.size.Height-lipgloss.Height(status)-2)
 	} else if u.stop != nil {
-		lower = faint.Render("… "+text.Line(string(u.doing))+" (Esc stops it)") + "\n" + lower
+		lower = faint.Render("Esc stops it: "+text.Line(string(u.doing))) + "\n" + lower
 	}
 	lower = faint.Render(strings.Repeat("─", u.size.Width)) + "\n" + lower + "\n" + status
 
