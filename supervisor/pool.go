@@ -16,7 +16,7 @@ type pool struct{ plain, secure *http.Transport }
 func newPool() *pool {
 	keeping := func(idle time.Duration) *http.Transport {
 		return &http.Transport{
-			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 256, IdleConnTimeout: idle,
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 256, IdleConnTimeout: idle, ReadBufferSize: 32 << 10,
 			TLSHandshakeTimeout: 10 * time.Second, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		}
 	}

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,28 +18,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
-
-// StatusError is an HTTP response that carried no reply.
-type StatusError struct {
-	Code int
-	// RetryAfter is how long the server asked to be left alone, or 0.
-	RetryAfter time.Duration
-}
-
-// Error gives the status.
-func (e *StatusError) Error() string {
-	s := fmt.Sprintf("HTTP %d %s", e.Code, http.StatusText(e.Code))
-	if e.RetryAfter > 0 {
-		s += fmt.Sprintf(", retry after %v", e.RetryAfter.Round(time.Second))
-	}
-	return s
-}
-
-// Is makes a 429 match commands.ErrBusy, and a 413 commands.ErrTooLarge.
-func (e *StatusError) Is(target error) bool {
-	return (target == commands.ErrBusy && e.Code == http.StatusTooManyRequests) ||
-		(target == commands.ErrTooLarge && e.Code == http.StatusRequestEntityTooLarge)
-}
 
 const (
 	// maxHold is the longest Retry-After that a request waits out.
@@ -55,7 +30,7 @@ const (
 // renews tokens and honours Retry-After.
 type endpoint struct {
 	url     *url.URL
-	headers map[string]string
+	headers http.Header
 	opts    Options
 	base    http.RoundTripper
 	// stale is told when the server is unreachable or wants a login.
@@ -70,7 +45,10 @@ func newEndpoint(s config.Server, opts Options, stale func(error)) (*endpoint, e
 		return nil, fmt.Errorf("%w: the URL is malformed", ErrHopeless)
 	}
 	opts.HTTPClient = cmp.Or(opts.HTTPClient, http.DefaultClient)
-	e := &endpoint{url: u, headers: s.Headers, opts: opts, base: opts.HTTPClient.Transport, stale: stale}
+	e := &endpoint{url: u, headers: http.Header{}, opts: opts, base: opts.HTTPClient.Transport, stale: stale}
+	for name, value := range s.Headers {
+		e.headers.Set(name, value)
+	}
 	if e.base == nil {
 		e.base = http.DefaultTransport
 	}
@@ -96,36 +74,36 @@ func (e *endpoint) owns(u *url.URL) bool {
 	return strings.EqualFold(u.Hostname(), e.url.Hostname()) && (same || upgraded)
 }
 
-// do sends req, with the body of x's request if it has one.
+// do sends req, with the body of x's request if it has one. It completes req in
+// place, which a RoundTripper may only because all its callers are in this package
+// or go-sdk, and use a request once.
 func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.Response, error) {
 	ctx := req.Context()
 	if !e.owns(req.URL) {
 		return nil, fmt.Errorf("the server points to another origin, %s://%s", req.URL.Scheme, req.URL.Host)
 	}
-	header, perCaller, err := e.header(req, extra)
+	perCaller, err := e.addHeaders(req, extra)
 	if err != nil {
 		return nil, err
 	}
 	authorizer := e.opts.Authorizer
-	if header.Get("Authorization") != "" {
+	if req.Header.Get("Authorization") != "" {
 		authorizer = nil
+	}
+	if x.request != nil {
+		body := x.encoded()
+		req.ContentLength = int64(len(body))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	}
 	for try := 0; ; try++ {
 		if err := e.hold(ctx, x.request != nil && x.request.Probe); err != nil {
 			return nil, err
 		}
-		attempt := *req
-		attempt.Header = header
 		if try > 0 {
-			attempt.Header = header.Clone()
+			req = req.Clone(ctx) // the transport may still be reading the last
 		}
-		if x.request != nil {
-			body := x.encoded()
-			attempt.ContentLength = int64(len(body))
-			attempt.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		}
-		if attempt.GetBody != nil {
-			if attempt.Body, err = attempt.GetBody(); err != nil {
+		if req.GetBody != nil {
+			if req.Body, err = req.GetBody(); err != nil {
 				return nil, err
 			}
 		}
@@ -134,10 +112,10 @@ func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.
 			if token, err = authorizer.Token(ctx); err != nil {
 				return nil, e.unauthorized(err)
 			} else if token != "" {
-				attempt.Header.Set("Authorization", "Bearer "+token)
+				req.Header.Set("Authorization", "Bearer "+token)
 			}
 		}
-		resp, err := e.roundTrip(&attempt, &x.delivery)
+		resp, err := e.roundTrip(req, &x.delivery)
 		if err != nil {
 			return nil, err
 		}
@@ -170,30 +148,25 @@ func (e *endpoint) unauthorized(err error) error {
 	return err
 }
 
-// header returns the request's headers with ours, and whether the caller's
-// context supplied some, which may be credentials.
-func (e *endpoint) header(req *http.Request, extra http.Header) (header http.Header, perCaller bool, err error) {
-	header = make(http.Header, len(req.Header)+len(e.headers)+2)
-	add := func(from http.Header) {
-		for name, values := range from {
-			header[http.CanonicalHeaderKey(name)] = values
-		}
-	}
-	for name, value := range e.headers {
-		header.Set(name, value)
-	}
+// addHeaders adds ours to the protocol's own, which win, and reports whether the
+// caller's context supplied some, which may be credentials.
+func (e *endpoint) addHeaders(req *http.Request, extra http.Header) (perCaller bool, err error) {
+	var own http.Header
 	if e.opts.Headers != nil {
 		ctx := req.Context()
-		own, err := guard.Call(ctx, e.opts.Logger, "the header hook", func() (http.Header, error) { return e.opts.Headers(ctx) })
+		own, err = guard.Call(ctx, e.opts.Logger, "the header hook", func() (http.Header, error) { return e.opts.Headers(ctx) })
 		if err != nil {
-			return nil, false, fmt.Errorf("getting headers: %w", err)
+			return false, fmt.Errorf("getting headers: %w", err)
 		}
-		add(own)
-		perCaller = len(own) > 0
 	}
-	add(req.Header) // the protocol's own win
-	add(extra)
-	return header, perCaller, nil
+	for _, from := range [...]http.Header{extra, own, e.headers} {
+		for name, values := range from {
+			if name = http.CanonicalHeaderKey(name); req.Header[name] == nil {
+				req.Header[name] = values
+			}
+		}
+	}
+	return len(own) > 0, nil
 }
 
 func (e *endpoint) roundTrip(req *http.Request, sent *delivery) (*http.Response, error) {
@@ -231,43 +204,4 @@ func (e *endpoint) hold(ctx context.Context, probe bool) error {
 		return ctx.Err()
 	}
 	return nil
-}
-
-// turnedAway reports whether a status says that the request was not acted on.
-// A gateway's 5xx, or a 408, can follow work that was done.
-func turnedAway(code int) bool {
-	return code == http.StatusTemporaryRedirect || code == http.StatusPermanentRedirect || code == http.StatusMovedPermanently ||
-		(code >= 400 && code <= http.StatusUnavailableForLegalReasons && code != http.StatusRequestTimeout)
-}
-
-func unreachable(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op == "dial" || op.Op == "proxyconnect"
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return untrusted
-}
-
-func retryAfter(resp *http.Response) time.Duration {
-	if resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode != http.StatusServiceUnavailable {
-		return 0
-	}
-	// A mistaken date must not switch a server off for good.
-	const longest = time.Hour
-	value := resp.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return min(max(time.Duration(seconds)*time.Second, time.Millisecond), longest)
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return min(max(time.Until(at), time.Millisecond), longest)
-	}
-	return 0
-}
-
-// discard reads a short body to its end, so that its connection is used again.
-func discard(resp *http.Response) {
-	if resp.ContentLength > 0 && resp.ContentLength <= 4<<10 {
-		_, _ = io.Copy(io.Discard, resp.Body)
-	}
-	resp.Body.Close()
 }
