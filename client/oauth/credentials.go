@@ -17,10 +17,10 @@ import (
 // and secret in a server's entry for tokens, and needs no command or person.
 func ClientCredentials() commands.OAuthGrant { return commands.OAuthGrant{} }
 
-// unattended returns the grant that needs no person, if the server has one.
+// unattended returns the grant that needs no person, if one may replace l.
 // The caller holds a.turn.
-func (a *Authorizer) unattended() (commands.OAuthGrant, bool) {
-	if a.handler == nil {
+func (a *Authorizer) unattended(l login) (commands.OAuthGrant, bool) {
+	if a.handler == nil || l.Personal {
 		return commands.OAuthGrant{}, false
 	}
 	grant := a.handler.Grant(a.opts.Server.Name)

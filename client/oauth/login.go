@@ -86,6 +86,7 @@ func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *
 		return err
 	}
 	return a.save(ctx, h, func(r *record) error {
+		l.Personal = true
 		r.put(found.issuer(), l)
 		return nil
 	})
@@ -117,13 +118,13 @@ func (a *Authorizer) adopt(ctx context.Context, ready *oauth2.Token) error {
 				return err
 			}
 		}
+		l.Personal = true
 		r.put(issuerKey(l.Issuer), l)
 		return nil
 	})
 }
 
-// save stores a login, and makes h the handler that renews it, so that a
-// person's token is never swapped for a daemon's.
+// save stores a login, and makes h the handler that renews it.
 func (a *Authorizer) save(ctx context.Context, h commands.OAuthHandler, put func(*record) error) error {
 	return a.change(ctx, func(r *record) error {
 		if err := put(r); err != nil {

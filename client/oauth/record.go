@@ -34,6 +34,9 @@ type login struct {
 	RefreshToken string    `json:"refresh_token,omitempty"`
 	Expiry       time.Time `json:"expiry,omitzero"`
 	RenewAt      time.Time `json:"renew_at,omitzero"`
+	// Personal marks a token from a person or the host. Client credentials never
+	// replace it, in any process, since they act as someone else.
+	Personal bool `json:"personal,omitempty"`
 	// Scopes are those that were asked for.
 	Scopes []string `json:"scopes,omitempty"`
 	// Issuer is spelt as in its metadata.

@@ -45,7 +45,7 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 		if r.current().replaces(token) {
 			return nil
 		}
-		if grant, ok := a.unattended(); ok {
+		if grant, ok := a.unattended(r.current()); ok {
 			return a.clientCredentials(ctx, r, grant, c)
 		}
 		if c.stepUp {
@@ -64,7 +64,7 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 }
 
 func (a *Authorizer) renew(ctx context.Context, r *record) error {
-	if grant, ok := a.unattended(); ok && r.current().TokenURL != "" {
+	if grant, ok := a.unattended(r.current()); ok && r.current().TokenURL != "" {
 		return a.grantCredentials(ctx, r, grant, r.current())
 	}
 	return a.refresh(ctx, r)
@@ -83,6 +83,10 @@ func (a *Authorizer) refresh(ctx context.Context, r *record) error {
 	ctx, cancel := outlive(ctx, refreshGrace)
 	defer cancel()
 	token, err := a.exchange(ctx, l, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {l.RefreshToken}})
+	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok && answer.ErrorCode == "invalid_client" && a.opts.Server.OAuth.ClientID != "" {
+		// The token is not at fault, and works again once the entry is mended.
+		return fmt.Errorf("%w: the issuer refused the client ID or secret in its entry", commands.ErrNeedsAuth)
+	}
 	if refused(err) {
 		a.log.Info("the refresh token was refused", zap.Error(a.mask.Error(err)))
 		l.RefreshToken = ""
