@@ -36,6 +36,9 @@ func TestResultIsReadOnRequest(t *testing.T) {
 	if typed, err := result.Typed(); err != nil || len(typed.Content) != 4 {
 		t.Errorf("Typed = %+v, %v", typed, err)
 	}
+	if text := commands.NewResult([]byte(`{"content":[{"type":"image","data":"AQI="}],"structuredContent":{"data":"AQI="}}`)).Text(); text != "" {
+		t.Errorf("an image has the text %q", text)
+	}
 	if !commands.NewResult(json.RawMessage("{\"isError\" :\ntrue}")).IsError {
 		t.Error("isError was missed")
 	}

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -40,12 +41,14 @@ type Content struct {
 }
 
 // Text returns the text blocks and embedded text resources, a line apart. If
-// there are none, it returns the structured content as JSON.
+// there are none, it returns the structured content as JSON, unless a block is
+// binary: servers repeat an image there.
 func (r *Result) Text() string {
 	if text := readText(r.Raw, "content"); text != "" {
 		return text
 	}
-	if structured := r.Structured(); !jsonx.IsNull(structured) {
+	if structured := r.Structured(); !jsonx.IsNull(structured) &&
+		!slices.ContainsFunc(r.Content(), func(c Content) bool { return c.Data != nil }) {
 		return string(structured)
 	}
 	return ""

@@ -48,6 +48,7 @@ func (rt *Runtime) watch(loaded []stamp) {
 		now := stampFiles(rt.files)
 		if slices.Equal(now, last) && !slices.Equal(now, loaded) {
 			loaded = now
+			rt.board.announce(commands.Event{Kind: commands.FilesChanged})
 			m.post(func() { m.route(commands.NewReload(m.closing)) })
 		}
 		last = now

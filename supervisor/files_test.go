@@ -107,6 +107,9 @@ func TestWatchFilesReportsAHalfWrittenFileOnce(t *testing.T) {
 
 		saveFile(t, path, versionFile(2)[:20])
 		time.Sleep(time.Minute)
+		if event := receive(t, events); event.Kind != commands.FilesChanged {
+			t.Errorf("event = %+v", event)
+		}
 		if event := receive(t, events); event.Kind != commands.Reloaded || event.Err == nil || len(events) > 0 || logs.Len() != 1 {
 			t.Errorf("event = %+v, then %d more; logs = %v", event, len(events), logs.All())
 		}

@@ -62,11 +62,12 @@ var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 // add keeps the images that fit in room, and returns the rest as text.
 func (c *Content) add(res *commands.Result, room int) (parts []string) {
-	hasText := false
+	said := false // by a text or a binary block, which structured content would only repeat
 	for _, block := range res.Content() {
+		said = said || block.Text != "" || block.Data != nil
 		switch {
 		case block.Text != "":
-			parts, hasText = append(parts, block.Text), true
+			parts = append(parts, block.Text)
 		case block.Type == "text":
 		case block.Type == "resource_link":
 			parts = append(parts, fmt.Sprintf("[link to the resource %s]", block.URI))
@@ -82,7 +83,7 @@ func (c *Content) add(res *commands.Result, room int) (parts []string) {
 			}
 		}
 	}
-	if !hasText {
+	if !said {
 		if structured := res.Structured(); !jsonx.IsNull(structured) {
 			parts = append(parts, string(structured))
 		}
