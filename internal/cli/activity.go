@@ -15,6 +15,8 @@ const (
 	// quick is how long something may take before it is shown.
 	quick     = 400 * time.Millisecond
 	frameTime = 100 * time.Millisecond
+	// maxHeld bounds the lines that wait for an aside. Later ones are dropped.
+	maxHeld = 1 << 20
 )
 
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
@@ -23,9 +25,13 @@ var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 // only writes, so typing ahead and Ctrl-C work as usual.
 type activity struct {
 	out *stream
-	// mu is held by whoever draws on the terminal.
+	// turn is held through an aside, which lasts as long as a person takes over a form.
+	turn sync.Mutex
+
 	mu    sync.Mutex
 	drawn bool
+	lent  bool // an aside has the terminal
+	held  strings.Builder
 }
 
 // show keeps describe's text on the line until stop is called.
@@ -52,8 +58,9 @@ func (l *activity) show(describe func() string) (stop func()) {
 }
 
 func (l *activity) draw(line string) {
-	if l.mu.TryLock() {
-		defer l.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.lent {
 		l.drawn = true
 		// An echoed ^C must fit too: a line that has wrapped cannot be erased.
 		l.out.printf("\r%s%s", fit(line, max(0, l.out.width()-3)), ansi.EraseLineRight)
@@ -62,19 +69,44 @@ func (l *activity) draw(line string) {
 
 // aside clears the line, and keeps it clear while f uses standard error.
 func (l *activity) aside(f func()) {
+	l.turn.Lock()
+	defer l.turn.Unlock()
+	l.lend(true)
+	defer l.lend(false)
+	f()
+}
+
+func (l *activity) lend(lent bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.flush()
+	l.lent = lent
+}
+
+// Write prints whole lines above the activity's own. It never waits for an
+// aside, since a supervisor that is held up in its log cannot withdraw a question.
+func (l *activity) Write(lines []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held.Len() < maxHeld {
+		l.held.WriteString(text.Block(strings.TrimSuffix(string(lines), "\n")) + "\n")
+	}
+	if !l.lent {
+		l.flush()
+	}
+	return len(lines), nil
+}
+
+// flush clears the line and prints what is held. The caller has mu.
+func (l *activity) flush() {
 	if l.drawn {
 		l.drawn = false
 		l.out.printf("\r%s", ansi.EraseLineRight)
 	}
-	f()
-}
-
-// Write prints whole lines above the activity's own.
-func (l *activity) Write(lines []byte) (int, error) {
-	l.aside(func() { l.out.printf("%s\n", text.Block(strings.TrimSuffix(string(lines), "\n"))) })
-	return len(lines), nil
+	if l.held.Len() > 0 {
+		l.out.printf("%s", l.held.String())
+		l.held.Reset()
+	}
 }
 
 // note tells the person something that is no result.

@@ -21,7 +21,7 @@ func (a *app) watch(ctx context.Context, servers []config.Server) error {
 		return err
 	}
 	defer a.close(rt)
-	if a.json || !a.out.dynamic || !hasKeyboard() {
+	if a.json || !a.out.dynamic || !hasKeyboard() || a.verbose && a.err.terminal { // a log would write over the table
 		return a.logChanges(ctx, rt)
 	}
 	program := tea.NewProgram(&dashboard{app: a, rt: rt}, tea.WithoutSignalHandler())
