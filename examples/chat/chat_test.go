@@ -154,5 +154,5 @@ func TestAModelCallsToolsWithThePersonsLeave(t *testing.T) {
 	c.press("<left><enter>")
 	c.shows(`All done\.\\x1b\[2J`)
 	c.enter("More")
-	c.shows("429 Too Many Requests: out of credit")
+	c.shows(`(?s)429 Too Many Requests: out of credit.*OPENAI_API_KEY`)
 }

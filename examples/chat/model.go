@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -63,7 +64,7 @@ func (s *session) converse(ctx context.Context, line string) error {
 		s.send(doing(m.name + " is thinking"))
 		reply, err := m.complete(ctx, slices.Concat([]message{system}, m.history), definitions)
 		if err != nil {
-			return err
+			return cmp.Or(ctx.Err(), fmt.Errorf("%w\nCheck -model, $OPENAI_BASE_URL and $OPENAI_API_KEY", err))
 		}
 		m.history = append(m.history, reply)
 		if reply.Content != "" {

@@ -44,7 +44,7 @@ func toolSchema(rt *supervisor.Runtime, name string) json.RawMessage {
 func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string, words []string) error {
 	op, ok := rt.Operation(name)
 	if !ok {
-		return fmt.Errorf("its server has just withdrawn %s", name)
+		return failed(fmt.Errorf("its server has just withdrawn %s", name), fmt.Sprintf("`%s` lists the tools.", r.commandLine("tools")))
 	}
 	inspect := fmt.Sprintf("`%s` shows its arguments.", r.commandLine("inspect", name))
 	args, err := r.arguments(ctx, op.InputSchema, words, inspect)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -56,7 +55,10 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	if errors.Is(a.out.err, syscall.EPIPE) {
 		return killedBy(syscall.SIGPIPE).code
 	}
-	if err = cmp.Or(a.out.err, err); err == nil {
+	if a.out.err != nil {
+		err = failed(a.out.err, "The command has run, but its output is incomplete. Send it elsewhere.")
+	}
+	if err == nil {
 		return 0
 	}
 	f, ok := errors.AsType[*failure](err)
