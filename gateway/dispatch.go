@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -16,6 +17,8 @@ const (
 	methodPrompt = "prompts/get"
 	methodRead   = "resources/read"
 	methodListen = "subscriptions/listen"
+
+	methodCancelled = "notifications/cancelled"
 
 	// greetingWait bounds the wait for the servers' instructions. Clients give a handshake little time.
 	greetingWait = 5 * time.Second
@@ -47,18 +50,30 @@ var (
 func (*placeholder) GetMeta() map[string]any { return stamped }
 func (*placeholder) SetMeta(map[string]any)  {}
 
-// intercept takes over the requests that go-sdk has found sound.
+// takesOver reports whether the gateway answers a method with no help from go-sdk.
+func takesOver(method string) bool { return handlers[method] != nil || method == methodListen }
+
+// intercept gets the requests that go-sdk has found sound. One without a ticket
+// is only passed: its HTTP handler performs it, on a stack that is already grown.
 func (s *Server) intercept(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (res mcp.Result, err error) {
 		if !req.GetID().IsValid() {
 			return next(ctx, method, req)
 		}
-		x := s.exchanges.get(req.GetExtra().Header.Get(ticketHeader))
+		ticket := req.GetExtra().Header[ticketHeader]
+		if ticket == nil {
+			return standIn, nil
+		}
+		x := s.exchanges.get(ticket[0])
 		if x == nil { // its client has gone already
 			return nil, s.wireError(nil, context.Canceled)
 		}
-		if panicked := guard.Run(s.log, "the gateway", func() { res, err = s.dispatch(ctx, x, req, next) }); panicked != nil {
-			err = panicked
+		bound, _, release := s.bind(ctx, x)
+		defer release()
+		if takesOver(method) {
+			res, err = standIn, s.perform(bound, x)
+		} else if err = s.refusal(x); err == nil {
+			res, err = s.negotiate(bound, x, req, next)
 		}
 		if x.withdrawn.Store(ctx.Err() != nil); err != nil {
 			return nil, s.wireError(x, err)
@@ -67,37 +82,39 @@ func (s *Server) intercept(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-func (s *Server) dispatch(ctx context.Context, x *exchange, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
+// bind returns x's context, which also ends with its session or the gateway.
+func (s *Server) bind(ctx context.Context, x *exchange) (_ context.Context, cancel, release func()) {
+	life := s.life
+	if x.session != nil {
+		life = x.session.life
+	}
+	ctx, cancel = context.WithCancel(context.WithValue(ctx, exchangeKey{}, x))
+	stop := context.AfterFunc(life, cancel)
+	return ctx, cancel, func() {
+		stop()
+		cancel()
+	}
+}
+
+// perform gives x its result, or fails.
+func (s *Server) perform(ctx context.Context, x *exchange) (err error) {
 	if !x.modern() && x.session != nil {
 		x.declared = x.session.declared.Load()
 	} else if x.modern() && x.declared == nil {
 		x.declared = s.declarations.add(&x.meta)
 	}
-	life := s.life
-	if x.session != nil {
-		life = x.session.life
-	}
-	ctx, cancel := context.WithCancel(context.WithValue(ctx, exchangeKey{}, x))
-	defer cancel()
-	defer context.AfterFunc(life, cancel)()
-
-	handler := handlers[x.Method]
 	var result frame
-	var err error
-	if handler != nil {
-		result, err = s.admit(ctx, x, handler)
-	} else if err = s.refusal(x); err != nil {
-		return nil, err
-	} else if x.Method == methodListen {
-		result, err = s.listen(ctx, x)
-	} else {
-		return s.negotiate(ctx, x, req, next)
+	panicked := guard.Run(s.log, "the gateway", func() {
+		if x.Method != methodListen {
+			result, err = s.admit(ctx, x, handlers[x.Method])
+		} else if err = s.refusal(x); err == nil {
+			result, err = s.listen(ctx, x)
+		}
+	})
+	if err = cmp.Or(panicked, err); err == nil {
+		x.reply = append(append(append(make(frame, 0, len(result)+4), replyHead, x.ID, resultKey), result...), closeBrace)
 	}
-	if err != nil {
-		return nil, err
-	}
-	x.result.Store(&result)
-	return standIn, nil
+	return err
 }
 
 var errDraining = errors.New("the gateway is shutting down")

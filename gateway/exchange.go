@@ -35,15 +35,14 @@ type exchange struct {
 	// send puts a message on the request's own stream.
 	send func(frame) error
 
-	// result takes the placeholder's place.
-	result atomic.Pointer[frame]
+	// reply takes the place of go-sdk's, once the request has been performed.
+	reply frame
 	// turnedAway says that nothing was done, and another replica may take the request.
 	turnedAway atomic.Bool
 	// withdrawn says that the client has cancelled the request.
 	withdrawn atomic.Bool
 }
 
-// open begins an exchange, which the transport owes a call of finish.
 func (s *Server) open(m message, c *caller, sess *session, send func(frame) error) *exchange {
 	x := &exchange{message: m, caller: c, session: sess, send: send, rules: s.rules.Load()}
 	x.profile = s.profileOf(x.rules, c)
@@ -51,20 +50,14 @@ func (s *Server) open(m message, c *caller, sess *session, send func(frame) erro
 	if x.modern() {
 		x.declared = s.declarations.find(&x.meta)
 	}
-	x.ticket = strconv.FormatUint(s.lastTicket.Add(1), 36)
-	s.exchanges.add(x.ticket, x)
 	return x
 }
 
-// finish ends the exchange, and returns its reply if a handler gave it a result.
-func (s *Server) finish(x *exchange) frame {
-	s.exchanges.take(x.ticket)
-	result := x.result.Load()
-	if result == nil {
-		return nil
-	}
-	reply := append(make(frame, 0, len(*result)+4), replyHead, x.ID, resultKey)
-	return append(append(reply, *result...), closeBrace)
+// issue returns the ticket by which intercept finds x, until it is taken from s.exchanges.
+func (s *Server) issue(x *exchange) []string {
+	x.ticket = strconv.FormatUint(s.lastTicket.Add(1), 36)
+	s.exchanges.add(x.ticket, x)
+	return []string{x.ticket}
 }
 
 func (x *exchange) modern() bool { return x.meta.Version >= transport.Modern }

@@ -20,7 +20,10 @@ const (
 	codeDraining  = 503
 )
 
-var errGone = errors.New("the client has gone")
+var (
+	errGone    = errors.New("the client has gone")
+	errIDInUse = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the request's id is in use or out of range"}
+)
 
 // outcome is how a tool call ended, for the audit log and the metrics.
 type outcome string

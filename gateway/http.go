@@ -1,18 +1,15 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -21,6 +18,8 @@ const (
 	versionHeader = "Mcp-Protocol-Version"
 	// transferWait bounds the reading of a body, and each write.
 	transferWait = time.Minute
+	// smallMessage is the size up to which a stalled transfer holds no more than its connection does, and gets no timer.
+	smallMessage = 2048
 )
 
 // newSDKHandler leaves the checks of size, host and idleness to the gateway, and the streams to [reply].
@@ -95,7 +94,9 @@ func (s *Server) serveStream(w http.ResponseWriter, r *http.Request, c *caller) 
 }
 
 func (s *Server) readMessage(w http.ResponseWriter, r *http.Request, limit int) (message, bool) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferWait)) // net/http lifts it at the body's end
+	if r.ContentLength < 0 || r.ContentLength > smallMessage {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferWait)) // net/http lifts it at the body's end
+	}
 	var body []byte
 	var err error
 	switch size := r.ContentLength; {
@@ -123,68 +124,4 @@ func (s *Server) readMessage(w http.ResponseWriter, r *http.Request, limit int) 
 func (s *Server) tooLarge(limit int) *jsonrpc.Error {
 	s.metrics.refused.WithLabelValues("maxBodyBytes").Inc()
 	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: fmt.Sprintf("the message is over the limit of %d bytes", limit)}
-}
-
-func (s *Server) servePost(w http.ResponseWriter, r *http.Request, m message, c *caller, sess *session) {
-	if m.isReply() {
-		if sess != nil {
-			sess.answer(m)
-		}
-		w.WriteHeader(http.StatusAccepted)
-		return
-	}
-	out := s.newReply(w)
-	defer out.end()
-	x := s.open(m, c, sess, out.send)
-	ctx, handler, params := r.Context(), s.stateful, x.shownParams()
-	if x.modern() || r.Header.Get(versionHeader) >= transport.Modern {
-		handler = s.stateless
-		if sdk := s.headerChecker(x); sdk != nil {
-			ctx, params = context.WithValue(ctx, sdkServerKey{}, sdk), x.Params
-		}
-	}
-	if params == nil {
-		params = []byte("{}")
-	}
-	shown := r.WithContext(ctx)
-	shown.Header = maps.Clone(r.Header)
-	shown.Header[ticketHeader] = []string{x.ticket}
-	shown.Body = io.NopCloser(bytes.NewReader(bytes.Join(requestFrame(m.ID, m.Method, params), nil)))
-
-	var said transcript
-	handler.ServeHTTP(&said, shown)
-	result := s.finish(x)
-	if id := said.header[sessionHeader]; id != nil && s.sessions.get(id[0]) != nil {
-		out.setHeader(sessionHeader, id)
-	}
-	switch {
-	case result != nil:
-		out.finish(http.StatusOK, result)
-	case x.turnedAway.Load():
-		out.setHeader("Retry-After", []string{"1"})
-		out.finish(http.StatusServiceUnavailable, said.message())
-	case m.isCall() && said.body == nil: // the session ended under it
-		out.finish(http.StatusOK, errorFrame(m.ID, s.wireError(x, context.Canceled)))
-	case bytes.HasPrefix(said.message()[0], []byte("{")):
-		out.finish(said.status, said.message())
-	default:
-		out.replay(&said)
-	}
-}
-
-// headerChecker returns a go-sdk server that knows x's tool, if that has
-// arguments which are repeated in headers and must match them. A tool that the
-// caller lacks gets none, or a mismatch would give it away.
-func (s *Server) headerChecker(x *exchange) (sdk *mcp.Server) {
-	tool, ok := s.rt.Tool(x.params.Name)
-	if !ok || x.Method != methodCall || !bytes.Contains(tool.InputSchema, []byte(`x-mcp-header"`)) || !x.profile.allows(&tool) {
-		return nil
-	}
-	// go-sdk panics on a schema that it does not like. Such a tool's headers go unchecked, and are never passed on.
-	_ = guard.Run(s.log, "reading a tool's header marks", func() {
-		checker := s.newSDKServer()
-		checker.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: tool.InputSchema}, nil)
-		sdk = checker
-	})
-	return sdk
 }

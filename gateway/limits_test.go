@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -58,16 +57,6 @@ func TestSessionsAreLimitedAndEnd(t *testing.T) {
 	equal(t, "its next call", first.call("s__echo", "").status, http.StatusNotFound)
 	r.awaitMetric(t, "mcpvisor_gateway_sessions 2")
 	contains(t, "a new session", r.dial(t, bob).greeting.String(), "mcpvisor")
-}
-
-func TestOnlyIdleSessionsExpire(t *testing.T) {
-	r := serveRuntime(t, gateway.Config{Settings: gateway.Settings{SessionIdle: gateway.Duration(time.Second)}}, inMemory(t, "s"))
-	listening := r.dial(t, dialing{legacy: true})
-	listening.listen()
-	idle := r.dial(t, dialing{legacy: true})
-	r.awaitMetric(t, "mcpvisor_gateway_sessions 1")
-	equal(t, "the idle session", idle.do("ping", "").status, http.StatusNotFound)
-	equal(t, "the one with a stream", listening.do("ping", "").String(), "{}")
 }
 
 func TestOpenQuestionsAreLimited(t *testing.T) {

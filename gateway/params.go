@@ -11,8 +11,8 @@ import (
 
 // params holds the members that the gateway reads, of whichever method.
 type params struct {
-	Name, URI, RequestState, Cursor, Level        string
-	Arguments, InputResponses, Capabilities, Meta json.RawMessage
+	Name, URI, RequestState, Cursor, Level                   string
+	Arguments, InputResponses, Capabilities, RequestID, Meta json.RawMessage
 }
 
 type meta struct {
@@ -40,6 +40,8 @@ func (p *params) scan(object []byte) bool {
 			p.InputResponses = value
 		case "capabilities":
 			p.Capabilities = value
+		case "requestId":
+			p.RequestID = value
 		case "_meta":
 			p.Meta = value
 		}

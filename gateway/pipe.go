@@ -94,11 +94,11 @@ func (p *pipe) receive(line []byte) error {
 		_ = jsonx.Unmarshal(m.ID, &id) // it is a string or a number
 		req.ID, _ = jsonrpc.MakeID(id)
 		x := p.server.open(m, p.server.local, p.session, p.send)
+		req.Params, req.Extra = x.shownParams(), &mcp.RequestExtra{Header: http.Header{ticketHeader: p.server.issue(x)}}
 		if !req.ID.IsValid() || !p.pending.add(req.ID, x) {
-			p.server.finish(x)
-			return p.send(errorFrame(nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the id " + string(m.ID) + " is in use or out of range"}))
+			p.server.exchanges.take(x.ticket)
+			return p.send(errorFrame(nil, errIDInUse))
 		}
-		req.Params, req.Extra = x.shownParams(), &mcp.RequestExtra{Header: http.Header{ticketHeader: {x.ticket}}}
 	}
 	select {
 	case p.incoming <- req:
@@ -170,10 +170,10 @@ func (p *pipe) Write(_ context.Context, m jsonrpc.Message) error {
 		if x == nil {
 			return nil
 		}
-		switch result := p.server.finish(x); {
+		switch p.server.exchanges.take(x.ticket); {
 		case x.withdrawn.Load():
-		case result != nil:
-			return p.send(result)
+		case x.reply != nil:
+			return p.send(x.reply)
 		case m.Error != nil:
 			return p.send(errorFrame(x.ID, m.Error))
 		default:

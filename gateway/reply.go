@@ -124,7 +124,9 @@ func writeJSON(w http.ResponseWriter, status int, f frame) {
 	w.Header()["Content-Type"] = jsonType
 	w.Header()["Content-Length"] = []string{strconv.Itoa(len(*buf))}
 	w.WriteHeader(status)
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferWait))
+	if len(*buf) > smallMessage {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferWait))
+	}
 	_, _ = w.Write(*buf)
 }
 
@@ -150,8 +152,13 @@ func (t *transcript) Write(b []byte) (int, error) {
 }
 
 // message returns the body, which for subscriptions/listen is wrapped in an event.
-func (t *transcript) message() frame {
-	return frame{bytes.TrimPrefix(t.body, []byte("event: message\ndata: "))}
+func (t *transcript) message() []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(t.body, []byte("event: message\ndata: ")))
+}
+
+// passed reports whether the response has the placeholder for its result.
+func (t *transcript) passed() bool {
+	return t.status == 0 && bytes.HasSuffix(t.message(), []byte(`,"result":{}}`))
 }
 
 // passThrough lets go-sdk write a stream itself, between a reply's signs of life.

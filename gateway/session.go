@@ -36,6 +36,8 @@ type session struct {
 	lastID  atomic.Int64
 	waiting table[string, chan message] // the gateway's requests, by id
 
+	running table[string, func()] // cancels each of the client's requests over HTTP, by id
+
 	open     atomic.Int32 // HTTP requests in progress
 	lastSeen atomic.Int64 // when the latest ended, in Unix nanoseconds
 }
@@ -122,6 +124,7 @@ func (s *Server) ask(ctx context.Context, x *exchange, method string, params jso
 	if x.send(requestFrame([]byte(id), method, params)) != nil {
 		return unanswered(method)
 	}
+	// ctx ends after the call, and so after the session: no answer gets to a call that is being cancelled.
 	select {
 	case reply := <-replied:
 		if jsonx.IsNull(reply.Error) {
@@ -131,10 +134,9 @@ func (s *Server) ask(ctx context.Context, x *exchange, method string, params jso
 		_ = jsonx.Unmarshal(reply.Error, refusal) // it is a refusal, however it is written
 		return nil, refusal
 	case <-sess.mute:
-	case <-sess.life.Done():
 	case <-ctx.Done():
 	}
-	withdrawal := notice{method: "notifications/cancelled", RequestID: json.Number(id)}
+	withdrawal := notice{method: methodCancelled, RequestID: json.Number(id)}
 	if x.notify(withdrawal.method, withdrawal) != nil {
 		sess.listener.queue(withdrawal)
 	}

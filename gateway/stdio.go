@@ -55,7 +55,7 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) er
 	p.await(parted, func(*exchange) bool { return true })
 	p.Close()
 	_ = sdk.Close()
-	p.pending.each(func(x *exchange) { s.finish(x) })
+	p.pending.each(func(x *exchange) { s.exchanges.take(x.ticket) })
 	select {
 	case failure := <-written:
 		return errors.Join(err, failure)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -24,6 +25,9 @@ const (
 	profileCheckWait = 5 * time.Second
 	// lastWordsWait is how long the last responses get to leave.
 	lastWordsWait = time.Second
+	// heapFloor is counted as live, and never touched. The heap is otherwise so
+	// small that under load the collector would run every few hundred calls.
+	heapFloor = 8 << 20
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -86,8 +90,16 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 		return misuse(err)
 	}
 	defer gw.Close()
-	reloading.Go(func() { reconfigure(gw, events, load, log) })
+	apply := func() error {
+		cfg, err := load()
+		if err != nil {
+			return err
+		}
+		return gw.Reconfigure(cfg)
+	}
+	reloading.Go(func() { reconfigure(events, rt.WatchStatus(life), apply, log) })
 
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	served := make(chan error, 1)
 	if overHTTP {
 		web := &http.Server{Handler: gateway.NewMux(gw), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: zap.NewStdLog(log)}
@@ -121,19 +133,27 @@ func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Confi
 	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log))
 }
 
-func reconfigure(gw *gateway.Server, events <-chan commands.Event, load func() (gateway.Config, error), log *zap.Logger) {
-	for event := range events {
-		if event.Kind != commands.Reloaded {
+// reconfigure applies changed files at once, since the runtime's reload waits for
+// busy servers. Profiles may name servers that the reload has yet to add, so a
+// refusal is tried again as servers change, and is reported when the reload is over.
+func reconfigure(events <-chan commands.Event, statuses <-chan commands.StatusChange, apply func() error, log *zap.Logger) {
+	for stale := false; ; {
+		var event commands.Event
+		var open bool
+		select {
+		case event, open = <-events:
+		case _, open = <-statuses:
+		}
+		if !open {
+			return
+		} else if !stale && event.Kind != commands.FilesChanged {
 			continue
 		}
-		cfg, err := load()
-		if err == nil {
-			err = gw.Reconfigure(cfg)
-		}
-		if err != nil {
-			log.Error("the gateway keeps its previous tokens, profiles and limits", zap.Error(err))
-		} else {
+		err := apply()
+		if stale = err != nil; !stale {
 			log.Info("the gateway's config was reloaded")
+		} else if event.Kind == commands.Reloaded {
+			log.Error("the gateway keeps its previous tokens, profiles and limits", zap.Error(err))
 		}
 	}
 }

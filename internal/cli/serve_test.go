@@ -35,9 +35,16 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 	entry := testserver.Entry("a", script)
 	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env})
 	ok(err)
-	allow := func(tool string) {
-		ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}, "audit": {"file": "audit"}, "gateway": {"drain": "1m"},
-			"authorization": {"profiles": {"p": {"servers": ["a"], "tools": [%q]}}, "callers": [{"local": true, "profile": "p"}]}}`, server, tool), 0o600))
+	hung := testserver.Entry("b", testserver.Script{Modes: []testserver.Mode{testserver.HangsAtStart}})
+	allow := func(tool string, hungServer bool) {
+		servers, names := `"a": `+string(server), `"a"`
+		if hungServer {
+			b, err := json.Marshal(map[string]any{"command": []string{hung.Command}, "env": hung.Env, "startTimeout": "1h", "stopTimeout": "1ms"})
+			ok(err)
+			servers, names = servers+`, "b": `+string(b), `"a", "b"`
+		}
+		ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {%s}, "audit": {"file": "audit"}, "gateway": {"drain": "1m"},
+			"authorization": {"profiles": {"p": {"servers": [%s], "tools": [%q]}}, "callers": [{"local": true, "profile": "p"}]}}`, servers, names, tool), 0o600))
 	}
 	await := func(file, pattern string) string {
 		t.Helper()
@@ -51,7 +58,7 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 		}
 	}
 
-	allow("a__echo")
+	allow("a__echo", false)
 	log, err := os.Create(filepath.Join(dir, "log"))
 	ok(err)
 	defer log.Close()
@@ -76,10 +83,10 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 		return err
 	}
 
-	allow("a__ecko")
+	allow("a__ecko", false)
 	await("log", `keeps its previous tokens.*a__ecko`)
 	ok(call("a__echo"))
-	allow("a__ask")
+	allow("a__ask", true) // the profile holds at once, though the reload never ends
 	await("log", `config was reloaded`)
 	if call("a__echo") == nil {
 		t.Error("a tool that the profile has lost still runs")

@@ -1,0 +1,55 @@
+package gateway_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// library lists "doc://both" and a resource of its own, and also has one that it does not list.
+func library(_ context.Context, entry config.Server) (*mcp.Server, error) {
+	server := mcp.NewServer(&mcp.Implementation{Name: entry.Name}, nil)
+	read := func(_ context.Context, req *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: req.Params.URI, Text: "from " + entry.Name}}}, nil
+	}
+	for _, uri := range []string{"doc://both", "doc://" + entry.Name} {
+		server.AddResource(&mcp.Resource{Name: uri, URI: uri}, read)
+	}
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if req, ok := req.(*mcp.ReadResourceRequest); ok && req.Params.URI == "doc://unlisted-"+entry.Name {
+				return read(ctx, req)
+			}
+			return next(ctx, method, req)
+		}
+	})
+	return server, nil
+}
+
+func TestEachURIGoesToItsServerWithinTheProfile(t *testing.T) {
+	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", library).RegisterInMemoryServer("b", library))
+	r := serveRuntime(t, guarded(everything, gateway.Profile{Servers: words("b")}), rt)
+	alice, bob := r.dial(t, dialing{token: aliceToken}), r.dial(t, dialing{token: bobToken})
+	equal(t, "the list", alice.names("resources/list", "resources", "uri"), words("doc://a doc://both doc://b"))
+	for uri, want := range map[string][2]string{
+		"doc://both":       {"from a", "from b"},
+		"doc://a":          {"from a", "error -32602"},
+		"doc://b":          {"from b", "from b"},
+		"doc://unlisted-a": {"from a", "error -32602"},
+		"doc://unlisted-b": {"from b", "from b"},
+		"other://x":        {"error -32602", "error -32602"},
+	} {
+		contains(t, uri+" for alice", alice.do("resources/read", `"uri":"`+uri+`"`).String(), want[0])
+		contains(t, uri+" for bob", bob.do("resources/read", `"uri":"`+uri+`"`).String(), want[1])
+	}
+
+	contains(t, "a resource behind a token", alice.do("resources/read", `"uri":"doc://a"`).String(), `"cacheScope":"private"`)
+	open := serveRuntime(t, gateway.Config{}, rt)
+	contains(t, "one with no token", open.dial(t, dialing{}).do("resources/read", `"uri":"doc://a"`).String(), `"cacheScope":"public"`)
+	equal(t, "a legacy client's error", open.dial(t, dialing{legacy: true}).do("resources/read", `"uri":"other://x"`).String(), "error -32002: Resource not found")
+}
