@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
@@ -97,6 +98,14 @@ func (a *auditLog) check() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.resume()
+}
+
+// admit is check for where nothing may block.
+func (a *auditLog) admit(commands.Tool) error {
+	if a.broken.Load() {
+		return errAudit
+	}
+	return nil
 }
 
 func (a *auditLog) resume() error {

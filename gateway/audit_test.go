@@ -79,3 +79,19 @@ func TestABrokenAuditLogStopsTools(t *testing.T) {
 		contains(t, "the log", r.audit.data.String(), "\"event\":\"resumed\"}\n")
 	})
 }
+
+func TestABrokenAuditLogStopsCallsThatWereWaiting(t *testing.T) {
+	s := script(t, true)
+	entry := testserver.Entry("s", s)
+	entry.Limits.Concurrent = 1
+	r := serve(t, gateway.Config{}, entry)
+	c := r.dial(t, dialing{legacy: true}.answering())
+	q := c.ask("s__ask", "")
+	queued := c.start("tools/call", calling("s__write", ""))
+	r.awaitMetric(t, "mcpvisor_gateway_requests 2")
+	r.audit.setBroken(true)
+	c.call("unknown", "")
+	q.answer(accepted)
+	equal(t, "the call", queued.wait().String(), "error -32603: internal error")
+	equal(t, "runs", len(s.Noted("write")), 0)
+}

@@ -28,27 +28,37 @@ const resource = "https://gateway.example/team/mcp"
 
 // issuer is an OpenID provider on loopback that publishes one key.
 type issuer struct {
-	url  string
-	down atomic.Bool
-	key  atomic.Pointer[jose.JSONWebKey]
+	url      string
+	requests atomic.Int64
+	down     atomic.Bool
+	key      atomic.Pointer[jose.JSONWebKey]
 }
 
 func newIssuer(t *testing.T) *issuer {
 	i := &issuer{}
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case i.down.Load():
-			w.WriteHeader(http.StatusBadGateway)
-		case r.URL.Path == "/keys":
-			_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{i.key.Load().Public()}})
-		default:
-			fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":%q}`, i.url, i.url+"/keys")
-		}
-	}))
+	web := httptest.NewServer(i)
 	t.Cleanup(web.Close)
 	i.url = web.URL
 	i.rotate()
 	return i
+}
+
+func (i *issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch i.requests.Add(1); {
+	case i.down.Load():
+		w.WriteHeader(http.StatusBadGateway)
+	case r.URL.Path == "/keys":
+		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{i.key.Load().Public()}})
+	default:
+		fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":%q}`, i.url, i.url+"/keys")
+	}
+}
+
+// RoundTrip reaches the issuer without a socket.
+func (i *issuer) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	i.ServeHTTP(w, r)
+	return w.Result(), nil
 }
 
 func newKey() *ecdsa.PrivateKey {
@@ -156,21 +166,6 @@ func TestKeysRotateAndAnIssuerMayBeDown(t *testing.T) {
 	i.down.Store(true)
 	must(t, r.Reconfigure(i.config()))
 	equal(t, "a token that was verified before", status(first), http.StatusOK)
-}
-
-func TestARememberedTokenExpiresAndEndsItsStreams(t *testing.T) {
-	for _, legacy := range []bool{false, true} {
-		t.Run(era(legacy), func(t *testing.T) {
-			t.Parallel()
-			i := newIssuer(t)
-			r := serve(t, i.config())
-			c := r.dial(t, dialing{legacy: legacy, token: i.mint(jwt.MapClaims{"exp": time.Now().Add(4 * time.Second).Unix()})})
-			receive(t, c.listen())
-			equal(t, "the status", c.do("tools/list", "").status, http.StatusUnauthorized)
-			c.token = i.mint(nil)
-			equal(t, "the same session with a new token", c.do("tools/list", "").status, http.StatusOK)
-		})
-	}
 }
 
 func TestRulesMapCallersToProfiles(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/internal/guard"
@@ -73,7 +74,8 @@ func (s *Server) intercept(next mcp.MethodHandler) mcp.MethodHandler {
 		if takesOver(method) {
 			res, err = standIn, s.perform(bound, x)
 		} else if err = s.refusal(x); err == nil {
-			res, err = s.negotiate(bound, x, req, next)
+			panicked := guard.Run(s.log, "the gateway", func() { res, err = s.negotiate(bound, x, req, next) })
+			err = cmp.Or(panicked, err)
 		}
 		if x.withdrawn.Store(ctx.Err() != nil); err != nil {
 			return nil, s.wireError(x, err)
@@ -163,10 +165,12 @@ func (s *Server) negotiate(ctx context.Context, x *exchange, req mcp.Request, ne
 	case "initialize":
 		sdk, _ := req.GetSession().(*mcp.ServerSession)
 		err = s.initialize(x, sdk, func() error {
-			res, err = next(ctx, x.Method, req)
-			return err
+			if res, err = next(ctx, x.Method, req); err != nil {
+				return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: err.Error()}
+			}
+			return nil
 		})
-		if greeting, ok := res.(*mcp.InitializeResult); ok {
+		if greeting, ok := res.(*mcp.InitializeResult); ok && err == nil {
 			greeting.Instructions = s.instructions(ctx, x)
 		}
 		return res, err

@@ -30,7 +30,7 @@ func FuzzMessages(f *testing.F) {
 			{"resources/subscribe", `"uri":"test://note"`},
 			{"completion/complete", `"ref":{}`},
 			{"logging/setLevel", `"level":"debug"`},
-			{"initialize", `"capabilities":{"elicitation":[]}`},
+			{"initialize", `"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}}`},
 		} {
 			f.Add(c.body(`"a"`, seed[0], seed[1]))
 		}

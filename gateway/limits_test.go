@@ -94,6 +94,9 @@ func TestBadMessagesAreRefusedAndTheSessionGoesOn(t *testing.T) {
 				equal(t, "it is a 413", status == http.StatusRequestEntityTooLarge, test.want == tooLong)
 			}
 		}
+		if d.legacy {
+			contains(t, "a second handshake", c.do("initialize", `"protocolVersion":"2025-11-25"`).String(), `duplicate "initialize"`)
+		}
 		contains(t, "a cursor", c.do("tools/list", `"cursor":"x"`).String(), "error -32602: invalid cursor")
 		equal(t, "the next call", c.call("s__echo", `{"text":"hi"}`).text(), "hi")
 	})

@@ -44,7 +44,7 @@ func (p *pipe) await(stop <-chan struct{}, counts func(*exchange) bool) {
 			return
 		case <-p.closed:
 			return
-		case <-time.After(5 * time.Millisecond):
+		case <-time.After(time.Millisecond):
 		}
 	}
 }

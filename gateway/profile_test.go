@@ -183,6 +183,7 @@ func TestLoadConfig(t *testing.T) {
 	delete(want.Auth.Tokens, "bob")
 	want.Audit, want.Drain, want.MaxSessions = &gateway.Audit{File: "audit.jsonl", Arguments: true}, 60e9, 5
 	equal(t, "the config", got, want)
+	lacks(t, "the printed config", fmt.Sprintf("%+v", got), aliceToken)
 
 	for text, want := range map[string]string{
 		`{"auth": {"tokens": {"a": "${UNSET}"}}}`:                  "UNSET",

@@ -33,6 +33,7 @@ type Server struct {
 	configuring sync.Mutex
 	rules       atomic.Pointer[rules]
 	audit       auditLog
+	audited     commands.CallOption // stops a call that was waiting for its server when the log broke
 	ledger      ledger
 	metrics     *metrics
 
@@ -98,7 +99,7 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	}
 	s.life, s.cancel = context.WithCancel(ctx)
 	s.streaming, s.endStreams = context.WithCancel(s.life)
-	s.metrics = newMetrics(s)
+	s.metrics, s.audited = newMetrics(s), commands.Admit(s.audit.admit)
 	s.sdk = s.newSDKServer()
 	s.sdk.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		s.sdkSend = next // go-sdk has no other way to notify one legacy session of a change

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/config"
@@ -38,7 +39,7 @@ func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 }
 
 // inBubble runs a test on a fake clock, with a legacy server and alice as its caller.
-func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *rig)) {
+func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *rig), opts ...gateway.Option) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {
 			return testserver.Script{Legacy: true}.SDK(), nil
@@ -47,7 +48,7 @@ func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *ri
 		r := &rig{rt: rt, url: "http://gateway", audit: &trail{}, http: &http.Client{Transport: &http.Transport{DialContext: listener.dial}}}
 		cfg.Audit = &gateway.Audit{Writer: r.audit}
 		var err error
-		r.Server, err = gateway.NewServer(context.Background(), rt, cfg)
+		r.Server, err = gateway.NewServer(context.Background(), rt, cfg, opts...)
 		must(t, err)
 		web := &http.Server{Handler: gateway.NewMux(r.Server)}
 		go func() { _ = web.Serve(listener) }()
@@ -137,5 +138,55 @@ func TestStdioWaitsForASlowReaderButNotForEver(t *testing.T) {
 			got, _ := io.ReadAll(stdout)
 			equal(t, "the reply is there after "+delay.String(), len(got) > 0, want)
 		}
+	})
+}
+
+func inBubbleWithIssuer(t *testing.T, test func(*testing.T, *rig, *issuer)) {
+	i := &issuer{url: "http://localhost"}
+	i.rotate()
+	inBubble(t, gateway.Settings{}, func(t *testing.T, r *rig) {
+		must(t, r.Reconfigure(i.config()))
+		test(t, r, i)
+	}, gateway.WithHTTPClient(&http.Client{Transport: i}))
+}
+
+func TestARememberedTokenExpiresAndEndsItsStreams(t *testing.T) {
+	for _, legacy := range []bool{false, true} {
+		inBubbleWithIssuer(t, func(t *testing.T, r *rig, i *issuer) {
+			c := r.dial(t, dialing{legacy: legacy, token: i.mint(jwt.MapClaims{"exp": time.Now().Add(time.Minute).Unix()})})
+			stream := c.listen()
+			time.Sleep(59 * time.Second)
+			equal(t, "the stream has ended", len(stream) > 0, false)
+			time.Sleep(2 * time.Second)
+			equal(t, "the stream has ended", len(stream) > 0, true)
+			equal(t, "the status", c.do("tools/list", "").status, http.StatusUnauthorized)
+			c.token = i.mint(nil)
+			equal(t, "the same session with a new token", c.do("tools/list", "").status, http.StatusOK)
+		})
+	}
+}
+
+func TestAWithdrawnKeyIsDroppedButNotForAnOutage(t *testing.T) {
+	inBubbleWithIssuer(t, func(t *testing.T, r *rig, i *issuer) {
+		tokens := []string{i.mint(nil), i.mint(nil), i.mint(nil)}
+		var statuses []int
+		for n, token := range tokens {
+			i.down.Store(n == 1)
+			status, _, _ := r.try(t, token)
+			statuses = append(statuses, status)
+			i.rotate()
+			time.Sleep(16 * time.Minute)
+		}
+		equal(t, "at first, in an outage, and after it", statuses, []int{http.StatusOK, http.StatusOK, http.StatusUnauthorized})
+	})
+}
+
+func TestTokensOfUnknownKeysDoNotFloodTheIssuer(t *testing.T) {
+	inBubbleWithIssuer(t, func(t *testing.T, r *rig, i *issuer) {
+		start := time.Now()
+		for range 50 {
+			r.try(t, i.sign(jwt.SigningMethodES256, newKey(), nil))
+		}
+		equal(t, "it got five requests, and one a second", i.requests.Load() <= 6+int64(time.Since(start).Seconds()), true)
 	})
 }

@@ -82,7 +82,7 @@ func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
 	}
 
 	raw, err := s.relay(ctx, x, func(ctx context.Context, opts ...commands.CallOption) (json.RawMessage, error) {
-		res, err := c.registry.Invoke(ctx, c.tool, c.arguments, opts...)
+		res, err := c.registry.Invoke(ctx, c.tool, c.arguments, append(opts, s.audited)...)
 		if res != nil {
 			c.resultType = x.resultType(res.Raw)
 		}
