@@ -30,11 +30,7 @@ expect() {
 mkdir hello
 cd hello
 cp "$root/examples/quickstart/mcp.json" .
-if [ -f "$root/README.md" ]; then
-	awk '/^```go$/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >main.go
-else
-	cp "$root/examples/quickstart/main.go" .
-fi
+awk '/^```go$/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >main.go
 
 # A module cache of its own keeps this checkout out of the user's, which still
 # supplies the dependencies.
