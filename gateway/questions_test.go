@@ -99,6 +99,7 @@ func TestAQuestionThatCouldBeAnothersGoesToNobody(t *testing.T) {
 		r.dial(t, d.answering()).start("tools/call", calling("s__write", `{"ms":600000}`))
 		eventually(t, "the other call runs", func() bool { return len(s.Noted("write")) == 1 })
 		contains(t, "the answer", r.dial(t, d.answering()).call("s__ask", "").text(), `"action":"decline"`)
+		contains(t, "sampling", r.dial(t, d.answering()).call("s__request", `{"method":"sampling/createMessage"}`).text(), "cannot be told which client")
 	})
 }
 
