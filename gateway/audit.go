@@ -30,6 +30,8 @@ type record struct {
 	server, tool    string
 	arguments       json.RawMessage
 	outcome         outcome
+	// indirect says that it came through call_tool, whose arguments can be any text.
+	indirect bool
 }
 
 // auditLog writes each record before it returns. Its zero value writes nothing.
@@ -129,7 +131,11 @@ func (a *auditLog) write(r *record) error {
 	b = jsonx.AppendString(append(b, `,"outcome":`...), string(r.outcome))
 	b = strconv.AppendInt(append(b, `,"duration_us":`...), r.took.Microseconds(), 10)
 	if a.arguments && len(r.arguments) > 0 {
-		b = append(append(b, `,"arguments":`...), bytes.ToValidUTF8(r.arguments, []byte("\uFFFD"))...)
+		arguments := bytes.ToValidUTF8(r.arguments, []byte("\uFFFD"))
+		if r.indirect && !json.Valid(arguments) {
+			arguments = jsonx.AppendString(nil, string(arguments))
+		}
+		b = append(append(b, `,"arguments":`...), arguments...)
 		oneLine(b[1:])
 	}
 	return a.put(b)

@@ -95,3 +95,15 @@ func TestABrokenAuditLogStopsCallsThatWereWaiting(t *testing.T) {
 	equal(t, "the call", queued.wait().String(), "error -32603: internal error")
 	equal(t, "runs", len(s.Noted("write")), 0)
 }
+
+func TestArgumentsInAStringCannotBreakOrForgeARecord(t *testing.T) {
+	tr := &trail{}
+	cfg := gateway.Config{Audit: &gateway.Audit{Writer: tr, Arguments: true}, Settings: gateway.Settings{MetaTools: true}}
+	c := serveRuntime(t, cfg, inMemory(t, "s")).dial(t, dialing{})
+	for _, arguments := range []string{"text=a\nb", `{},"caller":"token:bob","outcome":"ok"`, "{\"text\":\n\"hi\"}"} {
+		c.call("call_tool", `{"name":"s__echo","arguments":`+quote(arguments)+`}`)
+	}
+	equal(t, "the audit", tr.calls(), []string{"local s s__echo invalid", "local s s__echo invalid", "local s s__echo ok"})
+	contains(t, "the log", tr.data.String(), `"arguments":"text=a\nb"}`)
+	contains(t, "the log", tr.data.String(), `"arguments":{"text": "hi"}}`)
+}

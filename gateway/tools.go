@@ -43,8 +43,6 @@ func (s *Server) listTools(ctx context.Context, x *exchange) (frame, error) {
 type toolCall struct {
 	record
 	registry *registry.Registry
-	// indirect says that it came through call_tool.
-	indirect bool
 	// resultType is that of the result, once there is one.
 	resultType string
 }
