@@ -18,6 +18,8 @@ const (
 	versionHeader = "Mcp-Protocol-Version"
 	// transferWait bounds the reading of a body, and each write.
 	transferWait = time.Minute
+	// retryMargin is how long after the drain a client is to reopen its stream.
+	retryMargin = 5 * time.Second
 	// smallMessage is the size up to which a stalled transfer holds no more than its connection does, and gets no timer.
 	smallMessage = 2048
 )
@@ -82,7 +84,10 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
 // serveStream serves a legacy session's stream of notifications.
 func (s *Server) serveStream(w http.ResponseWriter, r *http.Request, c *caller) {
 	if s.streaming.Err() != nil {
-		http.Error(w, errDraining.Error(), http.StatusServiceUnavailable)
+		// go-sdk's client takes a refusal for the end of the session, and fails its running calls.
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set("Cache-Control", "no-store")
+		fmt.Fprintf(w, "retry: %d\n\n", (time.Duration(s.rules.Load().Drain) + retryMargin).Milliseconds())
 		return
 	}
 	ctx, cancel := c.whileValid(r.Context())

@@ -169,3 +169,14 @@ func TestAClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 	go func() { closed <- r.Close() }()
 	must(t, receive(t, closed))
 }
+
+func TestAStreamReopenedInTheDrainIsPutOffAndNotRefused(t *testing.T) {
+	r := serveRuntime(t, gateway.Config{}, inMemory(t, "s"))
+	c := r.dial(t, dialing{legacy: true})
+	r.EndSubscriptions()
+	resp, err := r.http.Do(c.request(t.Context(), http.MethodGet, ""))
+	must(t, err)
+	equal(t, "the status", resp.StatusCode, http.StatusOK)
+	equal(t, "the type", resp.Header.Get("Content-Type"), "text/event-stream")
+	equal(t, "the stream", bodyOf(t, resp), "retry: 15000\n\n")
+}
