@@ -56,6 +56,7 @@ func (s *Session) onProgress(params json.RawMessage) {
 
 func (s *Session) onLog(m *transport.Message) {
 	message := jsonx.Lenient[commands.LogMessage](m.Params)
+	message.Tied = m.Via != 0
 	if entry := s.log.Check(logLevel(message.Level), "server log"); entry != nil {
 		data := jsonx.Lenient[string](message.Data)
 		if data == "" {

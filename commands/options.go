@@ -18,6 +18,8 @@ type LogMessage struct {
 	Level  string          `json:"level"`
 	Logger string          `json:"logger,omitempty"`
 	Data   json.RawMessage `json:"data"`
+	// Tied says that the transport tied the message to the call, which stdio never does.
+	Tied bool `json:"-"`
 }
 
 // CallOptions is what the options of a call add up to.
@@ -57,7 +59,9 @@ func OnElicitation(f func(*Elicitation)) CallOption {
 	return func(o *CallOptions) { o.OnElicitation = f }
 }
 
-// OnLog has f called with the log messages that only this caller can have caused.
+// OnLog has f called with the log messages that are tied to the call, and with
+// untied ones that come while only this caller has calls in flight. Those may be
+// about another caller's earlier call: see [LogMessage.Tied].
 func OnLog(f func(LogMessage)) CallOption {
 	return func(o *CallOptions) { o.OnLog = f }
 }

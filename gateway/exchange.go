@@ -35,6 +35,9 @@ type exchange struct {
 	// send puts a message on the request's own stream.
 	send func(frame) error
 
+	// using is the server that the request was last sent to.
+	using atomic.Pointer[usage]
+
 	// reply takes the place of go-sdk's, once the request has been performed.
 	reply frame
 	// turnedAway says that nothing was done, and another replica may take the request.

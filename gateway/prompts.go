@@ -20,14 +20,18 @@ func (s *Server) listPrompts(ctx context.Context, x *exchange) (frame, error) {
 	})
 }
 
-// findPrompt fails alike for a prompt that is not the caller's and for one that does not exist.
+// findPrompt notes that x uses the prompt's server. It fails
+// alike for a prompt that is not the caller's and for one that does not exist.
 func (s *Server) findPrompt(ctx context.Context, x *exchange, name string) error {
 	if err := s.awaitStart(ctx); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(s.rt.Prompts(), func(p commands.Prompt) bool { return p.Name == name && x.profile.reaches(p.Server) }) {
+	prompts := s.rt.Prompts()
+	i := slices.IndexFunc(prompts, func(p commands.Prompt) bool { return p.Name == name && x.profile.reaches(p.Server) })
+	if i < 0 {
 		return unknownName("prompt", name)
 	}
+	s.use(x, prompts[i].Server)
 	return nil
 }
 
@@ -81,6 +85,7 @@ func (s *Server) complete(ctx context.Context, x *exchange) (frame, error) {
 		if err != nil {
 			return nil, err
 		}
+		s.use(x, owners[0])
 		partial.Server, partial.URITemplate = owners[0], asked.Ref.URI
 	}
 	completion, err := s.rt.Complete(ctx, partial)

@@ -201,3 +201,32 @@ func TestTheEndOfAVisitReachesOnlyTheVisitor(t *testing.T) {
 		lacks(t, "what the other client got", m.Method, "elicitation")
 	}
 }
+
+func TestAnUntiedLogMessageIsRelayedOnlyWhileItsServerHasOneCaller(t *testing.T) {
+	factory := func(context.Context, config.Server) (*mcp.Server, error) {
+		server := testserver.Script{Legacy: true}.SDK()
+		mcp.AddTool(server, &mcp.Tool{Name: "log"}, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+			return nil, nil, req.Session.Log(context.Background(), &mcp.LoggingMessageParams{Level: "info", Data: "of no call"})
+		})
+		return server, nil
+	}
+	r := serveRuntime(t, guarded(everything, everything), spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory)))
+	alice, bob := r.dial(t, dialing{legacy: true, token: aliceToken}), r.dial(t, dialing{legacy: true, token: bobToken})
+	logs := func(c *client) int {
+		c.call("s__log", "")
+		return len(c.unread("notifications/message"))
+	}
+	equal(t, "the only caller's messages", logs(alice), 1)
+	equal(t, "a second caller's", logs(bob), 0)
+	equal(t, "the first one's from then on", logs(alice), 0)
+}
+
+func TestATiedLogMessageIsRelayedFromASharedServer(t *testing.T) {
+	rt, _ := talkative(t, true)
+	r := serveRuntime(t, guarded(everything, everything), rt)
+	for _, token := range []string{aliceToken, bobToken} {
+		c := r.dial(t, dialing{legacy: true, token: token})
+		c.call("s__log", "")
+		equal(t, "messages", len(c.unread("notifications/message")), 2)
+	}
+}

@@ -92,7 +92,11 @@ func (x *exchange) options(current func() *exchange, serve func(context.Context,
 			o.OnProgress = func(p commands.Progress) { current().progress(p) }
 		}
 		if relay.LogLevel != "" {
-			o.OnLog = func(m commands.LogMessage) { current().logMessage(m) }
+			o.OnLog = func(m commands.LogMessage) {
+				if m.Tied || !x.using.Load().shared.Load() { // else it may be about another caller's earlier call
+					current().logMessage(m)
+				}
+			}
 		}
 	}
 }

@@ -190,6 +190,7 @@ func (s *Server) readResource(ctx context.Context, x *exchange) (frame, error) {
 	}
 	raw, err := s.relay(ctx, x, func(ctx context.Context, opts ...commands.CallOption) (_ json.RawMessage, first error) {
 		for _, server := range owners {
+			s.use(x, server)
 			res, err := s.rt.ReadResource(ctx, server, x.params.URI, opts...)
 			if err == nil {
 				return res.Raw, nil

@@ -45,6 +45,7 @@ type Server struct {
 	parked     table[string, *flight]   // by request state
 	listeners  table[*listener, *listener]
 	listings   table[string, *listing] // by server
+	usages     sync.Map                // of *usage, by server
 	// resourceVersion changes whenever a list of resources may have.
 	resourceVersion atomic.Uint64
 

@@ -36,6 +36,7 @@ func (s *Server) addSubscription(ctx context.Context, x *exchange, l *listener, 
 	if err != nil {
 		return err
 	}
+	s.use(x, owners[0])
 	if err := s.rt.Subscribe(ctx, owners[0], uri); err != nil {
 		return err
 	}

@@ -65,10 +65,10 @@ func (s *Server) newRecord(x *exchange) *toolCall {
 
 func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
 	c := s.newRecord(x)
-	_, err := c.registry.Inspect(ctx, c.tool)
+	op, err := c.registry.Inspect(ctx, c.tool)
 	if err != nil && s.awaitStart(ctx) == nil { // its server may not have listed yet
 		c = s.newRecord(x)
-		_, err = c.registry.Inspect(ctx, c.tool)
+		op, err = c.registry.Inspect(ctx, c.tool)
 	}
 	if ended := cmp.Or(ctx.Err(), s.life.Err()); ended != nil {
 		err = ended
@@ -79,6 +79,9 @@ func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
 		return s.toolFailure(x, c, s.record(c, err))
 	}
 
+	if op.Tool != nil {
+		s.use(x, op.Tool.Server)
+	}
 	raw, err := s.relay(ctx, x, func(ctx context.Context, opts ...commands.CallOption) (json.RawMessage, error) {
 		res, err := c.registry.Invoke(ctx, c.tool, c.arguments, append(opts, s.audited)...)
 		if res != nil {
