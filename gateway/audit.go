@@ -71,6 +71,17 @@ func (a *auditLog) direct(cfg *Audit) (err error) {
 	return nil
 }
 
+// keep reports whether cfg names the file that is open, and if so applies the rest of cfg.
+func (a *auditLog) keep(cfg *Audit) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if cfg == nil || a.file == nil || a.file.Name() != cfg.File {
+		return false
+	}
+	a.arguments = cfg.Arguments
+	return true
+}
+
 // moved returns the present settings if the file is no longer at its path, as after a rotation.
 func (a *auditLog) moved() *Audit {
 	a.mu.Lock()

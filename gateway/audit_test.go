@@ -107,3 +107,19 @@ func TestArgumentsInAStringCannotBreakOrForgeARecord(t *testing.T) {
 	contains(t, "the log", tr.data.String(), `"arguments":"text=a\nb"}`)
 	contains(t, "the log", tr.data.String(), `"arguments":{"text": "hi"}}`)
 }
+
+func TestAReloadKeepsAnAuditFileThatCannotBeOpenedAnew(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("an open file cannot be renamed")
+	}
+	path := filepath.Join(t.TempDir(), "audit.jsonl")
+	r := serveRuntime(t, gateway.Config{Audit: &gateway.Audit{File: path}}, inMemory(t, "s"))
+	must(t, os.Rename(path, path+".1"))
+	must(t, os.Mkdir(path, 0o700))
+	must(t, r.Reconfigure(gateway.Config{Audit: &gateway.Audit{File: path, Arguments: true}}))
+	equal(t, "another such path is refused", r.Reconfigure(gateway.Config{Audit: &gateway.Audit{File: t.TempDir()}}) != nil, true)
+	r.dial(t, dialing{}).call("s__echo", "")
+	old, err := os.ReadFile(path + ".1")
+	must(t, err)
+	contains(t, "the open file", string(old), `"arguments":{}`)
+}

@@ -198,3 +198,16 @@ func TestLoadConfig(t *testing.T) {
 		contains(t, "the error for "+text, fmt.Sprint(err), want)
 	}
 }
+
+func TestAnUnchangedProfilesFaultDoesNotStopARevocation(t *testing.T) {
+	cfg := guarded(gateway.Profile{Servers: words("a b"), Tools: words("a__echo b__echo")}, everything)
+	r := serve(t, cfg, scripted("a"), scripted("b"))
+	_, err := r.rt.Remove(t.Context(), "b")
+	must(t, err)
+	cfg.Auth.Tokens["bob"] = "a-token-in-place-of-the-lost-one"
+	must(t, r.Reconfigure(cfg))
+	equal(t, "the revoked token", r.dial(t, dialing{token: bobToken}).greeting.status, http.StatusUnauthorized)
+	equal(t, "the fault is logged", r.logged("b__echo"), true)
+	changed := guarded(gateway.Profile{Servers: words("a b"), Tools: words("b__echo")})
+	contains(t, "the fault in a changed profile", fmt.Sprint(r.Reconfigure(changed)), "does not exist")
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"go.uber.org/zap"
@@ -27,7 +28,10 @@ func (s *Server) Reconfigure(cfg Config) error {
 	defer s.configuring.Unlock()
 	next, err := s.compile(cfg, s.rules.Load())
 	if err == nil {
-		err = s.audit.direct(cfg.Audit)
+		if err = s.audit.direct(cfg.Audit); err != nil && s.audit.keep(cfg.Audit) {
+			s.log.Error("the audit file cannot be opened anew, and records go to the one that is open", zap.Error(err))
+			err = nil
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("gateway: %w", err)
@@ -70,8 +74,16 @@ func (s *Server) compile(cfg Config, last *rules) (*rules, error) {
 	var f faults
 	statuses := s.rt.Statuses()
 	for _, name := range slices.Sorted(maps.Keys(cfg.Authorization.Profiles)) {
-		r.profiles[name] = newProfile(name, cfg.Authorization.Profiles[name])
-		r.profiles[name].check(&f, statuses)
+		p := newProfile(name, cfg.Authorization.Profiles[name])
+		r.profiles[name] = p
+		var own faults
+		p.check(&own, statuses)
+		// What is in force already fails closed, and must not keep a token from being revoked.
+		if old := last.profiles[name]; old == nil || !reflect.DeepEqual(old.Profile, p.Profile) {
+			f = append(f, own...)
+		} else if own != nil {
+			s.log.Error("a profile no longer fits the servers", zap.Error(errors.Join(own...)))
+		}
 	}
 	if cfg.Auth != nil {
 		r.auth = newAuthenticator(*cfg.Auth, last.auth, s.client)
