@@ -46,9 +46,9 @@ func (l Loader) Section(key string, into any, sources ...any) (found bool, err e
 	return true, nil
 }
 
-// misspells spares the neighbours of short keys: "audio" is a setting of Zed's.
+// misspells spares "audio", a setting of Zed's, and the many neighbours of a key as short as "auth".
 func misspells(name, key string) bool {
-	return fold(name) == fold(key) || len(key) > len("audit") && nearest(name, spell(key), 1) != ""
+	return fold(name) == fold(key) || len(key) > len("auth") && name != "audio" && nearest(name, spell(key), 1) != ""
 }
 
 func (s *session) decodeSection(d *document, key string, into any) error {

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -122,4 +123,11 @@ func TestAReloadKeepsAnAuditFileThatCannotBeOpenedAnew(t *testing.T) {
 	old, err := os.ReadFile(path + ".1")
 	must(t, err)
 	contains(t, "the open file", string(old), `"arguments":{}`)
+}
+
+func TestAReloadCannotStopTheAudit(t *testing.T) {
+	r := serveRuntime(t, gateway.Config{}, inMemory(t, "s"))
+	contains(t, "the error", fmt.Sprint(r.Server.Reconfigure(gateway.Config{})), `"audit" can be removed only by a restart`)
+	r.dial(t, dialing{}).call("s__echo", "")
+	equal(t, "the audit", r.audit.calls(), []string{"local s s__echo ok"})
 }

@@ -79,6 +79,14 @@ func serveRuntime(t testing.TB, cfg gateway.Config, rt *supervisor.Runtime) *rig
 	return r
 }
 
+// Reconfigure keeps the rig's audit trail, unless cfg has its own.
+func (r *rig) Reconfigure(cfg gateway.Config) error {
+	if cfg.Audit == nil {
+		cfg.Audit = &gateway.Audit{Writer: r.audit}
+	}
+	return r.Server.Reconfigure(cfg)
+}
+
 // get returns the status and body of a plain request.
 func (r *rig) get(t testing.TB, path string) (int, string) {
 	t.Helper()

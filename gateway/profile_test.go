@@ -189,6 +189,8 @@ func TestLoadConfig(t *testing.T) {
 		`{"auth": {"tokens": {"a": "${UNSET}"}}}`:                  "UNSET",
 		`{"authorization": {"profiles": {"p": {"toolDeny": []}}}}`: "toolDeny",
 		`{"authorisation": {}}`:                                    "did you mean",
+		`{"audti": {"file": "a"}}`:                                 `did you mean "audit"`,
+		`{"audits": {"file": "a"}}`:                                `did you mean "audit"`,
 		`{"auth": {}}`:                                             "authorization",
 		`{"audit": {}}`:                                            `needs a "file"`,
 		`{"gateway": {"drain": "10"}}`:                             `such as "30s"`,

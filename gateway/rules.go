@@ -18,11 +18,12 @@ type rules struct {
 	profiles map[string]*profile
 	// fallback is for callers that no rule fits: nothing with Authorization, and everything without.
 	fallback *profile
+	audited  bool
 }
 
 // Reconfigure puts cfg in force for all further requests, also of open
 // sessions. After an error nothing has changed.
-// It refuses to drop Auth or Authorization, so that no slip opens a running gateway.
+// It refuses to drop Auth, Authorization or Audit, so that no slip opens a running gateway.
 func (s *Server) Reconfigure(cfg Config) error {
 	s.configuring.Lock()
 	defer s.configuring.Unlock()
@@ -58,14 +59,14 @@ func (s *Server) compile(cfg Config, last *rules) (*rules, error) {
 	if last == nil {
 		last = &rules{}
 	}
-	if last.auth != nil && cfg.Auth == nil || last.callers != nil && cfg.Authorization == nil {
-		return nil, errors.New(`"auth" and "authorization" can be removed only by a restart`)
+	if last.auth != nil && cfg.Auth == nil || last.callers != nil && cfg.Authorization == nil || last.audited && cfg.Audit == nil {
+		return nil, errors.New(`"auth", "authorization" and "audit" can be removed only by a restart`)
 	}
 	newProfile := func(name string, p Profile) *profile {
 		p.Servers, p.Tools, p.ToolsDeny = slices.Clone(p.Servers), slices.Clone(p.Tools), slices.Clone(p.ToolsDeny)
 		return &profile{Profile: p, name: name, source: s.rt.Source(), log: s.log}
 	}
-	r := &rules{Settings: cfg.withDefaults(), profiles: map[string]*profile{}}
+	r := &rules{Settings: cfg.withDefaults(), profiles: map[string]*profile{}, audited: cfg.Audit != nil}
 	if cfg.Authorization == nil {
 		r.fallback = newProfile("", Profile{Servers: []string{"*"}, Tools: []string{"*"}})
 		return r, nil
