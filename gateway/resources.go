@@ -54,6 +54,12 @@ func unsupported(err error) bool {
 	return ok && refusal.Code == jsonrpc.CodeMethodNotFound
 }
 
+// notFound takes either era's code from any server, since many legacy ones use the modern code.
+func notFound(err error) bool {
+	refusal, ok := errors.AsType[*commands.ServerError](err)
+	return ok && (refusal.Code == codeLegacyNotFound || refusal.Code == jsonrpc.CodeInvalidParams)
+}
+
 // survey asks the profile's servers for their resources, all at once.
 func (s *Server) survey(ctx context.Context, p *profile) *resourceIndex {
 	index := &resourceIndex{version: s.resourceVersion.Load(), exact: map[string]string{}, schemes: map[string][]string{}}
@@ -121,10 +127,9 @@ func (index *resourceIndex) add(l *listing) {
 		}
 	}
 	for _, t := range l.templates {
-		if !claim(t.URITemplate) {
-			continue
+		if claim(t.URITemplate) {
+			index.templates = append(index.templates, t.Raw)
 		}
-		index.templates = append(index.templates, t.Raw)
 		if template, err := uritemplate.New(t.URITemplate); err == nil {
 			index.patterns = append(index.patterns, pattern{l.server, template.Regexp()})
 		}
@@ -192,9 +197,12 @@ func (s *Server) readResource(ctx context.Context, x *exchange) (frame, error) {
 		for _, server := range owners {
 			s.use(x, server)
 			res, err := s.rt.ReadResource(ctx, server, x.params.URI, opts...)
-			if err == nil {
+			switch {
+			case err == nil:
 				return res.Raw, nil
-			} else if first == nil {
+			case !notFound(err): // the resource may be this server's, so another's is no answer
+				return nil, err
+			case first == nil:
 				first = err
 			}
 		}

@@ -2,6 +2,8 @@ package gateway_test
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -52,4 +54,26 @@ func TestEachURIGoesToItsServerWithinTheProfile(t *testing.T) {
 	open := serveRuntime(t, gateway.Config{}, rt)
 	contains(t, "one with no token", open.dial(t, dialing{}).do("resources/read", `"uri":"doc://a"`).String(), `"cacheScope":"public"`)
 	equal(t, "a legacy client's error", open.dial(t, dialing{legacy: true}).do("resources/read", `"uri":"other://x"`).String(), "error -32002: Resource not found")
+}
+
+func TestAReadGoesOnOnlyAfterNotFound(t *testing.T) {
+	rows := func(_ context.Context, entry config.Server) (*mcp.Server, error) {
+		server := mcp.NewServer(&mcp.Implementation{Name: entry.Name}, nil)
+		server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "row", URITemplate: "db://rows/{id}"},
+			func(_ context.Context, req *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+				switch {
+				case entry.Name == "b":
+					return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: req.Params.URI, Text: "from b"}}}, nil
+				case strings.HasSuffix(req.Params.URI, "slow"):
+					return nil, errors.New("database timeout")
+				}
+				return nil, mcp.ResourceNotFoundError(req.Params.URI)
+			})
+		return server, nil
+	}
+	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", rows).RegisterInMemoryServer("b", rows))
+	c := serveRuntime(t, gateway.Config{}, rt).dial(t, dialing{})
+	equal(t, "the list", c.names("resources/templates/list", "resourceTemplates", "name"), words("row"))
+	contains(t, "a row that the first lacks", c.do("resources/read", `"uri":"db://rows/1"`).String(), "from b")
+	contains(t, "one that it fails on", c.do("resources/read", `"uri":"db://rows/slow"`).String(), "database timeout")
 }
