@@ -42,10 +42,11 @@ func TestSessionsAreLimitedAndEnd(t *testing.T) {
 	r := serveRuntime(t, limited(gateway.Settings{MaxSessions: 3, MaxCallerSessions: 2}), inMemory(t, "s"))
 	alice, bob := dialing{legacy: true, token: aliceToken}, dialing{legacy: true, token: bobToken}
 	first := r.dial(t, alice)
+	first.listen()
 	r.dial(t, dialing{token: aliceToken}).listen()
 	refused := r.dial(t, alice)
 	equal(t, "a third of alice's", refused.greeting.String()+refused.session, "error 429: you have too many sessions: the limit is 2")
-	r.dial(t, bob)
+	r.dial(t, bob).listen()
 	equal(t, "a fourth in all", r.dial(t, bob).greeting.String(), "error 429: the gateway has too many sessions")
 
 	p := first.start("tools/call", calling("s__sleep", `{"ms":600000}`))
@@ -57,6 +58,19 @@ func TestSessionsAreLimitedAndEnd(t *testing.T) {
 	equal(t, "its next call", first.call("s__echo", "").status, http.StatusNotFound)
 	r.awaitMetric(t, "mcpvisor_gateway_sessions 2")
 	contains(t, "a new session", r.dial(t, bob).greeting.String(), "mcpvisor")
+}
+
+func TestTheCallersLongestIdleSessionMakesRoom(t *testing.T) {
+	r := serveRuntime(t, limited(gateway.Settings{MaxCallerSessions: 3}), inMemory(t, "s"))
+	alice := dialing{legacy: true, token: aliceToken}
+	bobs, streaming := r.dial(t, dialing{legacy: true, token: bobToken}), r.dial(t, alice)
+	streaming.listen()
+	used, abandoned := r.dial(t, alice), r.dial(t, alice)
+	used.send(t.Context(), used.body("0", "ping", ""))
+	for _, c := range []*client{r.dial(t, alice), bobs, streaming, used} {
+		equal(t, "a session that stays", c.call("s__echo", `{"text":"hi"}`).text(), "hi")
+	}
+	equal(t, "the abandoned one", abandoned.call("s__echo", "").status, http.StatusNotFound)
 }
 
 func TestOpenQuestionsAreLimited(t *testing.T) {

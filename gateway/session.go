@@ -26,6 +26,8 @@ type session struct {
 	life  context.Context
 	end   func()
 	ended chan struct{}
+	// leave ends a session over HTTP, and gives its place back. It can be repeated.
+	leave func()
 	// mute is closed when no more answers can come.
 	mute chan struct{}
 
@@ -59,16 +61,17 @@ func (s *Server) newSession(c *caller) *session {
 func (s *Server) initialize(x *exchange, sdk *mcp.ServerSession, answer func() error) error {
 	sess, leave := x.session, func() {}
 	if sess == nil {
-		if err := s.ledger.take(x.caller.id, sessions, &x.rules.Settings); err != nil {
+		if err := s.takePlace(x); err != nil {
 			return err
 		}
 		sess = s.newSession(x.caller)
-		s.sessions.add(sdk.ID(), sess)
-		leave = func() {
+		leave = sync.OnceFunc(func() {
 			sess.end()
 			s.sessions.take(sdk.ID())
 			s.ledger.give(sess.owner, sessions)
-		}
+		})
+		sess.leave = leave
+		s.sessions.add(sdk.ID(), sess)
 	}
 	if err := answer(); err != nil {
 		leave()
@@ -95,6 +98,27 @@ func (s *Server) initialize(x *exchange, sdk *mcp.ServerSession, answer func() e
 		return context.Canceled
 	}
 	return nil
+}
+
+// takePlace takes one of the caller's sessions from the ledger. Many clients
+// never end theirs, so at a limit its longest-idle one makes room.
+func (s *Server) takePlace(x *exchange) error {
+	for {
+		err := s.ledger.take(x.caller.id, sessions, &x.rules.Settings)
+		if err == nil {
+			return nil
+		}
+		var oldest *session
+		s.sessions.each(func(sess *session) {
+			if sess.owner == x.caller.id && sess.open.Load() == 0 && (oldest == nil || sess.lastSeen.Load() < oldest.lastSeen.Load()) {
+				oldest = sess
+			}
+		})
+		if oldest == nil {
+			return err
+		}
+		oldest.leave()
+	}
 }
 
 func (sess *session) setLevel(level string) error {

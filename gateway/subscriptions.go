@@ -84,7 +84,7 @@ func (s *Server) listen(ctx context.Context, x *exchange) (frame, error) {
 	if jsonx.Unmarshal(x.Params, &stream) != nil || stream.Notifications == nil {
 		return nil, invalidParams(`"notifications" must say what to listen for`)
 	}
-	if err := s.ledger.take(x.caller.id, sessions, &x.rules.Settings); err != nil {
+	if err := s.takePlace(x); err != nil {
 		return nil, err
 	}
 	defer s.ledger.give(x.caller.id, sessions)
