@@ -56,6 +56,7 @@ func (s *Server) onTools(server string) {
 func (s *Server) onStatus(change commands.StatusChange) {
 	if change.Removed {
 		s.listings.take(change.Server)
+		s.listeners.each(func(l *listener) { l.forget(change.Server) })
 	}
 	arrived := change.State == commands.Connected && change.From != commands.Connected && change.From != commands.Idle
 	if change.Capabilities.Resources != nil && (arrived || change.Removed || change.State == commands.Disabled) {

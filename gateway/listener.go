@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -96,6 +97,14 @@ func (l *listener) follows(server, uri string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.subscribed[uri] == server
+}
+
+// forget drops the subscriptions that went with a removed server. Undoing them
+// later would take away another listener's, at a new server of that name.
+func (l *listener) forget(server string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.subscribed, func(_, owner string) bool { return owner == server })
 }
 
 // deliver sends l's notices until ctx ends or sending fails, and then ends l.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -76,4 +77,22 @@ func TestAReadGoesOnOnlyAfterNotFound(t *testing.T) {
 	equal(t, "the list", c.names("resources/templates/list", "resourceTemplates", "name"), words("row"))
 	contains(t, "a row that the first lacks", c.do("resources/read", `"uri":"db://rows/1"`).String(), "from b")
 	contains(t, "one that it fails on", c.do("resources/read", `"uri":"db://rows/slow"`).String(), "database timeout")
+}
+
+func TestASubscriptionToARemovedServerUndoesNobodyElses(t *testing.T) {
+	r := serve(t, gateway.Config{}, onSDK("s"))
+	early, late := r.dial(t, dialing{legacy: true}), r.dial(t, dialing{legacy: true})
+	early.listen(testserver.NoteURI)
+	_, err := r.rt.Remove(t.Context(), "s")
+	must(t, err)
+	early.expect("notifications/resources/list_changed")
+	_, err = r.rt.Add(t.Context(), onSDK("s"))
+	must(t, err)
+	must(t, r.rt.Wait(t.Context()))
+	late.listen(testserver.NoteURI)
+	early.do("resources/unsubscribe", `"uri":"`+testserver.NoteURI+`"`)
+	eventually(t, "an update", func() bool {
+		late.call("s__touch", "")
+		return late.unread("notifications/resources/updated") != nil
+	})
 }
