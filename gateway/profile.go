@@ -19,9 +19,10 @@ import (
 // profile is a [Profile] and what it comes to under the present catalogue.
 type profile struct {
 	Profile
-	name   string
-	source registry.Source
-	log    *zap.Logger
+	name     string
+	source   registry.Source
+	statuses func() []commands.Status
+	log      *zap.Logger
 
 	deciding  sync.Mutex
 	decided   atomic.Pointer[decisions]
@@ -32,6 +33,8 @@ type profile struct {
 type decisions struct {
 	version uint64
 	shares  map[string]*share
+	// servers holds the names that a pattern can belong to.
+	servers []string
 }
 
 // share is what a profile gets of one list of tools.
@@ -59,17 +62,23 @@ func (p *profile) decide() *decisions {
 	defer p.deciding.Unlock()
 	// The version is read first, so that a change in between is seen next time.
 	last, next := p.decided.Load(), &decisions{version: p.source.Version(), shares: map[string]*share{}}
+	next.servers = slices.Clone(p.Servers)
+	for _, status := range p.statuses() {
+		if p.includes(status.Server) {
+			next.servers = append(next.servers, status.Server)
+		}
+	}
 	for server, tools := range p.source.Tools() {
 		if len(tools) == 0 || !p.includes(server) {
 			continue
 		}
-		if last != nil {
+		if last != nil && slices.Equal(last.servers, next.servers) {
 			if old := last.shares[server]; old != nil && len(old.listed) == len(tools) && &old.listed[0] == &tools[0] {
 				next.shares[server] = old
 				continue
 			}
 		}
-		sh := p.share(server, tools)
+		sh := p.share(next, server, tools)
 		if next.shares[server] = sh; last != nil && sh.unknown != nil {
 			p.log.Error("a profile names tools that a server does not have, and so gets nothing from it",
 				zap.String("profile", p.name), zap.String("server", server), zap.Strings("tools", sh.unknown))
@@ -79,16 +88,20 @@ func (p *profile) decide() *decisions {
 	return next
 }
 
-func (p *profile) share(server string, tools []commands.Tool) *share {
+func (p *profile) share(d *decisions, server string, tools []commands.Tool) *share {
 	sh := &share{listed: tools, named: map[string]bool{}}
-	for _, pattern := range p.namesOf(server) {
+	for _, pattern := range p.namesOf(d, server) {
 		if !slices.ContainsFunc(tools, func(t commands.Tool) bool { return fits(pattern, &t) }) {
 			sh.unknown = append(sh.unknown, pattern)
 		}
 	}
+	// Where one server's name begins another's, a grant is read narrowly and a denial widely.
+	granted := slices.DeleteFunc(slices.Clone(p.Tools), func(pattern string) bool {
+		return !strings.HasPrefix(pattern, "*") && !d.belongs(pattern, server)
+	})
 	for i := 0; i < len(tools) && sh.unknown == nil; i++ {
 		match := func(pattern string) bool { return fits(pattern, &tools[i]) }
-		if (p.Tools == nil || slices.ContainsFunc(p.Tools, match)) && !slices.ContainsFunc(p.ToolsDeny, match) {
+		if (p.Tools == nil || slices.ContainsFunc(granted, match)) && !slices.ContainsFunc(p.ToolsDeny, match) {
 			sh.named[tools[i].Name] = true
 			sh.deferred = sh.deferred || tools[i].Deferred && (p.Tools != nil || tools[i].ReadOnly)
 		}
@@ -108,20 +121,27 @@ func (p *profile) includes(server string) bool {
 	return slices.Contains(p.Servers, server) || slices.Contains(p.Servers, "*")
 }
 
+// belongs reports whether server is the longest name that begins the pattern.
+func (d *decisions) belongs(pattern, server string) bool {
+	return strings.HasPrefix(pattern, server+"__") && !slices.ContainsFunc(d.servers, func(other string) bool {
+		return len(other) > len(server) && strings.HasPrefix(pattern, other+"__")
+	})
+}
+
 // namesOf returns the entries of Tools and ToolsDeny that are about server.
-func (p *profile) namesOf(server string) []string {
+func (p *profile) namesOf(d *decisions, server string) []string {
 	return slices.DeleteFunc(slices.Concat(p.Tools, p.ToolsDeny), func(pattern string) bool {
-		rest, ok := strings.CutPrefix(pattern, server+"__")
-		return !ok || rest == "*"
+		return !d.belongs(pattern, server) || pattern == server+"__*"
 	})
 }
 
 // reaches reports whether the server's prompts, resources and instructions are the profile's.
 func (p *profile) reaches(server string) bool {
-	if sh := p.current().shares[server]; sh != nil {
+	d := p.current()
+	if sh := d.shares[server]; sh != nil {
 		return sh.unknown == nil
 	}
-	return p.includes(server) && len(p.namesOf(server)) == 0
+	return p.includes(server) && len(p.namesOf(d, server)) == 0
 }
 
 func (p *profile) allows(tool *commands.Tool) bool {
@@ -163,7 +183,7 @@ func (p *profile) check(f *faults, statuses []commands.Status) {
 			settled = false
 			continue
 		case sh == nil:
-			sh = p.share(status.Server, nil)
+			sh = p.share(p.current(), status.Server, nil)
 		}
 		for _, pattern := range sh.unknown {
 			*f = append(*f, fmt.Errorf("profile %q names the tool %q, which does not exist", p.name, pattern))

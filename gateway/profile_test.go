@@ -213,3 +213,22 @@ func TestAnUnchangedProfilesFaultDoesNotStopARevocation(t *testing.T) {
 	changed := guarded(gateway.Profile{Servers: words("a b"), Tools: words("b__echo")})
 	contains(t, "the fault in a changed profile", fmt.Sprint(r.Reconfigure(changed)), "does not exist")
 }
+
+func TestAGrantBelongsToTheLongestServerNameAndADenialToAll(t *testing.T) {
+	rt := serve(t, gateway.Config{}, scripted("db"), scripted("db__prod")).rt
+	for _, test := range []struct{ tools, deny, want string }{
+		{"db__*", "", "db__echo"},
+		{"db__prod__echo db__echo", "", "db__echo db__prod__echo"},
+		{"db__prod__*", "", "db__prod__echo"},
+		{"*", "db__*echo", ""},
+	} {
+		profile := gateway.Profile{Servers: words("*"), Tools: words(test.tools), ToolsDeny: strings.Fields(test.deny)}
+		var tools []string
+		for _, name := range serveRuntime(t, guarded(profile), rt).dial(t, dialing{token: aliceToken}).tools() {
+			if tool, _ := rt.Tool(name); tool.OriginalName == "echo" {
+				tools = append(tools, tool.Server+"__echo")
+			}
+		}
+		equal(t, test.tools+" less "+test.deny, strings.Join(tools, " "), test.want)
+	}
+}

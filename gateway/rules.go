@@ -64,7 +64,7 @@ func (s *Server) compile(cfg Config, last *rules) (*rules, error) {
 	}
 	newProfile := func(name string, p Profile) *profile {
 		p.Servers, p.Tools, p.ToolsDeny = slices.Clone(p.Servers), slices.Clone(p.Tools), slices.Clone(p.ToolsDeny)
-		return &profile{Profile: p, name: name, source: s.rt.Source(), log: s.log}
+		return &profile{Profile: p, name: name, source: s.rt.Source(), statuses: s.rt.Statuses, log: s.log}
 	}
 	r := &rules{Settings: cfg.withDefaults(), profiles: map[string]*profile{}, audited: cfg.Audit != nil}
 	if cfg.Authorization == nil {
