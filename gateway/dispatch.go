@@ -128,7 +128,7 @@ func (s *Server) refusal(x *exchange) error {
 		return context.Canceled
 	case x.malformed:
 		return invalidParams("a member of the params has the wrong type")
-	case s.draining.Load() && x.Method != "ping" && s.parked.get(x.params.RequestState) == nil:
+	case s.draining.Load() && x.Method != "ping" && !x.answers:
 		x.turnedAway.Store(true)
 		return errDraining
 	}
@@ -137,15 +137,24 @@ func (s *Server) refusal(x *exchange) error {
 
 // admit runs handler within the caller's limits.
 func (s *Server) admit(ctx context.Context, x *exchange, handler func(*Server, context.Context, *exchange) (frame, error)) (frame, error) {
+	limits := &x.rules.Settings
+	if x.answers = s.answersParked(x); x.answers {
+		limits = nil // the call was admitted when it began
+	}
 	// The request is counted first, so that a drain either waits for it or is seen by it.
-	err := s.ledger.take(x.caller.id, requests, &x.rules.Settings)
+	err := s.ledger.take(x.caller.id, requests, limits)
 	if err == nil {
 		defer s.ledger.give(x.caller.id, requests)
+		x.answers = x.answers || s.closeRound(x)
 		err = s.refusal(x)
 	}
 	switch {
 	case err == nil:
-		return handler(s, ctx, x)
+		result, err := handler(s, ctx, x)
+		if x.question != nil {
+			s.openRound(x)
+		}
+		return result, err
 	case x.Method == methodCall:
 		return nil, s.record(s.newRecord(x), err)
 	}

@@ -35,6 +35,10 @@ type exchange struct {
 	// send puts a message on the request's own stream.
 	send func(frame) error
 
+	// answers says that the request answers an open question, and so is no new work.
+	answers bool
+	// question is the result, if that asks for input.
+	question json.RawMessage
 	// using is the server that the request was last sent to.
 	using atomic.Pointer[usage]
 

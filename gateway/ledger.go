@@ -3,6 +3,7 @@ package gateway
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,11 +41,12 @@ type ledger struct {
 }
 
 type account struct {
-	held [holdings]int
-	rate *rate.Limiter
+	held   [holdings]int
+	rate   *rate.Limiter
+	rounds []round // oldest first
 }
 
-// take gives the caller one more of kind, which it must give back.
+// take gives the caller one more of kind, which it must give back. With nil limits it cannot fail.
 func (l *ledger) take(caller string, kind holding, limits *Settings) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -54,6 +56,7 @@ func (l *ledger) take(caller string, kind holding, limits *Settings) error {
 		l.accounts[caller] = a
 	}
 	switch held := a.held[kind]; {
+	case limits == nil:
 	case kind == questions && held >= limits.MaxQuestions:
 		return overLimit("maxQuestions", "too many questions wait for your answer: the limit is %d", limits.MaxQuestions)
 	case kind == sessions && held >= limits.MaxCallerSessions:
@@ -116,6 +119,7 @@ func (l *ledger) sweep(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	maps.DeleteFunc(l.accounts, func(_ string, a *account) bool {
-		return a.held == [holdings]int{} && (a.rate == nil || a.rate.TokensAt(now) >= float64(a.rate.Burst()))
+		a.rounds = slices.DeleteFunc(a.rounds, func(r round) bool { return now.After(r.until) })
+		return a.held == [holdings]int{} && len(a.rounds) == 0 && (a.rate == nil || a.rate.TokensAt(now) >= float64(a.rate.Burst()))
 	})
 }

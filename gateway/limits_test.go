@@ -83,6 +83,15 @@ func TestOpenQuestionsAreLimited(t *testing.T) {
 	}
 }
 
+func TestAParkedCallsAnswerPassesTheRateLimit(t *testing.T) {
+	r := serve(t, limited(gateway.Settings{RatePerMinute: 1}), testserver.Entry("s", script(t, true)))
+	c := r.dial(t, dialing{token: aliceToken}.answering())
+	q := c.ask("s__ask", "")
+	contains(t, "another tool with its state", c.do("tools/call", strings.Replace(q.retry(accepted), "s__ask", "s__echo", 1)).String(), "error 429")
+	contains(t, "the answer", q.answer(accepted).text(), accepted)
+	equal(t, "the audit", r.audit.calls(), []string{"token:alice s s__echo limited", "token:alice s s__ask ok"})
+}
+
 func TestBadMessagesAreRefusedAndTheSessionGoesOn(t *testing.T) {
 	forEachClient(t, func(t *testing.T, d dialing) {
 		c := serveRuntime(t, gateway.Config{Settings: gateway.Settings{MaxBodyBytes: 1000}}, inMemory(t, "s")).dial(t, d)

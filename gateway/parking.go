@@ -49,6 +49,8 @@ type inquiry struct {
 	Method string          `json:"method"`
 	Params json.RawMessage `json:"params"`
 	answer chan json.RawMessage
+	// admitted says that an answer has been let past the limits.
+	admitted atomic.Bool
 }
 
 func (x *exchange) mayPark() bool {
@@ -74,7 +76,7 @@ func (s *Server) launch(ctx context.Context, x *exchange, run upstream) (json.Ra
 		if !x.declared.canAnswer(method, params) {
 			return unanswered(method)
 		}
-		return f.ask(ctx, &inquiry{method, params, make(chan json.RawMessage, 1)})
+		return f.ask(ctx, &inquiry{Method: method, Params: params, answer: make(chan json.RawMessage, 1)})
 	}
 	call := func() {
 		defer close(f.done)
@@ -151,18 +153,35 @@ func (s *Server) expire(f *flight) {
 	}
 }
 
-func (s *Server) resume(ctx context.Context, x *exchange) (json.RawMessage, error) {
+// answer returns what a retry says to the gateway's question, or nil.
+func (x *exchange) answer() json.RawMessage {
 	var answers map[string]json.RawMessage
+	if jsonx.Unmarshal(x.params.InputResponses, &answers) != nil || !jsonx.IsObject(answers[answerKey]) {
+		return nil
+	}
+	return answers[answerKey]
+}
+
+// answersParked reports, once for each question, that x answers a parked call of its caller's.
+func (s *Server) answersParked(x *exchange) bool {
+	if !x.modern() || !x.resumes() {
+		return false
+	}
+	f := s.parked.get(x.params.RequestState)
+	return f != nil && f.caller == x.caller.id && x.answer() != nil && !f.parking.Load().admitted.Swap(true)
+}
+
+func (s *Server) resume(ctx context.Context, x *exchange) (json.RawMessage, error) {
 	f := s.parked.get(x.params.RequestState)
 	if f == nil || f.caller != x.caller.id || s.parked.take(x.params.RequestState) == nil {
 		return nil, errNotParked
 	}
 	s.ledger.give(f.caller, questions)
-	q := f.parking.Load().inquiry
-	if jsonx.Unmarshal(x.params.InputResponses, &answers) != nil || !jsonx.IsObject(answers[answerKey]) {
+	q, answer := f.parking.Load().inquiry, x.answer()
+	if answer == nil {
 		return s.park(x, f, q) // the protocol has a server ask again for what is missing
 	}
 	f.current.Store(x)
-	q.answer <- answers[answerKey]
+	q.answer <- answer
 	return s.await(ctx, x, f)
 }

@@ -56,8 +56,11 @@ func (s *Server) list(ctx context.Context, x *exchange, key string, items func()
 }
 
 // passed returns a server's result for the client. A modern one must be told its
-// type, which a legacy server leaves out.
+// type, which a legacy server leaves out. A question is noted in x.
 func (x *exchange) passed(raw json.RawMessage, kind string) frame {
+	if kind == "input_required" {
+		x.question = raw
+	}
 	if !x.modern() || kind != "" {
 		return frame{raw}
 	}

@@ -180,3 +180,24 @@ func TestAStreamReopenedInTheDrainIsPutOffAndNotRefused(t *testing.T) {
 	equal(t, "the type", resp.Header.Get("Content-Type"), "text/event-stream")
 	equal(t, "the stream", bodyOf(t, resp), "retry: 15000\n\n")
 }
+
+func TestTheDrainTakesAnswersAndNothingThatPosesAsOne(t *testing.T) {
+	for _, legacyServer := range []bool{false, true} {
+		cfg := gateway.Config{Settings: gateway.Settings{Drain: gateway.Duration(patience)}}
+		r := serve(t, cfg, testserver.Entry("s", script(t, legacyServer)), scripted("t"))
+		c := r.dial(t, dialing{}.answering())
+		p := c.start("tools/call", calling("t__write", `{"ms":600000}`))
+		r.awaitMetric(t, "mcpvisor_gateway_requests 1")
+		q := c.ask("s__ask", "")
+		stopped := make(chan error, 1)
+		go func() { stopped <- r.Shutdown(t.Context()) }()
+		eventually(t, "it is not ready", func() bool { _, body := r.get(t, "/readyz"); return body == "stopping\n" })
+
+		const refused = "error 503: the gateway is shutting down"
+		equal(t, "another tool", c.do("tools/call", strings.Replace(q.retry(accepted), "s__ask", "s__echo", 1)).String(), refused)
+		contains(t, "the answer", q.answer(accepted).text(), accepted)
+		equal(t, "the answer again", q.answer(accepted).String(), refused)
+		p.cancel()
+		must(t, receive(t, stopped))
+	}
+}
