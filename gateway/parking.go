@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,8 @@ type parking struct {
 	*inquiry
 	state string
 	until time.Time
+	// release gives the question back to the ledger. It can be repeated.
+	release func()
 }
 
 // inquiry is a server's request.
@@ -79,6 +82,7 @@ func (s *Server) launch(ctx context.Context, x *exchange, run upstream) (json.Ra
 		return f.ask(ctx, &inquiry{Method: method, Params: params, answer: make(chan json.RawMessage, 1)})
 	}
 	call := func() {
+		defer f.releaseIfDone()
 		defer close(f.done)
 		defer cancel()
 		f.result, f.err = run(life, x.options(f.current.Load, serve))
@@ -88,6 +92,17 @@ func (s *Server) launch(ctx context.Context, x *exchange, run upstream) (json.Ra
 		call()
 	}
 	return s.await(ctx, x, f)
+}
+
+// releaseIfDone frees the place of a call that ended while parked. Its result stays for the retry.
+func (f *flight) releaseIfDone() {
+	select {
+	case <-f.done:
+		if p := f.parking.Load(); p != nil {
+			p.release()
+		}
+	default:
+	}
 }
 
 func (f *flight) ask(ctx context.Context, q *inquiry) (json.RawMessage, error) {
@@ -131,7 +146,8 @@ func (s *Server) park(x *exchange, f *flight, q *inquiry) (json.RawMessage, erro
 	}
 	state := x.stateStem() + rand.Text()
 	f.current.Store(nil)
-	f.parking.Store(&parking{q, state, time.Now().Add(parkedLife)})
+	f.parking.Store(&parking{q, state, time.Now().Add(parkedLife), sync.OnceFunc(func() { s.ledger.give(f.caller, questions) })})
+	f.releaseIfDone()
 	if s.parked.add(state, f); s.life.Err() != nil {
 		s.expire(f)
 		return nil, context.Canceled
@@ -149,7 +165,7 @@ func (s *Server) expire(f *flight) {
 		f.cancel()
 		<-f.done
 		close(p.answer)
-		s.ledger.give(f.caller, questions)
+		p.release()
 	}
 }
 
@@ -176,7 +192,7 @@ func (s *Server) resume(ctx context.Context, x *exchange) (json.RawMessage, erro
 	if f == nil || f.caller != x.caller.id || s.parked.take(x.params.RequestState) == nil {
 		return nil, errNotParked
 	}
-	s.ledger.give(f.caller, questions)
+	f.parking.Load().release()
 	q, answer := f.parking.Load().inquiry, x.answer()
 	if answer == nil {
 		return s.park(x, f, q) // the protocol has a server ask again for what is missing

@@ -201,3 +201,15 @@ func TestTheDrainTakesAnswersAndNothingThatPosesAsOne(t *testing.T) {
 		must(t, receive(t, stopped))
 	}
 }
+
+func TestAParkedCallThatHasEndedHoldsUpNothing(t *testing.T) {
+	r := serve(t, gateway.Config{}, testserver.Entry("s", script(t, true)))
+	c := r.dial(t, dialing{}.answering())
+	answered := c.ask("s__ask", "")
+	c.call("s__crash", "")
+	r.awaitMetric(t, "mcpvisor_gateway_questions 0")
+	contains(t, "its result", answered.answer(accepted).text(), "may or may not have run")
+	c.ask("s__ask", "")
+	c.call("s__crash", "")
+	must(t, r.Shutdown(t.Context()))
+}
