@@ -81,7 +81,7 @@ func (s *Server) onEvent(e commands.Event) {
 			l.post(resourcesChanged)
 		case e.Kind == commands.ResourceUpdated && l.follows(e.Server, e.URI):
 			l.queue(notice{method: "notifications/resources/updated", URI: e.URI})
-		case q.ID != "" && l.expects(q.ID):
+		case q.ID != "" && l.expects(visit{e.Server, q.ID}):
 			l.queue(notice{method: e.Method, ElicitationID: q.ID})
 		}
 	})

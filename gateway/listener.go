@@ -29,6 +29,9 @@ type notice struct {
 	RequestID     json.Number `json:"requestId,omitempty"`
 }
 
+// visit is a URL question. Its id is unique only within its server.
+type visit struct{ server, id string }
+
 type noticeKey struct{ method, uri, elicitation, request string }
 
 var (
@@ -46,7 +49,7 @@ type listener struct {
 
 	mu         sync.Mutex
 	subscribed map[string]string // the server, by URI; nil once the listener has ended
-	visits     []string
+	visits     []visit
 	pending    []notice
 	queued     map[noticeKey]bool
 }
@@ -79,18 +82,18 @@ func (l *listener) queue(n notice) {
 }
 
 // expect notes that the client was sent to a URL, and is to hear when the server is done with it.
-func (l *listener) expect(elicitationID string) {
+func (l *listener) expect(v visit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if elicitationID != "" {
-		l.visits = append(l.visits[max(0, len(l.visits)+1-maxVisits):], elicitationID)
+	if v.id != "" {
+		l.visits = append(l.visits[max(0, len(l.visits)+1-maxVisits):], v)
 	}
 }
 
-func (l *listener) expects(elicitationID string) bool {
+func (l *listener) expects(v visit) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Contains(l.visits, elicitationID)
+	return slices.Contains(l.visits, v)
 }
 
 func (l *listener) follows(server, uri string) bool {

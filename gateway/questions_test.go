@@ -230,3 +230,16 @@ func TestATiedLogMessageIsRelayedFromASharedServer(t *testing.T) {
 		equal(t, "messages", len(c.unread("notifications/message")), 2)
 	}
 }
+
+func TestTheEndOfAVisitIsNotTakenForAnotherServers(t *testing.T) {
+	r := serve(t, gateway.Config{}, testserver.Entry("a", script(t, true)), testserver.Entry("b", script(t, true)))
+	c := r.dial(t, dialing{legacy: true}.answering())
+	c.listen()
+	for _, server := range []string{"a", "b"} {
+		c.ask(server+"__request", `{"method":"elicitation/create","text":`+
+			quote(`{"mode":"url","message":"Go","url":"https://example.com/","elicitationId":"of-`+server+`"}`)+`}`).answer(`{"action":"accept"}`)
+	}
+	const complete = "\n" + `{"jsonrpc":"2.0","method":"notifications/elicitation/complete","params":{"elicitationId":`
+	c.call("b__raw", `{"text":`+quote(`{}}`+complete+`"of-a"}}`+complete+`"of-b"}`)+`}`)
+	equal(t, "the first notice", string(c.expect("notifications/elicitation/complete").Params), `{"elicitationId":"of-b"}`)
+}

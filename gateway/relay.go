@@ -64,7 +64,7 @@ func (s *Server) relayToLegacy(ctx context.Context, x *exchange, run upstream) (
 		if _ = jsonx.Unmarshal(params, &q); q.Mode == "url" && q.ID == "" { // a modern server gives no id
 			params = withMember(params, "elicitationId", encode(rand.Text()))
 		}
-		x.session.listener.expect(q.ID)
+		x.session.listener.expect(visit{x.using.Load().server, q.ID})
 		return s.ask(ctx, x, method, params)
 	}
 	raw, err := run(ctx, x.options(func() *exchange { return x }, serve))
@@ -74,7 +74,7 @@ func (s *Server) relayToLegacy(ctx context.Context, x *exchange, run upstream) (
 		}
 		_ = jsonx.Unmarshal(refusal.Data, &data) // the client gets the error all the same
 		for _, q := range data.Questions {
-			x.session.listener.expect(q.ID)
+			x.session.listener.expect(visit{x.using.Load().server, q.ID})
 		}
 	}
 	return raw, err
