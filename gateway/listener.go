@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -96,10 +97,17 @@ func (l *listener) expects(v visit) bool {
 	return slices.Contains(l.visits, v)
 }
 
+// follows reports whether l has subscribed to uri, or to a resource that it is part of.
 func (l *listener) follows(server, uri string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.subscribed[uri] == server
+	for whole, owner := range l.subscribed {
+		rest, ok := strings.CutPrefix(uri, whole)
+		if ok && owner == server && (rest == "" || strings.HasSuffix(whole, "/") || strings.ContainsAny(rest[:1], "/?#")) {
+			return true
+		}
+	}
+	return false
 }
 
 // forget drops the subscriptions that went with a removed server. Undoing them

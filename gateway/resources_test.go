@@ -96,3 +96,24 @@ func TestASubscriptionToARemovedServerUndoesNobodyElses(t *testing.T) {
 		return late.unread("notifications/resources/updated") != nil
 	})
 }
+
+func TestASubscriptionGetsTheUpdatesOfItsSubResources(t *testing.T) {
+	server := testserver.Script{Legacy: true}.SDK()
+	suffixes := make(chan string, 2)
+	server.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if update, ok := req.GetParams().(*mcp.ResourceUpdatedNotificationParams); ok {
+				update.URI += <-suffixes
+			}
+			return next(ctx, method, req)
+		}
+	})
+	factory := func(context.Context, config.Server) (*mcp.Server, error) { return server, nil }
+	c := serveRuntime(t, gateway.Config{}, spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory))).dial(t, dialing{legacy: true})
+	c.listen(testserver.NoteURI)
+	for _, suffix := range []string{"book", "/1"} {
+		suffixes <- suffix
+		c.call("s__touch", "")
+	}
+	equal(t, "the first update", string(c.expect("notifications/resources/updated").Params), `{"uri":"`+testserver.NoteURI+`/1"}`)
+}
