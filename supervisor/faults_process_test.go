@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/testserver"
@@ -213,7 +215,7 @@ func TestGuaranteeNothingLeft(t *testing.T) {
 	}
 	spawnServers(t, testserver.Entry("warm", script(t))).Close() // the poller keeps its own descriptors
 	before := descriptors()
-	defer verifyNoGoroutines(t)()
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 
 	s := script(t, testserver.Stubborn, testserver.Helper)
 	stubborn, starting := underLauncher(testserver.Entry("stubborn", s)), testserver.Entry("starting", script(t, testserver.HangsAtStart))

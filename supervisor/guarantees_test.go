@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
@@ -25,11 +24,6 @@ import (
 )
 
 // The tests of "nothing left" and of questions lie with the faults that they share helpers with.
-
-func verifyNoGoroutines(t *testing.T) func() {
-	present := goleak.IgnoreCurrent()
-	return func() { goleak.VerifyNone(t, present) }
-}
 
 func TestGuaranteeIsolation(t *testing.T) {
 	stuck := make(chan struct{})

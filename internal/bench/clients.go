@@ -18,7 +18,7 @@ import (
 )
 
 // ctx can be cancelled, as a real caller's can, since watching it has a cost.
-var ctx, _ = context.WithCancel(context.Background()) //nolint:govet // it lasts as long as the process
+var ctx, _ = context.WithCancel(context.Background())
 
 // job is a call that every contender makes, with the same raw arguments, and
 // whose text each reads.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -33,15 +34,15 @@ const (
 // callers only check that the text came back, so that they leave it the machine.
 func benchGateways() {
 	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead"}
-	for _, over := range []string{"HTTP", "stdio"} {
+	for _, over := range []string{"HTTP", "HTTP modern", "stdio"} {
 		for _, bytes := range []int{64, 16 << 10, 1 << 20} {
 			row := over + ", " + size(bytes)
 			if !t.wants(row) {
 				continue
 			}
-			server := canned{bytes: bytes}
+			server := canned{bytes: bytes, modern: over == "HTTP modern"}
 			gateways := stdioGateways
-			if over == "HTTP" {
+			if over != "stdio" {
 				gateways = httpGateways
 			}
 			r := race(gatewayCallers, 3**turn, gateways(server)...)
@@ -77,25 +78,33 @@ func httpGateways(server canned) []contender {
 		}}
 	}
 	url, pid, stop := startHTTP(append([]string{"proxy", "http"}, server.args("canned")...)...)
-	return []contender{
+	gateways := []contender{
 		onPort("mcpvisor", "s__read", func(port string) *exec.Cmd {
 			return exec.Command(cli(), "serve", "--http", "127.0.0.1:"+port, "-c", gatewayConfig(server))
 		}),
 		{name: "proxy", peer: true, pid: pid, call: httpCaller(url, "read", server), stop: stop},
+	}
+	if server.modern {
+		return gateways // supergateway's stateful mode, its fastest, is for legacy sessions
+	}
+	return append(gateways,
 		onPort("supergateway", "read", func(port string) *exec.Cmd {
 			// The preload keeps it on loopback.
 			return exec.Command("node", "--require", must(filepath.Abs("../conformance/loopback.cjs")), "../../.cache/bench/node_modules/.bin/supergateway",
 				"--stdio", self+" "+strings.Join(server.args("canned"), " "), "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port)
-		}),
-	}
+		}))
 }
 
-func toolCall(id int64, tool string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"path":"src/main.go"}}}`, id, tool)
+func toolCall(id int64, tool string, server canned) string {
+	var meta string
+	if server.modern {
+		meta = `,"_meta":{"` + mcp.MetaKeyProtocolVersion + `":"2026-07-28","` + mcp.MetaKeyClientCapabilities + `":{}}`
+	}
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"path":"src/main.go"}%s}}`, id, tool, meta)
 }
 
 func wantText(reply []byte, server canned) {
-	if head := reply[:min(len(reply), 200)]; len(reply) < server.bytes || !bytes.Contains(head, []byte(`"content"`)) {
+	if head := reply[:min(len(reply), 400)]; len(reply) < server.bytes || !bytes.Contains(head, []byte(`"content"`)) || bytes.Contains(reply[max(0, len(reply)-400):], []byte(`"isError":true`)) {
 		log.Panicf("a gateway answered %s", head)
 	}
 }
@@ -113,17 +122,20 @@ func httpCaller(url, tool string, server canned) func() {
 		must(io.Copy(into, resp.Body))
 		return resp.Header
 	}
-	session := post(initialize, io.Discard).Get("Mcp-Session-Id")
-	header = header.Clone()
-	header.Set("Mcp-Session-Id", session)
-	header.Set("Mcp-Protocol-Version", "2025-11-25")
-	post(initialized, io.Discard)
+	if server.modern {
+		maps.Copy(header, http.Header{"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool}})
+	} else {
+		session := post(initialize, io.Discard).Get("Mcp-Session-Id")
+		header = header.Clone()
+		maps.Copy(header, http.Header{"Mcp-Protocol-Version": {"2025-11-25"}, "Mcp-Session-Id": {session}})
+		post(initialized, io.Discard)
+	}
 	var ids atomic.Int64
 	return func() {
 		reply, _ := buffers.Get().(*bytes.Buffer)
 		defer buffers.Put(reply)
 		reply.Reset()
-		post(toolCall(ids.Add(1), tool), reply)
+		post(toolCall(ids.Add(1), tool, server), reply)
 		wantText(reply.Bytes(), server)
 	}
 }
@@ -151,14 +163,14 @@ func stdioCaller(name, tool string, server canned, cmd *exec.Cmd) contender {
 			if _, rest, ok := bytes.Cut(line[:min(len(line), 64)], []byte(`"id":`)); ok {
 				wantText(line, server)
 				done, _ := waiting.LoadAndDelete(string(rest[:bytes.IndexByte(rest, ',')]))
-				close(done.(chan struct{})) //nolint:errcheck // nothing else is stored
+				close(done.(chan struct{}))
 			}
 		}
 	}()
 	return contender{name: name, peer: name != "mcpvisor", pid: cmd.Process.Pid, call: func() {
 		id, done := ids.Add(1), make(chan struct{})
 		waiting.Store(strconv.FormatInt(id, 10), done)
-		send(toolCall(id, tool))
+		send(toolCall(id, tool, server))
 		<-done
 	}, stop: func() {
 		stdin.Close()
@@ -180,5 +192,6 @@ func serveProxy(args []string) {
 		_ = server.Run(ctx, &mcp.StdioTransport{})
 		return
 	}
-	serveUntilEOF(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	options := &mcp.StreamableHTTPOptions{Stateless: parseCanned(args[2:]).modern, JSONResponse: true}
+	serveUntilEOF(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options))
 }

@@ -85,8 +85,6 @@ func run(url string) error {
 }
 
 // sample is there so that the suite checks how sampling is declared.
-//
-//nolint:staticcheck // Sampling is deprecated, and still part of the protocol.
 func sample(context.Context, string, *mcp.CreateMessageParams) (*mcp.CreateMessageResult, error) {
 	return nil, errors.New("this host has no model")
 }
