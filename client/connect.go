@@ -36,7 +36,9 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 	}
 
 	version := server.Protocol
-	if version == "" && opts.Legacy {
+	// In memory the legacy era is the better one: go-sdk serves a call in half the
+	// time, and a handler can also ask its questions directly.
+	if version == "" && (opts.Legacy || server.Transport == config.InMemory) {
 		version = lastLegacy
 	}
 	s, err := connect(ctx, server, opts, version)

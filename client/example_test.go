@@ -33,5 +33,5 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println(version, commands.NewResult(raw).Text())
-	// Output: 2026-07-28 hello
+	// Output: 2025-11-25 hello
 }

@@ -57,7 +57,7 @@ type Server struct {
 	// Deferred tools are found through search and left out of full listings for models.
 	Deferred bool
 	// Protocol pins a protocol version such as "2025-11-25". By default the
-	// newest that both sides speak is used.
+	// newest that both sides speak is used, and in memory 2025-11-25, which is faster.
 	Protocol string
 
 	// Prefix starts the name of each tool and prompt. It defaults to Name.

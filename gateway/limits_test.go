@@ -183,7 +183,7 @@ func TestMirroredHeadersMustMatchButGiveNoToolAway(t *testing.T) {
 		})
 		return server, nil
 	}
-	r := serveRuntime(t, guarded(everything), spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory)))
+	r := serveRuntime(t, guarded(everything), spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory).WithServers(modernEntry("s"))))
 	for _, test := range [][3]string{{aliceToken, "eu", "routed"}, {aliceToken, "us", "header mismatch"}, {bobToken, "us", "unknown tool"}} {
 		c := r.connect(t, dialing{token: test[0]})
 		req := c.request(t.Context(), http.MethodPost, c.body("1", "tools/call", calling("s__route", `{"region":"eu"}`)))

@@ -16,10 +16,13 @@ import (
 func inMemory(t testing.TB, names ...string) *supervisor.Runtime {
 	b := supervisor.MCP()
 	for _, name := range names {
-		b.RegisterInMemoryServer(name, testserver.Factory)
+		b.RegisterInMemoryServer(name, testserver.Factory).WithServers(modernEntry(name))
 	}
 	return spawn(t, b)
 }
+
+// modernEntry has an in-memory server speak the modern era.
+func modernEntry(name string) config.Server { return config.Server{Name: name, Protocol: "2026-07-28"} }
 
 func words(s string) []string { return strings.Fields(s) }
 

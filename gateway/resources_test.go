@@ -35,7 +35,7 @@ func library(_ context.Context, entry config.Server) (*mcp.Server, error) {
 }
 
 func TestEachURIGoesToItsServerWithinTheProfile(t *testing.T) {
-	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", library).RegisterInMemoryServer("b", library))
+	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", library).RegisterInMemoryServer("b", library).WithServers(modernEntry("a")))
 	r := serveRuntime(t, guarded(everything, gateway.Profile{Servers: words("b")}), rt)
 	alice, bob := r.dial(t, dialing{token: aliceToken}), r.dial(t, dialing{token: bobToken})
 	equal(t, "the list", alice.names("resources/list", "resources", "uri"), words("doc://a doc://both doc://b"))
@@ -109,7 +109,7 @@ func TestASubscriptionGetsTheUpdatesOfItsSubResources(t *testing.T) {
 		}
 	})
 	factory := func(context.Context, config.Server) (*mcp.Server, error) { return server, nil }
-	c := serveRuntime(t, gateway.Config{}, spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory))).dial(t, dialing{legacy: true})
+	c := serveRuntime(t, gateway.Config{}, spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory).WithServers(modernEntry("s")))).dial(t, dialing{legacy: true})
 	c.listen(testserver.NoteURI)
 	for _, suffix := range []string{"book", "/1"} {
 		suffixes <- suffix

@@ -104,7 +104,7 @@ func TestSubscriptionsEndWithTheirLastClient(t *testing.T) {
 		})
 		return server, nil
 	}
-	r := serveRuntime(t, gateway.Config{}, spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory)))
+	r := serveRuntime(t, gateway.Config{}, spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory).WithServers(modernEntry("s"))))
 	staying := r.dial(t, dialing{legacy: true})
 	staying.listen(testserver.NoteURI, testserver.NoteURI)
 	t.Run("a client that leaves", func(t *testing.T) { r.dial(t, dialing{}).listen(testserver.NoteURI) })

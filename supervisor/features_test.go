@@ -29,8 +29,8 @@ func onEachTransport(t *testing.T, test func(*testing.T, *supervisor.Runtime)) {
 		t.Run(fmt.Sprint(transport, " ", protocol), func(t *testing.T) {
 			b := supervisor.MCP()
 			server := entry(t, b)
-			if server.Name, server.Transport = "s", transport; protocol == legacy {
-				server.Protocol = legacy
+			if server.Name, server.Transport = "s", transport; protocol == legacy || transport == config.InMemory {
+				server.Protocol = protocol
 			}
 			rt := spawn(t, b.WithServers(server))
 			if status := statusOf(t, rt, "s"); status.Protocol != protocol || status.Transport != transport {

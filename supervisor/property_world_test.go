@@ -91,7 +91,7 @@ func (w *world) abandon() {
 }
 
 func (w *world) plainEntry(name string) config.Server {
-	return map[string]config.Server{"web": w.web, "mem": {Name: "mem"}, "old": {Name: "old", Protocol: "2025-11-25"}}[name]
+	return map[string]config.Server{"web": w.web, "mem": {Name: "mem", Protocol: "2026-07-28"}, "old": {Name: "old", Protocol: "2025-11-25"}}[name]
 }
 
 func (w *world) breach(format string, values ...any) {
