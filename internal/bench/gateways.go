@@ -33,7 +33,7 @@ const (
 // benchGateways measures the CPU time of each gateway's own process. The
 // callers only check that the text came back, so that they leave it the machine.
 func benchGateways() {
-	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead"}
+	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead | proxy with JSON replies | CPU lead over that"}
 	for _, over := range []string{"HTTP", "HTTP modern", "stdio"} {
 		for _, bytes := range []int{64, 16 << 10, 1 << 20} {
 			row := over + ", " + size(bytes)
@@ -47,7 +47,8 @@ func benchGateways() {
 			}
 			r := race(gatewayCallers, 3**turn, gateways(server)...)
 			used := func(name string) string { return duration(r.median(name, cpu)) }
-			t.row(row, used("mcpvisor"), used("proxy"), used("supergateway"), r.lead("mcpvisor", cpu), r.lead("mcpvisor", seconds))
+			t.row(row, used("mcpvisor"), used("proxy"), used("supergateway"), r.lead("mcpvisor", cpu), r.lead("mcpvisor", seconds),
+				used("json"), strings.TrimPrefix(fmt.Sprintf("%.2fx", r.over("json", "mcpvisor", cpu)), "0.00x"))
 		}
 	}
 }
@@ -77,12 +78,15 @@ func httpGateways(server canned) []contender {
 			_ = cmd.Wait()
 		}}
 	}
-	url, pid, stop := startHTTP(append([]string{"proxy", "http"}, server.args("canned")...)...)
+	proxy := func(name, mode string) contender {
+		url, pid, stop := startHTTP(append([]string{"proxy", mode}, server.args("canned")...)...)
+		return contender{name: name, peer: mode == "http", pid: pid, call: httpCaller(url, "read", server), stop: stop}
+	}
 	gateways := []contender{
 		onPort("mcpvisor", "s__read", func(port string) *exec.Cmd {
 			return exec.Command(cli(), "serve", "--http", "127.0.0.1:"+port, "-c", gatewayConfig(server))
 		}),
-		{name: "proxy", peer: true, pid: pid, call: httpCaller(url, "read", server), stop: stop},
+		proxy("proxy", "http"), proxy("json", "json"),
 	}
 	if server.modern {
 		return gateways // supergateway's stateful mode, its fastest, is for legacy sessions
@@ -192,6 +196,6 @@ func serveProxy(args []string) {
 		_ = server.Run(ctx, &mcp.StdioTransport{})
 		return
 	}
-	options := &mcp.StreamableHTTPOptions{Stateless: parseCanned(args[2:]).modern, JSONResponse: true}
+	options := &mcp.StreamableHTTPOptions{Stateless: parseCanned(args[2:]).modern, JSONResponse: args[0] == "json"}
 	serveUntilEOF(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options))
 }
