@@ -105,7 +105,8 @@ func (c *Call) prepare(s *Session) error {
 // send sends one round of c. It happens under the lock, so that a call that is
 // abandoned as not sent cannot go out afterwards.
 func (s *Session) send(c *Call, r *transport.Request, input []byte) error {
-	if s.lost.Err() != nil {
+	// A call that is under way may go on over a stale connection, as may its later rounds.
+	if s.ended || (s.lost.Err() != nil && c.request == nil) {
 		return s.unavailable()
 	}
 	s.lastID++

@@ -66,6 +66,18 @@ func TestServerRedeployedInAnotherEraIsMetAgain(t *testing.T) {
 	}
 }
 
+func TestAnswerGoesOutThoughTheConnectionWasReplaced(t *testing.T) {
+	rt := spawnHTTP(t, intercept(&testserver.HTTP{Script: script(t)}, "replace", answerError(http.StatusBadRequest, -32022)))
+	questions := rt.Elicitations()
+	call := startCall(t.Context(), rt, "s__ask", nil)
+	q := receive(t, questions)
+	_, err := rt.Call(t.Context(), "s__echo", args(`{"text":"replace"}`))
+	wantFailure(t, err)
+	mustEcho(t, rt, "s")
+	q.Decline()
+	wantAnswer(t, call, commands.Declined)
+}
+
 func TestWaitingOutRetryAfterIsNoHang(t *testing.T) {
 	h := firstOnly(&testserver.HTTP{Script: legacyScript(t)}, "tools/call", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", "2")
