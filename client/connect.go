@@ -27,7 +27,9 @@ var errDiedOnProbe = errors.New("the server ended after server/discover")
 func Connect(ctx context.Context, server config.Server, opts Options) (*Session, error) {
 	server = server.WithDefaults()
 	opts.Logger = cmp.Or(opts.Logger, zap.NewNop())
-	opts.Info = *cmp.Or(named(opts.Info), &mcp.Implementation{Name: "mcpvisor", Version: "0"})
+	if opts.Info.Name == "" {
+		opts.Info = mcp.Implementation{Name: "mcpvisor", Version: "0"}
+	}
 	if opts.Mask == nil {
 		opts.Mask = func(s string) string { return s }
 	}
@@ -62,13 +64,6 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 		return s, other
 	}
 	return nil, err
-}
-
-func named(info mcp.Implementation) *mcp.Implementation {
-	if info.Name == "" {
-		return nil
-	}
-	return &info
 }
 
 func connect(ctx context.Context, server config.Server, opts Options, version string) (*Session, error) {

@@ -18,10 +18,9 @@ func tidyGreeting(raw json.RawMessage) json.RawMessage {
 		return raw
 	}
 	// encoding/json has kept every member that had the right type.
-	var given struct {
+	given := jsonx.Lenient[struct {
 		Capabilities map[string]json.RawMessage `json:"capabilities"`
-	}
-	_ = json.Unmarshal(raw, &given)
+	}](raw)
 	denied := func(name string) bool { return string(given.Capabilities[name]) == "false" }
 	if caps := greeting.Capabilities; caps != nil {
 		if denied("prompts") {

@@ -22,8 +22,8 @@ const (
 
 // Listing is a server's tools and prompts, in its own bytes.
 type Listing struct {
-	Tools   []json.RawMessage `json:"tools"`
-	Prompts []json.RawMessage `json:"prompts,omitempty"`
+	Tools   []json.RawMessage
+	Prompts []json.RawMessage
 }
 
 // List asks for the tools, whether or not the server declares any, and for the
@@ -43,13 +43,13 @@ func (s *Session) list(ctx context.Context, previous Listing, wait time.Duration
 	defer both.Wait()
 	defer cancel()
 
-	var listing Listing
+	var prompts []json.RawMessage
 	caps := s.greeting.Capabilities
 	if caps.Prompts != nil {
 		both.Go(func() {
 			var err error
-			if listing.Prompts, err = s.pages(optional, "prompts/list", "prompts"); err != nil {
-				listing.Prompts = previous.Prompts
+			if prompts, err = s.pages(optional, "prompts/list", "prompts"); err != nil {
+				prompts = previous.Prompts
 				s.markChanged()
 			}
 		})
@@ -69,7 +69,7 @@ func (s *Session) list(ctx context.Context, previous Listing, wait time.Duration
 		return Listing{}, fmt.Errorf("listing tools: %w", err)
 	}
 	both.Wait()
-	return Listing{tools, listing.Prompts}, nil
+	return Listing{tools, prompts}, nil
 }
 
 // pages gathers a paged list. An empty cursor is followed once, since it may be
