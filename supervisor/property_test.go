@@ -6,6 +6,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +26,11 @@ import (
 func TestGuaranteesHoldUnderRandomHistories(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		_ = seed.Set("1")
+	}
+	if info, _ := debug.ReadBuildInfo(); info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		// Go 1.26 runs a bubble's timers on one race context, which two threads must
+		// not use at once. The detector finds races without running them in parallel.
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	}
 	file := filepath.Join(t.TempDir(), "mcp.json")
 	rapid.Check(t, func(t *rapid.T) {
