@@ -90,7 +90,7 @@ func (c *Call) prepare(s *Session) error {
 		return err
 	}
 	c.Method, c.Params = "tools/call", c.Tool.params
-	if limit := s.server.Limits.MessageBytes; len(c.Arguments) > limit {
+	if limit := s.server().Limits.MessageBytes; len(c.Arguments) > limit {
 		return fmt.Errorf("%w: the arguments are over the limit of %d bytes", commands.ErrTooLarge, limit)
 	}
 	if jsonx.IsNull(c.Arguments) {

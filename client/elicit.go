@@ -51,7 +51,7 @@ func (s *Session) elicit(ctx context.Context, params json.RawMessage, from origi
 
 func (s *Session) readQuestion(params json.RawMessage, from origin) (commands.Question, error) {
 	wire := jsonx.Lenient[question](params)
-	q := commands.Question{Server: s.server.Name, Message: wire.Message}
+	q := commands.Question{Server: s.server().Name, Message: wire.Message}
 	if len(from.suspects) == 1 && from.owner != nil && from.owner.Tool != nil {
 		q.Tool = from.owner.Tool.Name
 	}

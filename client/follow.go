@@ -52,7 +52,7 @@ func (s *Session) Follow(ctx context.Context, current Listing, update func(Listi
 		select {
 		case <-s.changed:
 		case <-putOff:
-			wait = s.server.Timeouts.Start // what was too slow before gets its time
+			wait = s.server().Timeouts.Start // what was too slow before gets its time
 		case <-ctx.Done():
 			return
 		}

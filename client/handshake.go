@@ -71,7 +71,7 @@ func (h *handshake) explain(err error) error {
 		return context.Cause(h.ctx)
 	case lost == nil || errors.Is(err, transport.ErrWrongTransport):
 		return err
-	case h.probe != nil && h.session.server.Transport == config.Stdio:
+	case h.probe != nil && h.session.server().Transport == config.Stdio:
 		if <-h.probe.done; !errors.Is(h.probe.err, commands.ErrNotSent) {
 			return fmt.Errorf("%w: %w", errDiedOnProbe, lost)
 		}

@@ -78,7 +78,7 @@ func (s *Session) pages(ctx context.Context, method, key string) ([]json.RawMess
 	var items []json.RawMessage
 	var params []byte
 	seen := map[string]bool{}
-	for size, limit := 0, s.server.Limits.MessageBytes; ; {
+	for size, limit := 0, s.server().Limits.MessageBytes; ; {
 		raw, err := s.Do(&Call{Context: ctx, Method: method, Params: params})
 		if refusal, ok := errors.AsType[*commands.ServerError](err); ok &&
 			(seen[`""`] || (params == nil && refusal.Code == jsonrpc.CodeMethodNotFound)) {
@@ -157,7 +157,7 @@ func (s *Session) Resources(ctx context.Context) ([]commands.Resource, error) {
 		return nil, nil
 	}
 	return listOnce(ctx, s, "resources/list", "resources", func(d definition, raw json.RawMessage) (string, commands.Resource) {
-		return d.URI, commands.Resource{Server: s.server.Name, URI: d.URI, Name: d.Name, Description: d.Description, MIMEType: d.MIMEType, Raw: raw}
+		return d.URI, commands.Resource{Server: s.server().Name, URI: d.URI, Name: d.Name, Description: d.Description, MIMEType: d.MIMEType, Raw: raw}
 	})
 }
 
@@ -167,7 +167,7 @@ func (s *Session) ResourceTemplates(ctx context.Context) ([]commands.ResourceTem
 		return nil, nil
 	}
 	return listOnce(ctx, s, "resources/templates/list", "resourceTemplates", func(d definition, raw json.RawMessage) (string, commands.ResourceTemplate) {
-		return d.URITemplate, commands.ResourceTemplate{Server: s.server.Name, URITemplate: d.URITemplate, Name: d.Name, Description: d.Description, MIMEType: d.MIMEType, Raw: raw}
+		return d.URITemplate, commands.ResourceTemplate{Server: s.server().Name, URITemplate: d.URITemplate, Name: d.Name, Description: d.Description, MIMEType: d.MIMEType, Raw: raw}
 	})
 }
 
@@ -177,5 +177,5 @@ func (s *Session) Prompts(ctx context.Context) ([]commands.Prompt, error) {
 		return nil, nil
 	}
 	items, err := s.pages(ctx, "prompts/list", "prompts")
-	return NewCatalogue(s.server, "", Listing{Prompts: items}).Prompts, err
+	return NewCatalogue(*s.server(), "", Listing{Prompts: items}).Prompts, err
 }

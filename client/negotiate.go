@@ -58,7 +58,7 @@ func (s *Session) negotiate(ctx context.Context, version string) error {
 	s.modern = true
 	s.declared = declaration{member(mcp.MetaKeyProtocolVersion, greeting.ProtocolVersion), probe.Meta[mcp.MetaKeyClientCapabilities]}
 	// go-sdk in memory remembers the optional name from the probe, and is slow to decode it.
-	if s.server.Transport != config.InMemory {
+	if s.server().Transport != config.InMemory {
 		s.declared.identity = fmt.Appendf(s.declared.identity, ",%q:%s", mcp.MetaKeyClientInfo, probe.Meta[mcp.MetaKeyClientInfo])
 	}
 	return nil

@@ -26,7 +26,7 @@ func (s *Session) remember(c *Call) {
 		s.abandoned = slices.Delete(s.abandoned, 0, 1)
 		s.abandoned[0].id, s.abandoned[0].caller = -1, ""
 	}
-	s.abandoned = append(s.abandoned, abandonedCall{c.request.ID, c.Options.Caller, s.now() + s.server.Timeouts.Call})
+	s.abandoned = append(s.abandoned, abandonedCall{c.request.ID, c.Options.Caller, s.now() + s.server().Timeouts.Call})
 }
 
 func (s *Session) forget(id int64) {

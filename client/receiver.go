@@ -97,7 +97,7 @@ func (s *Session) onReply(m *transport.Message) {
 		id = m.Via
 	}
 	s.mu.Lock()
-	if m.Error != nil && m.Error.Code == mcp.CodeUnsupportedProtocolVersion && s.negotiated && s.server.Transport == config.HTTP {
+	if m.Error != nil && m.Error.Code == mcp.CodeUnsupportedProtocolVersion && s.negotiated && s.server().Transport == config.HTTP {
 		s.lose(fmt.Errorf("%w: it no longer speaks our protocol version", transport.ErrSessionExpired))
 	}
 	c := s.calls[id]

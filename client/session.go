@@ -45,10 +45,10 @@ type Options struct {
 
 // Session is a negotiated connection. It is safe for concurrent use.
 type Session struct {
-	server config.Server
-	opts   Options
-	log    *zap.Logger
-	conn   transport.Conn
+	entry atomic.Pointer[config.Server]
+	opts  Options
+	log   *zap.Logger
+	conn  transport.Conn
 
 	// Fixed by negotiation.
 	negotiated bool
@@ -95,14 +95,31 @@ const maxTasks = 1024
 
 func newSession(server config.Server, opts Options) *Session {
 	s := &Session{
-		server: server, opts: opts, log: opts.Logger, born: time.Now(), lastID: firstID,
+		opts: opts, log: opts.Logger, born: time.Now(), lastID: firstID,
 		changed: make(chan struct{}, 1),
 		calls:   map[int64]*Call{}, inbound: map[jsonrpc.ID]*inbound{},
 		visits: map[string]chan struct{}{}, listens: map[string]context.CancelFunc{},
 	}
+	s.entry.Store(&server)
 	s.lost, s.lose = context.WithCancelCause(context.Background())
 	s.life, s.die = context.WithCancel(context.Background())
 	return s
+}
+
+// server returns the entry in force, with its defaults.
+func (s *Session) server() *config.Server { return s.entry.Load() }
+
+// Configure applies the settings of an entry that only the client uses: its time
+// limits, limits and prefix. They also hold for the calls in flight.
+func (s *Session) Configure(server config.Server) {
+	server = server.WithDefaults()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entry := *s.server()
+	entry.Timeouts, entry.Limits, entry.Prefix = server.Timeouts, server.Limits, server.Prefix
+	s.entry.Store(&entry)
+	s.watchdog.silence = entry.Timeouts.Probe
+	s.wakeAt(s.now())
 }
 
 // now is the session's clock, which is cheaper to read and store than a time.Time.
@@ -112,7 +129,7 @@ func (s *Session) now() time.Duration { return time.Since(s.born) }
 func (s *Session) Greeting() mcp.InitializeResult { return s.greeting }
 
 // Transport returns the transport in use, which for a URL may not be the configured one.
-func (s *Session) Transport() config.Transport { return s.server.Transport }
+func (s *Session) Transport() config.Transport { return s.server().Transport }
 
 // PID returns the id of the server's process, or 0.
 func (s *Session) PID() int { return s.conn.PID() }
@@ -154,10 +171,10 @@ func (s *Session) noteQuiet() {
 
 // Close fails the calls in flight with cause and stops the server. It returns
 // when the session's processes and goroutines are gone, and can be repeated.
-func (s *Session) Close(cause error) { s.close(cause, s.server.Timeouts.Stop) }
+func (s *Session) Close(cause error) { s.close(cause, s.server().Timeouts.Stop) }
 
 // Abort is Close for a server that never came into use, and so has no state to save.
-func (s *Session) Abort(cause error) { s.close(cause, min(abortGrace, s.server.Timeouts.Stop)) }
+func (s *Session) Abort(cause error) { s.close(cause, min(abortGrace, s.server().Timeouts.Stop)) }
 
 func (s *Session) close(cause error, grace time.Duration) {
 	s.end(cause)
@@ -200,7 +217,7 @@ func (s *Session) unavailable() error {
 
 // spawn runs f on a goroutine that Close waits for. The caller holds s.mu.
 func (s *Session) spawn(f func()) bool {
-	if s.ended || s.tasks >= maxTasks+s.server.Limits.Concurrent {
+	if s.ended || s.tasks >= maxTasks+s.server().Limits.Concurrent {
 		return false
 	}
 	s.tasks++
@@ -215,7 +232,7 @@ func (s *Session) spawn(f func()) bool {
 
 // post sends a notification or a reply. One that is lost has no caller to tell.
 func (s *Session) post(m jsonrpc.Message) {
-	ctx, cancel := context.WithTimeout(s.life, s.server.Timeouts.Start)
+	ctx, cancel := context.WithTimeout(s.life, s.server().Timeouts.Start)
 	defer cancel()
 	if err := s.conn.Post(ctx, m); err != nil && s.life.Err() == nil {
 		s.log.Debug("a message was not delivered", zap.String("error", s.printable(err.Error())))

@@ -114,7 +114,7 @@ func (s *Session) Subscribe(ctx context.Context, uri string) error {
 	case err = <-s.listen(life, mcp.NotificationSubscriptions{ResourceSubscriptions: []string{uri}}, func() {}):
 	case <-ctx.Done():
 		err = fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, ctx.Err())
-	case <-time.After(s.server.Timeouts.Call):
+	case <-time.After(s.server().Timeouts.Call):
 		err = fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, commands.ErrTimeout)
 	}
 	s.mu.Lock()

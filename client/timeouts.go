@@ -38,7 +38,7 @@ func (s *Session) deadline(c *Call) (at time.Duration, ok bool) {
 	if c.standing != nil || c.whole != nil {
 		return 0, false
 	}
-	limits := s.server.Timeouts
+	limits := s.server().Timeouts
 	at = c.started + limits.Total
 	switch {
 	case c.Options == nil:
@@ -73,9 +73,9 @@ func (s *Session) tick() {
 	s.mu.Unlock()
 
 	for _, c := range expired {
-		reason := fmt.Errorf("%w after %v without progress", commands.ErrTimeout, s.server.Timeouts.Call)
-		if now >= c.started+s.server.Timeouts.Total {
-			reason = fmt.Errorf("%w after %v in all", commands.ErrTimeout, s.server.Timeouts.Total)
+		reason := fmt.Errorf("%w after %v without progress", commands.ErrTimeout, s.server().Timeouts.Call)
+		if now >= c.started+s.server().Timeouts.Total {
+			reason = fmt.Errorf("%w after %v in all", commands.ErrTimeout, s.server().Timeouts.Total)
 		}
 		s.abandon(c, reason)
 	}

@@ -25,3 +25,6 @@ var String = sync.OnceValue(func() string {
 	}
 	return "devel"
 })
+
+// UserAgent is the User-Agent of our HTTP requests. Many firewalls refuse Go's stock one.
+var UserAgent = sync.OnceValue(func() string { return "mcpvisor/" + String() })
