@@ -22,6 +22,9 @@ func buffered(f *os.File) (n int) {
 	return n
 }
 
+// bufferedInput asks the host's copy of the child's end of stdin.
+func (p *pipes) bufferedInput() int { return buffered(p.childIn) }
+
 // takeUnread empties the closed stdin pipe through the host's copy of the
 // child's end. The bytes are taken, not counted, so that a process outside the
 // tree cannot read them later; and in one read, so that they are the last ones.

@@ -180,6 +180,10 @@ func (p *Process) Exit() (code int, signal string) {
 	return p.code, p.signal
 }
 
+// Buffered returns how many bytes written to Stdin wait in the pipe, unread, at
+// this moment. It is 0 after Done, and always 0 on Windows, which cannot tell.
+func (p *Process) Buffered() int { return p.pipes.bufferedInput() }
+
 // Unread waits for Done and returns how many of the last bytes written to
 // Stdin nobody has read or ever will. It is never too high, and 0 on Windows.
 func (p *Process) Unread() int {

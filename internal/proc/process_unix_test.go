@@ -100,6 +100,23 @@ func TestDetachedProcessDoesNotHoldUpThePipes(t *testing.T) {
 	}
 }
 
+func TestBuffered(t *testing.T) {
+	p := start(t, child("read-five"))
+	_, err := io.WriteString(p.Stdin, "12345678")
+	must(err)
+	_, err = fmt.Fscanln(p.Stdout, new(int))
+	must(err)
+	if n := p.Buffered(); n != 3 {
+		t.Errorf("Buffered() = %d, want 3", n)
+	}
+	go p.Close()
+	eventually(t, "nothing is buffered", func() bool { return p.Buffered() == 0 })
+	p.Close()
+	if n := p.Buffered(); n != 0 {
+		t.Errorf("Buffered() = %d after Close", n)
+	}
+}
+
 func TestUnread(t *testing.T) {
 	for name, end := range map[string]func(*Process){
 		"killed":  func(p *Process) { kill(p.PID()) },
