@@ -32,20 +32,21 @@ type document struct {
 }
 
 // open decodes a source that is a path, bytes or a map.
-func open(source any) (*document, error) {
+func (s *session) open(source any) (*document, error) {
 	d := &document{}
 	var err error
-	switch s := source.(type) {
+	switch source := source.(type) {
 	case string:
-		err = d.read(s)
+		s.announce(source)
+		err = d.read(source)
 	case []byte:
-		err = d.decode(s)
+		err = d.decode(source)
 	case map[string]any:
 		d.literal = true
-		if holdsServers(s, 2) {
+		if holdsServers(source, 2) {
 			err = errors.New("a map[string]any cannot hold Server values: pass them as a source of their own")
-		} else if s != nil {
-			err = d.decodeValue(s)
+		} else if source != nil {
+			err = d.decodeValue(source)
 		}
 	default:
 		err = fmt.Errorf("a source is a path, []byte, Server, []Server, map[string]Server or map[string]any, not %T", source)

@@ -65,6 +65,12 @@ var keys = []key{
 	{names: "oauth.clientSecret", reaches: true, set: func(r *reader) { r.OAuth.ClientSecret = r.text() }},
 	{names: "oauth.scopes oauth.scope scopes", reaches: true, set: (*reader).scopes},
 	{names: "oauth.callbackPort", reaches: true, set: func(r *reader) { r.OAuth.CallbackPort = r.integer() }},
+	{names: "oauth.redirectUri", reaches: true, set: func(r *reader) { r.OAuth.RedirectURI = r.text() }},
+	{names: "oauth.issuer", reaches: true, set: func(r *reader) { r.OAuth.Issuer = r.text() }},
+	{names: "oauth.resource", reaches: true, set: (*reader).resource},
+	{names: "oauth.authorizationParams", named: true, reaches: true, set: (*reader).authorizationParam},
+	{names: "oauth.grant", reaches: true, set: func(r *reader) { r.OAuth.Grant = r.text() }},
+	{names: "oauth.clientMetadataUrl", reaches: true, set: func(r *reader) { r.OAuth.ClientMetadataURL = r.text() }},
 
 	{names: "tools", foreign: true, adds: true, set: (*reader).tools},
 	{names: "allowTools allowedTools includeTools enabledTools", set: func(r *reader) { r.allow(r.names()) }},

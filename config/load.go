@@ -30,6 +30,10 @@ type Loader struct {
 	// ~/.claude.json, and the ${workspaceFolder} of sources that are no files.
 	// It defaults to the working directory.
 	Project string
+	// OnRead is called with the absolute path of each file that a load reads or
+	// looks for, just before it does: the sources, the files that they include,
+	// and those that a host keeps beside them. A path may come more than once.
+	OnRead func(path string)
 }
 
 // Input describes a value that a file wants a person to give.
@@ -127,6 +131,16 @@ func (l Loader) begin() (*session, error) {
 	return s, nil
 }
 
+// announce tells OnRead of a file that is about to be read.
+func (s *session) announce(path string) {
+	if s.loader.OnRead == nil {
+		return
+	}
+	if abs, err := filepath.Abs(path); err == nil {
+		s.loader.OnRead(abs)
+	}
+}
+
 // goServers returns the servers of a source that is made of Server values.
 func goServers(source any) (servers []Server, ok bool) {
 	switch v := source.(type) {
@@ -154,7 +168,7 @@ func (s *session) merge(source any) error {
 		}
 		return nil
 	}
-	d, err := open(source)
+	d, err := s.open(source)
 	if err != nil {
 		return err
 	}

@@ -192,6 +192,7 @@ func (r *reader) envFile() {
 func (r *reader) include(path string) string {
 	path = r.resolve(path)
 	content, err := r.files.get(path, func() (string, error) {
+		r.announce(path)
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return "", errors.New("it is not a regular file") // a pipe would block the load
 		}

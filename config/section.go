@@ -24,7 +24,7 @@ func (l Loader) Section(key string, into any, sources ...any) (found bool, err e
 		if _, ok := goServers(source); ok {
 			continue
 		}
-		d, err := open(source)
+		d, err := s.open(source)
 		if err != nil {
 			return false, err
 		}

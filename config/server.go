@@ -86,15 +86,38 @@ type Server struct {
 	Warnings []string
 }
 
-// OAuth names a client that was registered with the server's authorization
-// server beforehand. Without it a client is registered at login.
+// OAuth says how to log in to a server. With the zero value, the authorization
+// server is discovered and a client is registered at login.
 type OAuth struct {
+	// ClientID and ClientSecret name a client that was registered beforehand.
 	ClientID     string
 	ClientSecret string
 	Scopes       []string
 	// CallbackPort fixes the loopback port of the redirect URL.
 	CallbackPort int
+
+	// RedirectURI fixes the whole redirect URL, which must be on loopback.
+	RedirectURI string `json:",omitempty"`
+	// Issuer pins the authorization server.
+	Issuer string `json:",omitempty"`
+	// Resource replaces the resource indicator (RFC 8707) that the server names.
+	Resource string `json:",omitempty"`
+	// NoResource sends no resource indicator, for issuers that refuse one.
+	NoResource bool `json:",omitempty"`
+	// AuthorizationParams are added to the authorization request.
+	AuthorizationParams map[string]string `json:",omitempty"`
+	// Grant is GrantAuthorizationCode, the default, or GrantClientCredentials.
+	Grant string `json:",omitempty"`
+	// ClientMetadataURL is the address of a client ID metadata document. It is
+	// the client's ID at issuers that take such documents.
+	ClientMetadataURL string `json:",omitempty"`
 }
+
+// The values of [OAuth.Grant].
+const (
+	GrantAuthorizationCode = "authorization_code" // a person logs in with a browser
+	GrantClientCredentials = "client_credentials" // the client logs in as itself
+)
 
 // ToolFilter selects tools by the server's own names for them. In a pattern,
 // * matches any run of characters and ? any one.
@@ -208,6 +231,7 @@ func (s Server) clone() Server {
 		*list = slices.Clone(*list)
 	}
 	s.Env, s.Headers, s.Input = maps.Clone(s.Env), maps.Clone(s.Headers), slices.Clone(s.Input)
+	s.OAuth.AuthorizationParams = maps.Clone(s.OAuth.AuthorizationParams)
 	return s
 }
 

@@ -98,8 +98,6 @@ func (r *reader) headerFromEnv() {
 
 func (r *reader) bearerFromEnv() { r.setHeader("Authorization", "Bearer "+r.variable(r.text())) }
 
-func (r *reader) scopes() { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(), " ")) }
-
 func (r *reader) setHeader(name, value string) {
 	r.dropHeader(name)
 	if r.Headers == nil {
