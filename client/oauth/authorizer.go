@@ -27,6 +27,10 @@ type Options struct {
 	Store Store
 	// Namespace keeps the tokens of a host's users apart.
 	Namespace string
+	// SoleEntry reports that no other entry of the host's config has this one's
+	// URL and client ID. Only then does it take a login from version 1 of the
+	// store, which did not tell such entries apart. Nil means true.
+	SoleEntry func() bool
 	// HTTPClient makes the OAuth requests. Unless it brings its own dialer or
 	// kind of transport, metadata is not fetched from private addresses.
 	HTTPClient *http.Client
@@ -39,20 +43,22 @@ type Options struct {
 	Secret func(string)
 }
 
-// Authorizer supplies one server's access tokens. It is safe for concurrent
-// use, and needs no closing.
+// Authorizer supplies one entry's access tokens. It is safe for concurrent use.
 type Authorizer struct {
 	opts  Options
-	key   Key
 	store Store
 	http  *http.Client
 	log   *zap.Logger
 	mask  *redact.Masker
 
+	key, version1Key Key
+
 	// active is the token in use. It is nil until the store has been read.
 	active atomic.Pointer[login]
 	// failed is the last renewal's failure, for those who waited behind it.
 	failed atomic.Pointer[error]
+	// nextSave is when to try again to save a token. It is nil if all is saved.
+	nextSave atomic.Pointer[time.Time]
 
 	// turn is held to read or change tokens, and never while a person is awaited.
 	turn    turn
@@ -64,23 +70,26 @@ type Authorizer struct {
 
 	mu        sync.Mutex
 	challenge *challenge
+	// refused is the token that the server refused last.
+	refused string
 }
 
 // New returns the Authorizer for a server. It does no I/O.
 func New(opts Options) *Authorizer {
 	a := &Authorizer{
-		opts:      opts,
-		key:       Key{opts.Namespace, digest(opts.Server.URL, opts.Server.OAuth.ClientID)},
-		store:     opts.Store,
-		http:      oauthClient(opts.HTTPClient),
-		log:       cmp.Or(opts.Logger, zap.NewNop()),
-		mask:      redact.For(opts.Server),
-		turn:      make(turn, 1),
-		handler:   opts.Handler,
-		loginTurn: make(turn, 1),
+		opts:        opts,
+		key:         Key{opts.Namespace, digest(opts.Server.Name, opts.Server.URL, opts.Server.OAuth.ClientID)},
+		version1Key: Key{opts.Namespace, digest(opts.Server.URL, opts.Server.OAuth.ClientID)},
+		store:       opts.Store,
+		http:        oauthClient(opts.HTTPClient),
+		log:         cmp.Or(opts.Logger, zap.NewNop()),
+		mask:        redact.For(opts.Server),
+		turn:        make(turn, 1),
+		handler:     opts.Handler,
+		loginTurn:   make(turn, 1),
 	}
 	if a.store == nil {
-		a.store = &memoryStore{}
+		a.store = memoryStore{}
 		a.active.Store(&login{})
 	}
 	return a
@@ -89,6 +98,7 @@ func New(opts Options) *Authorizer {
 // Token returns the access token for a request, or "" if there is none. One
 // that is about to expire is renewed first.
 func (a *Authorizer) Token(ctx context.Context) (string, error) {
+	a.flushIfDue(ctx)
 	if l := a.active.Load(); l != nil && !passed(l.RenewAt) {
 		return l.AccessToken, nil
 	}
@@ -123,13 +133,60 @@ func (a *Authorizer) Rejected(ctx context.Context, token string, resp *http.Resp
 	if resp.StatusCode != http.StatusUnauthorized && !c.stepUp {
 		return fmt.Errorf("the server refused the request: HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
-	c = a.remember(c)
+	c = a.remember(token, c)
 	return a.inTurn(ctx, func() error {
 		if l := a.active.Load(); l != nil && l.replaces(token) {
 			return nil
 		}
 		return a.renewRejected(ctx, token, c)
 	})
+}
+
+// LoginID names the login in use, or is "" if there is none. The name is no
+// secret. It is the same after a refresh and in every process, and differs after
+// each new login. migrated says that the login comes from version 1 of the
+// store. LoginID makes no request.
+func (a *Authorizer) LoginID(ctx context.Context) (id string, migrated bool, err error) {
+	if a.active.Load() == nil {
+		if err := a.reload(ctx); err != nil {
+			return "", false, err
+		}
+	}
+	switch l := a.active.Load(); {
+	case l.AccessToken == "":
+		return "", false, nil
+	case l.ID == "":
+		return digest(a.key.Namespace, a.key.Server, l.Issuer), true, nil
+	default:
+		return l.ID, false, nil
+	}
+}
+
+// HasNewToken reports whether the store has a token other than the one that the
+// server refused last, as it does after a login by another process. Later
+// requests use that token. HasNewToken makes no request.
+func (a *Authorizer) HasNewToken(ctx context.Context) bool {
+	if a.reload(ctx) != nil {
+		return false
+	}
+	token := a.active.Load().AccessToken
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return token != "" && token != a.refused
+}
+
+// reload makes the store's token the one in use.
+func (a *Authorizer) reload(ctx context.Context) error {
+	if err := a.turn.take(ctx); err != nil {
+		return err
+	}
+	defer a.turn.release()
+	r, err := a.load(ctx)
+	if err != nil {
+		return a.mask.Error(err)
+	}
+	a.use(r.current())
+	return nil
 }
 
 // replaces reports whether l is worth trying after token was rejected.

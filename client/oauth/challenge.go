@@ -43,10 +43,12 @@ func parseChallenge(resp *http.Response) challenge {
 	return c
 }
 
-// remember keeps c for the next login, and returns it with what earlier ones add.
-func (a *Authorizer) remember(c challenge) challenge {
+// remember keeps the server's answer to token for the next login, and returns it
+// with what earlier ones add.
+func (a *Authorizer) remember(token string, c challenge) challenge {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.refused = token
 	if last := a.challenge; last != nil {
 		c.metadataURL, c.lacking = cmp.Or(c.metadataURL, last.metadataURL), last.lacking
 	}

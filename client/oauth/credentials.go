@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/url"
@@ -47,9 +48,13 @@ func (a *Authorizer) clientCredentials(ctx context.Context, r *record, grant com
 		return err
 	}
 	l := found.login(a.opts.Server.OAuth.ClientID)
-	earlier := r.Logins[found.issuer()].Scopes
-	l.Scopes = a.scopes(found, c, earlier)
-	if c.stepUp && len(l.Scopes) == len(earlier) && r.current().AccessToken != "" {
+	earlier, renewing := r.Logins[found.issuer()]
+	l.ID = rand.Text()
+	if renewing && !earlier.Personal {
+		l.ID = earlier.ID
+	}
+	l.Scopes = a.scopes(found, c, earlier.Scopes)
+	if c.stepUp && len(l.Scopes) == len(earlier.Scopes) && r.current().AccessToken != "" {
 		return fmt.Errorf("%w: the client is not granted the scope %q", commands.ErrNeedsAuth, strings.Join(c.scopes, " "))
 	}
 	r.Issuer = found.issuer()

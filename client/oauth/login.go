@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -124,24 +125,18 @@ func (a *Authorizer) adopt(ctx context.Context, ready *oauth2.Token) error {
 	})
 }
 
-// save stores a login, and makes h the handler that renews it.
+// save stores a new login, and makes h the handler that renews it.
 func (a *Authorizer) save(ctx context.Context, h commands.OAuthHandler, put func(*record) error) error {
 	return a.change(ctx, func(r *record) error {
 		if err := put(r); err != nil {
 			return err
 		}
+		l := r.current()
+		l.ID = rand.Text()
+		r.put(r.Issuer, l)
 		a.handler = h
 		return nil
 	})
-}
-
-// change is update for callers that do not hold a.turn.
-func (a *Authorizer) change(ctx context.Context, change func(*record) error) error {
-	if err := a.turn.take(ctx); err != nil {
-		return err
-	}
-	defer a.turn.release()
-	return a.update(ctx, change)
 }
 
 // Logout deletes the server's tokens, then asks their issuers to revoke them.
@@ -168,11 +163,15 @@ func (a *Authorizer) erase(ctx context.Context) (r record, err error) {
 		return r, err
 	}
 	defer a.turn.release()
-	a.handler, a.unsaved = a.opts.Handler, nil
+	defer a.dropUnsaved()
+	a.handler = a.opts.Handler
 	a.use(login{})
-	err = a.updateStore(ctx, func(stored []byte) []byte {
-		r, _ = a.decode(stored)
-		return nil
+	key := a.locate(ctx)
+	left := record{LoggedOut: key == a.key && a.hasRecord(ctx, a.version1Key)}
+	err = a.updateStore(ctx, key, func(data []byte) []byte {
+		stored, _ := a.decode(data)
+		r = a.latest(stored)
+		return left.encode()
 	})
 	return r, err
 }

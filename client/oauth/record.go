@@ -1,23 +1,17 @@
 package oauth
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/oauth2"
-
-	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
-const recordVersion = 1
-
-var errNotSaved = errors.New("the token could not be saved")
+// recordVersion is the version that is written. A version 1 record has the same
+// form, under another key and without the IDs of its logins.
+const recordVersion = 2
 
 // record is what a Store keeps under one Key.
 type record struct {
@@ -26,10 +20,17 @@ type record struct {
 	Issuer string `json:"issuer"`
 	// Logins are keyed by issuer. A ready token may have the issuer "".
 	Logins map[string]login `json:"logins"`
+	// LoggedOut keeps an empty record in the store, so that the entry does not
+	// take a version 1 login after a logout.
+	LoggedOut bool `json:"logged_out,omitempty"`
+	// ClaimedBy is the Key.Server that a version 1 record is being moved to.
+	ClaimedBy string `json:"claimed_by,omitempty"`
 }
 
 // login is a token, with all that is needed to renew and revoke it.
 type login struct {
+	// ID is random, and outlasts renewals. A login from version 1 has none.
+	ID           string    `json:"id,omitempty"`
 	AccessToken  string    `json:"access_token,omitempty"`
 	RefreshToken string    `json:"refresh_token,omitempty"`
 	Expiry       time.Time `json:"expiry,omitzero"`
@@ -58,6 +59,7 @@ func (r *record) put(issuer string, l login) {
 		r.Logins = map[string]login{}
 	}
 	r.Issuer, r.Logins[issuer] = issuer, l
+	r.LoggedOut = false
 }
 
 // with returns l holding t, to be renewed shortly before it expires.
@@ -74,7 +76,7 @@ func (l login) with(t *oauth2.Token) login {
 func passed(t time.Time) bool { return !t.IsZero() && !time.Now().Before(t) }
 
 // decode reads a record. A damaged one counts as none, since a login is the
-// only cure. One of another version is an error, and so is left alone.
+// only cure. One of a newer version is an error, and so is left alone.
 func (a *Authorizer) decode(data []byte) (record, error) {
 	var r record
 	if data == nil {
@@ -84,7 +86,7 @@ func (a *Authorizer) decode(data []byte) (record, error) {
 	if r.Version > recordVersion {
 		return record{}, fmt.Errorf("the stored tokens have format version %d, and this program reads version %d: upgrade it, or log out", r.Version, recordVersion)
 	}
-	if err != nil || r.Version != recordVersion {
+	if err != nil || r.Version < 1 {
 		a.log.Warn("the stored tokens are damaged and are ignored")
 		return record{}, nil
 	}
@@ -94,60 +96,10 @@ func (a *Authorizer) decode(data []byte) (record, error) {
 }
 
 func (r *record) encode() []byte {
-	if len(r.Logins) == 0 {
+	if len(r.Logins) == 0 && !r.LoggedOut {
 		return nil
 	}
 	r.Version = recordVersion
 	data, _ := json.Marshal(r) // Strings, numbers and times of this era always encode.
 	return data
-}
-
-// unsaved is a record that the store refused. It stands in for the stored one
-// for as long as that stays the same, whose refresh token may be spent.
-type unsaved struct{ stored, newer []byte }
-
-// update runs change on the latest record under the store's lock, then keeps
-// and uses the result, whatever change returns. The caller holds a.turn.
-func (a *Authorizer) update(ctx context.Context, change func(*record) error) (err error) {
-	var result *unsaved
-	storeErr := a.updateStore(ctx, func(stored []byte) []byte {
-		latest := stored
-		if a.unsaved != nil && bytes.Equal(stored, a.unsaved.stored) {
-			latest = a.unsaved.newer
-		}
-		var r record
-		if r, err = a.decode(latest); err != nil {
-			return stored
-		}
-		err = change(&r)
-		a.use(r.current())
-		result = &unsaved{stored, r.encode()}
-		return result.newer
-	})
-	switch {
-	case result == nil && storeErr != nil:
-		return fmt.Errorf("token store: %w", storeErr)
-	case storeErr != nil:
-		a.unsaved = result
-		a.log.Warn("the token is kept in memory only", zap.Error(a.mask.Error(storeErr)))
-		return cmp.Or(err, fmt.Errorf("%w: %w", errNotSaved, storeErr))
-	case result != nil:
-		a.unsaved = nil
-	}
-	return err
-}
-
-// load reads the record without the store's lock. The caller holds a.turn.
-func (a *Authorizer) load(ctx context.Context) (record, error) {
-	data, err := guard.Call(ctx, a.log, "the token store", func() ([]byte, error) { return a.store.Load(ctx, a.key) })
-	if err != nil {
-		return record{}, fmt.Errorf("token store: %w", err)
-	}
-	return a.decode(data)
-}
-
-// updateStore is the store's Update, with a panic as an error.
-func (a *Authorizer) updateStore(ctx context.Context, change func([]byte) []byte) (err error) {
-	panicked := guard.Run(a.log, "the token store or OAuth handler", func() { err = a.store.Update(ctx, a.key, change) })
-	return cmp.Or(panicked, err)
 }

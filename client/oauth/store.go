@@ -17,11 +17,11 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/atomicfile"
 )
 
-// Key names the record that holds one user's tokens for one server.
+// Key names the record that holds one user's tokens for one entry.
 type Key struct {
 	// Namespace is the host's name for the user.
 	Namespace string
-	// Server is a digest of the server's URL and configured client ID.
+	// Server is a digest of the entry's name, URL and configured client ID.
 	Server string
 }
 
@@ -90,11 +90,11 @@ func digest(parts ...string) string {
 }
 
 // memoryStore holds the record of one Authorizer, whose turn guards it.
-type memoryStore struct{ data []byte }
+type memoryStore map[Key][]byte
 
-func (s *memoryStore) Load(context.Context, Key) ([]byte, error) { return s.data, nil }
+func (s memoryStore) Load(_ context.Context, key Key) ([]byte, error) { return s[key], nil }
 
-func (s *memoryStore) Update(_ context.Context, _ Key, change func([]byte) []byte) error {
-	s.data = change(s.data)
+func (s memoryStore) Update(_ context.Context, key Key, change func([]byte) []byte) error {
+	s[key] = change(s[key])
 	return nil
 }

@@ -47,7 +47,7 @@ func TestStoredTokensArePrivateAndKeptApart(t *testing.T) {
 	} {
 		opts := w.Options
 		change(&opts)
-		if got, _ := oauth.New(opts).Token(t.Context()); (got == token) != (name == "name") {
+		if got, _ := oauth.New(opts).Token(t.Context()); got != "" {
 			t.Errorf("with another %s the token is %q", name, got)
 		}
 	}
@@ -68,11 +68,11 @@ func TestADamagedRecordAsksForALogin(t *testing.T) {
 func TestANewerFormatIsLeftAlone(t *testing.T) {
 	w := newWorld(t)
 	w.loggedIn(t)
-	const newer = `{"version":2,"logins":[]}`
+	const newer = `{"version":3,"logins":[]}`
 	must(t, os.WriteFile(w.records(t)[0], []byte(newer), 0o600))
 	a := oauth.New(w.Options)
-	wantText(t, w.call(t.Context(), a, "hello"), "version 2")
-	wantText(t, a.Login(t.Context(), nil, nil), "version 2")
+	wantText(t, w.call(t.Context(), a, "hello"), "version 3")
+	wantText(t, a.Login(t.Context(), nil, nil), "version 3")
 	if data, _ := os.ReadFile(w.records(t)[0]); string(data) != newer {
 		t.Errorf("it became %s", data)
 	}
