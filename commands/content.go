@@ -2,6 +2,7 @@ package commands
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
@@ -31,6 +32,17 @@ type wireBlock struct {
 	MIMEType string     `json:"mimeType"`
 	URI      string     `json:"uri"`
 	Resource *wireBlock `json:"resource"`
+
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Annotations struct {
+		Audience []string `json:"audience"`
+	} `json:"annotations"`
+}
+
+func (b *wireBlock) userOnly() bool {
+	audience := b.Annotations.Audience
+	return len(audience) > 0 && !slices.Contains(audience, "assistant")
 }
 
 func readBlock(raw json.RawMessage) Content {
@@ -45,5 +57,8 @@ func readBlock(raw json.RawMessage) Content {
 	if body.Data == nil {
 		body.Data = body.Blob
 	}
-	return Content{Type: outer.Type, Text: body.Text, Data: body.Data, MIMEType: body.MIMEType, URI: body.URI, Raw: raw}
+	return Content{
+		Type: outer.Type, Text: body.Text, Data: body.Data, MIMEType: body.MIMEType, URI: body.URI,
+		Name: body.Name, Description: body.Description, UserOnly: outer.userOnly() || body.userOnly(), Raw: raw,
+	}
 }

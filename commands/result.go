@@ -37,6 +37,11 @@ type Content struct {
 	Data     []byte // binary content, decoded
 	MIMEType string
 	URI      string
+	// Name and Description say what a link points at.
+	Name        string
+	Description string
+	// UserOnly says that the block names its audience, and the model is not in it.
+	UserOnly bool
 	Raw      json.RawMessage
 }
 

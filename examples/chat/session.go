@@ -110,7 +110,7 @@ func (s *session) callTyped(ctx context.Context, line string) error {
 		return err
 	}
 	res, err := op.Call(ctx, args, s.showProgress(name))
-	s.showResult(llm.Render(res, err, llm.Limits{}))
+	s.showResult(res, err, llm.Limits{})
 	return nil
 }
 
@@ -118,7 +118,7 @@ func (s *session) callTyped(ctx context.Context, line string) error {
 func (s *session) callForModel(ctx context.Context, tools *registry.Registry, name, args string) llm.Content {
 	s.send(entry{faint, "→ " + name + " " + text.Cut(args, 200)})
 	res, err := tools.Invoke(ctx, name, json.RawMessage(args), s.showProgress(name))
-	s.showResult(llm.Render(res, err, llm.Limits{Text: 400}))
+	s.showResult(res, err, llm.Limits{Text: 400})
 	return llm.Render(res, err, llm.Limits{})
 }
 
@@ -133,10 +133,20 @@ func (s *session) showProgress(name string) commands.CallOption {
 	})
 }
 
-func (s *session) showResult(content llm.Content) {
+// showResult shows what a model would get, and then the text that is only for the person.
+func (s *session) showResult(res *commands.Result, err error, limits llm.Limits) {
+	content := llm.Render(res, err, limits)
 	style := result
 	if content.IsError {
 		style = wrong
 	}
 	s.send(entry{style, content.String()})
+	if res == nil {
+		return
+	}
+	for _, block := range res.Content() {
+		if block.UserOnly && block.Text != "" {
+			s.send(entry{style, block.Text})
+		}
+	}
 }

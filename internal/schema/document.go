@@ -37,6 +37,12 @@ func Parse(raw []byte) (Document, error) { return parse(raw, true) }
 // Equal reports whether two documents have the same value, in whatever order.
 func (d Document) Equal(other Document) bool { return reflect.DeepEqual(d.value, other.value) }
 
+// Key returns a text that two documents share exactly if they are Equal.
+func (d Document) Key() string {
+	sorted, _ := json.Marshal(d.value) // what was parsed always encodes
+	return string(sorted)
+}
+
 // parse without strict reads repeated keys and broken Unicode as encoding/json does.
 func parse(raw []byte, strict bool) (Document, error) {
 	if !jsonx.Valid(raw) {

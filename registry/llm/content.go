@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -23,9 +20,6 @@ type Limits struct {
 	Images int
 }
 
-// maxImages bounds the images of one result.
-const maxImages = 10
-
 // Content is the outcome of a call, as a model can read it.
 type Content struct {
 	// Text is never empty.
@@ -34,91 +28,132 @@ type Content struct {
 	IsError bool
 }
 
-// Image is a PNG, JPEG, GIF or WebP picture.
+// Image is a PNG, JPEG or WebP picture.
 type Image struct {
 	MIMEType string
 	Data     []byte
+	// TextAfter places the image: that many bytes of the content's text follow it.
+	TextAfter int
 }
 
-// Render turns what [registry.Registry.Invoke] returned into content. Text that
-// is too long loses its middle. The text says what was cut or left out.
+// Render turns what [registry.Registry.Invoke] returned into content: the blocks
+// in their order, and then the structured content unless they repeat it. Blocks
+// that are only for the user are left out, and text that is too long loses its
+// middle. The text says what was cut or left out.
 func Render(res *commands.Result, err error, limits Limits) Content {
-	c := Content{IsError: err != nil || res != nil && res.IsError}
-	var parts []string
+	r := renderer{budget: imageBudget{bytes: cmp.Or(limits.Images, 3<<20), count: maxImages}}
 	if err != nil && (res == nil || !errors.Is(err, registry.ErrFailed)) {
-		parts = append(parts, err.Error())
+		r.write(err.Error())
 	}
 	if res != nil {
-		parts = append(parts, c.add(res, cmp.Or(limits.Images, 3<<20))...)
+		blocks := res.Content()
+		for _, block := range blocks {
+			r.add(block)
+		}
+		r.write(structuredText(res.Structured(), blocks))
 	}
-	c.Text = shorten(strings.Join(parts, "\n"), max(cmp.Or(limits.Text, 64<<10), 0))
+
+	c := Content{Text: r.text.String(), Images: r.images, IsError: err != nil || res != nil && res.IsError}
+	for i, offset := range r.offsets {
+		c.Images[i].TextAfter = len(c.Text) - offset
+	}
+	c = c.shorten(max(cmp.Or(limits.Text, 64<<10), 0))
 	if strings.TrimSpace(c.Text) == "" {
 		c.Text = "[no text]"
+		for i := range c.Images {
+			c.Images[i].TextAfter = 0
+		}
 	}
 	return c
 }
 
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
-
-// add keeps the images that fit in room, and returns the rest as text.
-func (c *Content) add(res *commands.Result, room int) (parts []string) {
-	said := false // by a text or a binary block, which structured content would only repeat
-	for _, block := range res.Content() {
-		said = said || block.Text != "" || block.Data != nil
-		switch {
-		case block.Text != "":
-			parts = append(parts, block.Text)
-		case block.Type == "text":
-		case block.Type == "resource_link":
-			parts = append(parts, fmt.Sprintf("[link to the resource %s]", block.URI))
-		default:
-			// A provider refuses the whole request if an image is not what it is said to be.
-			actual := http.DetectContentType(block.Data)
-			if slices.Contains(imageTypes, actual) && len(block.Data) <= room && len(c.Images) < maxImages {
-				c.Images = append(c.Images, Image{actual, block.Data})
-				room -= len(block.Data)
-			} else {
-				what := strings.Join(strings.Fields(block.Type+" "+block.MIMEType+" "+block.URI), " ")
-				parts = append(parts, fmt.Sprintf("[left out: %s, %d bytes]", text.Cut(what, 200), len(block.Data)))
-			}
-		}
-	}
-	if !said {
-		if structured := res.Structured(); !jsonx.IsNull(structured) {
-			parts = append(parts, string(structured))
-		}
-	}
-	return parts
+// renderer gathers the text and the images of one result.
+type renderer struct {
+	text    strings.Builder
+	images  []Image
+	offsets []int // of each image in text
+	budget  imageBudget
 }
 
-// shorten keeps both ends, since a command's verdict usually comes last.
-func shorten(s string, limit int) string {
-	if len(s) <= limit {
-		return s
+// write adds text on a line of its own.
+func (r *renderer) write(s string) {
+	if s != "" && r.text.Len() > 0 {
+		r.text.WriteByte('\n')
 	}
-	head, tail := limit-limit/4, len(s)-limit/4
-	for head > 0 && !utf8.RuneStart(s[head]) {
+	r.text.WriteString(s)
+}
+
+func (r *renderer) add(block commands.Content) {
+	switch {
+	case block.UserOnly:
+		r.write(fmt.Sprintf("[left out: %s, which is only for the user]", label(block.Type)))
+	case block.Type == "resource_link":
+		r.write(link(block))
+	case block.Text != "" && block.URI != "":
+		r.write(fmt.Sprintf("[the resource %s]", label(block.URI)))
+		r.write(block.Text)
+	case block.Text != "" || block.Type == "text":
+		r.write(block.Text)
+	default:
+		r.addBinary(block)
+	}
+}
+
+func (r *renderer) addBinary(block commands.Content) {
+	what := fmt.Sprintf("%s, %d bytes", label(block.Type, block.MIMEType, block.URI), len(block.Data))
+	image, note, err := r.budget.take(block.Data)
+	switch {
+	case errors.Is(err, errNoImage):
+		r.write(fmt.Sprintf("[left out: %s]", what))
+	case err != nil:
+		r.write(fmt.Sprintf("[left out: %s: %v]", what, err))
+	default:
+		r.write(note)
+		r.images = append(r.images, image)
+		r.offsets = append(r.offsets, r.text.Len())
+	}
+}
+
+// label makes one short line of a server's words.
+func label(words ...string) string {
+	return text.Cut(strings.Join(strings.Fields(strings.Join(words, " ")), " "), 200)
+}
+
+func link(block commands.Content) string {
+	about := block.URI
+	if block.Name != "" {
+		about += fmt.Sprintf(" %q", block.Name)
+	}
+	if block.MIMEType != "" {
+		about += " " + block.MIMEType
+	}
+	if block.Description != "" {
+		about += ": " + block.Description
+	}
+	return "[link to the resource " + about + "]"
+}
+
+// shorten keeps both ends of the text, since a command's verdict usually comes
+// last. An image from the part that is cut follows the note that says so.
+func (c Content) shorten(limit int) Content {
+	whole := c.Text
+	if len(whole) <= limit {
+		return c
+	}
+	head, tail := limit-limit/4, len(whole)-limit/4
+	for head > 0 && !utf8.RuneStart(whole[head]) {
 		head--
 	}
-	for tail < len(s) && !utf8.RuneStart(s[tail]) {
+	for tail < len(whole) && !utf8.RuneStart(whole[tail]) {
 		tail++
 	}
-	return fmt.Sprintf("%s\n[cut here: %d of %d bytes; ask for less to see them]\n%s", s[:head], tail-head, len(s), s[tail:])
-}
-
-// String returns the content for a model that gets nothing but text.
-func (c Content) String() string { return c.marked() + c.unseen() }
-
-func (c Content) marked() string {
-	if c.IsError {
-		return "Error: " + c.Text
+	c.Text = fmt.Sprintf("%s\n[cut here: %d of %d bytes; ask for less to see them]\n%s", whole[:head], tail-head, len(whole), whole[tail:])
+	for i, image := range c.Images {
+		if offset := len(whole) - image.TextAfter; offset <= head {
+			c.Images[i].TextAfter = len(c.Text) - offset
+		} else if offset < tail {
+			c.Images[i].TextAfter = len(whole) - tail
+		}
 	}
-	return c.Text
-}
-
-func (c Content) unseen() (notes string) {
-	for _, image := range c.Images {
-		notes += fmt.Sprintf("\n[left out: %s, %d bytes]", image.MIMEType, len(image.Data))
-	}
-	return notes
+	return c
 }

@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -9,9 +10,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/registry/llm"
 )
-
-// png is a PNG's signature, which its server mislabels.
-const png = `{"type":"image","mimeType":"image/jpeg","data":"iVBORw0KGgo="}`
 
 func blocks(list string) *commands.Result {
 	return commands.NewResult([]byte(`{"content":[` + list + `]}`))
@@ -32,7 +30,6 @@ func TestRender(t *testing.T) {
 		{res: registry.TextResult(strings.Repeat("é", 50)), limits: llm.Limits{Text: 12}, want: "éééé\n[cut here: 90 of 100 bytes; ask for less to see them]\né"},
 		{res: blocks(`{"type":"audio","mimeType":"audio/wav","data":"AAAA"},{"type":"resource_link","uri":"file:///a"},{"type":"new"}`),
 			want: "[left out: audio audio/wav, 3 bytes]\n[link to the resource file:///a]\n[left out: new, 0 bytes]"},
-		{res: blocks(png + "," + png), limits: llm.Limits{Images: 10}, want: "[left out: image image/jpeg, 8 bytes]\n[left out: image/png, 8 bytes]"},
 	} {
 		if got := llm.Render(c.res, c.err, c.limits).String(); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
@@ -40,16 +37,35 @@ func TestRender(t *testing.T) {
 	}
 }
 
-func TestResultFormats(t *testing.T) {
-	content := llm.Render(blocks(png), errors.New("x"), llm.Limits{})
-	for p, want := range map[llm.Provider]string{
-		llm.OpenAI:          `{"role":"tool","tool_call_id":"1","content":"Error: x\n[left out: image/png, 8 bytes]"}`,
-		llm.OpenAIResponses: `{"type":"function_call_output","call_id":"1","output":[{"type":"input_text","text":"Error: x"},{"type":"input_image","image_url":"data:image/png;base64,iVBORw0KGgo="}]}`,
-		llm.Anthropic:       `{"type":"tool_result","tool_use_id":"1","content":[{"type":"text","text":"x"},{"type":"image","source":{"type":"base64","media_type":"image/png","data":"iVBORw0KGgo="}}],"is_error":true}`,
-		llm.Gemini:          `{"functionResponse":{"name":"t","response":{"error":"x\n[left out: image/png, 8 bytes]"},"id":"1"}}`,
+func TestRenderDropsNothingUnsaidAndSendsNothingPrivate(t *testing.T) {
+	const (
+		private  = `"annotations":{"audience":["user"]}`
+		withheld = "[left out: text, which is only for the user]"
+		sound    = `{"type":"audio","data":"AAAA"}`
+		noSound  = "[left out: audio, 3 bytes]"
+	)
+	say := func(text string) string { return fmt.Sprintf(`{"type":"text","text":%q}`, text) }
+	whisper := func(text string) string { return fmt.Sprintf(`{"type":"text","text":%q,%s}`, text, private) }
+	for _, c := range []struct{ name, blocks, structured, want string }{
+		{"summary and data", say("Found 1."), `{"id":9007199254740993}`, "Found 1.\n" + `{"id":9007199254740993}`},
+		{"data as text", say(`{"b": 2.0, "a": 1}`), `{"a":1,"b":2}`, `{"b": 2.0, "a": 1}`},
+		{"one digit differs", say(`9007199254740992`), `9007199254740993`, "9007199254740992\n9007199254740993"},
+		{"wrapped text", say("hello"), `{"result":"hello"}`, "hello"},
+		{"wrapped list", say("a") + "," + say(`{"b":1}`), `{"result":["a",{"b":1}]}`, "a\n" + `{"b":1}`},
+		{"empty list", say("Done."), `{"result":[]}`, "Done.\n" + `{"result":[]}`},
+		{"wrapped blocks", sound, `{"content":[` + sound + `]}`, noSound},
+		{"binary among data", sound, `{"wav":"AAAA","seconds":2}`, noSound + "\n" + `{"wav":"[left out]","seconds":2}`},
+		{"private text", say("Sent.") + "," + whisper("PIN 1234"), `null`, "Sent.\n" + withheld},
+		{"private data", whisper(`{"pin":1234}`), `{"pin":1234}`, withheld},
+		{"private among data", whisper("PIN 1234"), `{"note":"PIN\u00201234","ok":true}`, withheld + "\n" + `{"note":"[left out]","ok":true}`},
+		{"private link", `{"type":"resource_link","uri":"file:///pin",` + private + `}`, `null`, "[left out: resource_link, which is only for the user]"},
+		{"for both", `{"type":"text","text":"hi","annotations":{"audience":["user","assistant"]}}`, `null`, "hi"},
+		{"link", `{"type":"resource_link","uri":"db://7","name":"Q3","mimeType":"text/csv","description":"Sales."}`, `null`, `[link to the resource db://7 "Q3" text/csv: Sales.]`},
+		{"embedded text", `{"type":"resource","resource":{"uri":"file:///a","text":"hi"}}`, `null`, "[the resource file:///a]\nhi"},
 	} {
-		if got := p.Result("1", "t", content); string(got) != want {
-			t.Errorf("got  %s\nwant %s", got, want)
+		res := commands.NewResult(fmt.Appendf(nil, `{"content":[%s],"structuredContent":%s}`, c.blocks, c.structured))
+		if got := llm.Render(res, nil, llm.Limits{}).String(); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}
 }

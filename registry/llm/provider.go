@@ -2,7 +2,6 @@ package llm
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -42,11 +41,19 @@ type Omission struct {
 	Reason error
 }
 
+// maxTools is the most definitions that one request may have, where there is a limit.
+var maxTools = map[Provider]int{OpenAI: 128, Gemini: 512}
+
 // Tools returns the definitions of those operations that are not deferred, in
-// their order. The same operations always give the same bytes.
+// their order. Those past the provider's limit of tools are omitted. The same
+// operations always give the same bytes.
 func (p Provider) Tools(ops []*registry.Operation) (tools []Tool, omitted []Omission) {
 	for _, op := range ops {
 		if op.Deferred {
+			continue
+		}
+		if limit, limited := maxTools[p]; limited && len(tools) == limit {
+			omitted = append(omitted, Omission{op.Name, fmt.Errorf("the provider takes at most %d tools", limit)})
 			continue
 		}
 		root, note, err := rewrite(op.InputSchema, p)
@@ -86,39 +93,5 @@ func (t Tool) MarshalJSON() ([]byte, error) {
 		return append(named, member("parametersJsonSchema", t.Schema)).encode(), nil
 	default:
 		return object{member("type", "function"), member("function", append(named, member("parameters", t.Schema)))}.encode(), nil
-	}
-}
-
-// Result returns the answer to a model's call: a message for OpenAI, an input
-// item for OpenAIResponses, a content block for Anthropic, a part for Gemini.
-// OpenAI and Gemini get no images, and are told so.
-func (p Provider) Result(callID, name string, c Content) json.RawMessage {
-	switch p {
-	case OpenAIResponses:
-		parts := []object{{member("type", "input_text"), member("text", c.marked())}}
-		for _, image := range c.Images {
-			url := "data:" + image.MIMEType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
-			parts = append(parts, object{member("type", "input_image"), member("image_url", url)})
-		}
-		return object{member("type", "function_call_output"), member("call_id", callID), member("output", parts)}.encode()
-	case Anthropic:
-		blocks := []object{{member("type", "text"), member("text", c.Text)}}
-		for _, image := range c.Images {
-			source := object{member("type", "base64"), member("media_type", image.MIMEType), member("data", image.Data)}
-			blocks = append(blocks, object{member("type", "image"), member("source", source)})
-		}
-		return object{member("type", "tool_result"), member("tool_use_id", callID), member("content", blocks), member("is_error", c.IsError)}.encode()
-	case Gemini:
-		key := "output"
-		if c.IsError {
-			key = "error"
-		}
-		response := object{member("name", name), member("response", object{member(key, c.Text+c.unseen())})}
-		if callID != "" {
-			response.set("id", callID)
-		}
-		return object{member("functionResponse", response)}.encode()
-	default:
-		return object{member("role", "tool"), member("tool_call_id", callID), member("content", c.String())}.encode()
 	}
 }

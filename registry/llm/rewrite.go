@@ -94,10 +94,8 @@ func (w *rewriter) schema(raw json.RawMessage, atRoot bool) (object, error) {
 	if hasType(out, "array") && out.get("items") == nil {
 		out.set("items", object{})
 	}
-	// OpenAI compiles patterns in a dialect that has no Unicode classes.
-	if pattern := read[string](out.get("pattern")); w.provider <= OpenAIResponses && strings.Contains(strings.ToLower(pattern), `\p{`) {
-		out.take("pattern")
-		out.set("description", paragraphs(read[string](out.get("description")), "Must match "+pattern))
+	if w.provider == OpenAI || w.provider == OpenAIResponses {
+		describePatterns(&out)
 	}
 	return w.follow(out, atRoot)
 }

@@ -41,6 +41,19 @@ func TestDeferredToolsAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestToolsPastAProvidersLimitAreOmitted(t *testing.T) {
+	ops := []*registry.Operation{{Name: "deferred", Deferred: true}}
+	for i := range 600 {
+		ops = append(ops, &registry.Operation{Name: fmt.Sprint("t", i)})
+	}
+	for p, want := range map[llm.Provider]int{llm.OpenAI: 128, llm.Gemini: 512, llm.OpenAIResponses: 600, llm.Anthropic: 600} {
+		tools, omitted := p.Tools(ops)
+		if len(tools) != want || len(omitted) != 600-want {
+			t.Errorf("provider %d: %d tools and %d omissions", p, len(tools), len(omitted))
+		}
+	}
+}
+
 const tree = `{"type":"object","properties":{"kids":{"type":"array","items":{"$ref":"#"}}}}`
 
 // Each case is a root's properties, unless it starts with a brace.
@@ -55,6 +68,13 @@ var rewrites = []struct{ name, in, want string }{
 	{"old dependencies", `"a":{"dependencies":{"x":["y"],"y":true}}`, `"a":{"dependentRequired":{"x":["y"]},"dependentSchemas":{"y":{}}}`},
 	{"mistyped annotations", `"a":{"examples":{"x":1},"deprecated":"use b","title":1,"description":"A"}`, `"a":{"description":"A"}`},
 	{"unicode class", `"a":{"pattern":"\\p{L}"}`, `"a":{"description":"Must match \\p{L}"}`},
+	{"lookahead", `"a":{"description":"A","pattern":"^(?!x)"}`, `"a":{"description":"A\n\nMust match ^(?!x)"}`},
+	{"lookbehind", `"a":{"items":{"pattern":"(?<=x)y"}}`, `"a":{"items":{"description":"Must match (?<=x)y"}}`},
+	{"backreference", `"a":{"pattern":"(x)\\1"}`, `"a":{"description":"Must match (x)\\1"}`},
+	{"plain groups", `"a":{"pattern":"(?:x)(?<n>y)"}`, `"a":{"pattern":"(?:x)(?<n>y)"}`},
+	{"lookahead on keys", `"a":{"patternProperties":{"(?!x)":{}},"additionalProperties":false}`,
+		`"a":{"description":"Must fit this JSON Schema: {\"patternProperties\":{\"(?!x)\":{}},\"additionalProperties\":false}"}`},
+	{"lookahead under not", `"a":{"not":{"pattern":"(?!x)"}}`, `"a":{"description":"Must not match (?!x)"}`},
 	{"old required", `{"properties":{"a":{"required":true}}}`, `{"properties":{"a":{}},"required":["a"],"type":"object"}`},
 	{"root reference", `{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/a","definitions":{"a":{"required":["x"]},"unused":{}}}`, `{"required":["x"],"type":"object","properties":{}}`},
 	{"root allOf", `{"allOf":[{"properties":{"a":{"minimum":1}},"required":["a"]},{"properties":{"a":{"maximum":2},"b":{}}}]}`, `{"properties":{"a":{"allOf":[{"minimum":1},{"maximum":2}]},"b":{}},"required":["a"],"type":"object"}`},
