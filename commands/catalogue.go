@@ -1,6 +1,11 @@
 package commands
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+)
 
 // Tool is a tool in the catalogue. Its raw fields hold the server's bytes, are
 // shared between snapshots and must not be changed.
@@ -24,6 +29,22 @@ type Tool struct {
 
 	// Raw is the whole definition as the server listed it.
 	Raw json.RawMessage `json:"-"`
+}
+
+// AppOnly reports whether the tool is only for an MCP App's page to call: it has
+// a _meta.ui.visibility, and "model" is not in it.
+func (t *Tool) AppOnly() bool {
+	if !jsonx.MayHave(t.Raw, `"visibility"`, "[") {
+		return false
+	}
+	visibility := jsonx.Lenient[struct {
+		Meta struct {
+			UI struct {
+				Visibility []string `json:"visibility"`
+			} `json:"ui"`
+		} `json:"_meta"`
+	}](t.Raw).Meta.UI.Visibility
+	return visibility != nil && !slices.Contains(visibility, "model")
 }
 
 // Prompt is a prompt in the catalogue, named like a [Tool].

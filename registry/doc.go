@@ -2,7 +2,8 @@
 // application's own handlers, and lets callers search, inspect and run them
 // under a [Policy].
 //
-// A call is looked up, validated, authorized and run, in that order. The
+// A call is looked up, validated, authorized and run, in that order. Slips in
+// its arguments that have one meaning are mended as they are validated. The
 // registry guarantees that:
 //
 //   - a hidden operation reads like an unknown one, whatever the arguments;

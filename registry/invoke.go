@@ -18,6 +18,7 @@ const maxDecisions = 3
 
 // Invoke validates args, asks the policy, and runs the operation to its end.
 // The options reach the runtime as they are. Empty or null args are {}.
+// Slips that have one meaning, such as "5" for a number, are mended first.
 //
 // A nil error means success, and nothing else does. Beside an error there may
 // be a result: the tool's own account with [ErrFailed], a server's unchanged
@@ -47,8 +48,12 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 		return nil, invalidArguments(op, err)
 	}
 	for range maxDecisions {
-		req := Request{Action: Execute, Operation: op, Arguments: doc.Canonical, opts: opts, onAsk: r.onAsk}
-		if err := r.decide(ctx, req, doc); err != nil {
+		valid, err := op.validArguments(doc)
+		if err != nil {
+			return nil, invalidArguments(op, err)
+		}
+		req := Request{Action: Execute, Operation: op, Arguments: valid, opts: opts, onAsk: r.onAsk}
+		if err := r.authorize(ctx, req); err != nil {
 			return nil, err
 		}
 		res, err := op.Handler(ctx, req)
@@ -81,13 +86,26 @@ func invalidArguments(op *Operation, why error) error {
 	return refuse("%w for %s: %w", commands.ErrInvalidArguments, op.Name, why)
 }
 
-func (r *Registry) decide(ctx context.Context, req Request, doc schema.Document) error {
-	op := req.Operation
-	if input := op.schemas().input; input != nil {
-		if err := input.Check(doc); err != nil {
-			return invalidArguments(op, err)
-		}
+// validArguments returns the bytes that the policy and the tool get. Only
+// arguments that the schema refuses are mended.
+func (o *Operation) validArguments(doc schema.Document) (json.RawMessage, error) {
+	input := o.schemas().input
+	if input == nil {
+		return doc.Canonical, nil
 	}
+	err := input.Check(doc)
+	if err == nil {
+		return doc.Canonical, nil
+	}
+	mended, changed := input.Mend(doc)
+	if !changed {
+		return nil, err
+	}
+	return mended.Canonical, input.Check(mended)
+}
+
+func (r *Registry) authorize(ctx context.Context, req Request) error {
+	op := req.Operation
 	denial := r.policy.Authorize(ctx, req)
 	if err := ctx.Err(); err != nil {
 		return refuse("%s: %w", op.Name, err)

@@ -204,3 +204,66 @@ func TestHandlerFailures(t *testing.T) {
 	_, err = reg.Invoke(ctx, "panics", nil)
 	wantError(t, err, "", context.Canceled, commands.ErrNotSent)
 }
+
+func TestSlipsAreMendedBeforeThePolicy(t *testing.T) {
+	var seen string
+	op := echo("shoot")
+	op.InputSchema = raw(`{"type":"object","required":["type"],"properties":{
+		"type":{"enum":["png","jpeg"],"default":"png"},"file":{"type":"string"},"width":{"type":"integer","minimum":1}}}`)
+	reg := newRegistry(t, registry.Config{Operations: []registry.Operation{op}, Policy: perUser().And(func(_ context.Context, req registry.Request) error {
+		seen = string(req.Arguments)
+		return nil
+	})})
+	for args, want := range map[string]string{
+		`{}`: `{"type":"png"}`,
+		`{"width":"5","file":null,"type":"jpeg"}`: `{"width":5,"type":"jpeg"}`,
+		`{"file":"5","type":"jpeg"}`:              `{"file":"5","type":"jpeg"}`,
+	} {
+		res, err := reg.Invoke(t.Context(), "shoot", raw(args))
+		if err != nil || res.Text() != want || seen != want {
+			t.Errorf("%s: the policy saw %s; got %v, %v", args, seen, res, err)
+		}
+	}
+	for args, words := range map[string]string{`{"width":"0"}`: "want at least 1", `{"TYPE":"jpeg"}`: "must be spelled"} {
+		_, err := reg.Invoke(t.Context(), "shoot", raw(args))
+		wantError(t, err, words, commands.ErrInvalidArguments)
+	}
+}
+
+func TestToolsOfAnAppsPageAreHiddenFromModels(t *testing.T) {
+	visibleTo := func(name, audience string) commands.Tool {
+		listed := tool("s", name, "Refresh the view.")
+		listed.Raw = raw(`{"_meta":{"ui":{"visibility": [` + audience + `]}}}`)
+		return listed
+	}
+	src := newSource(visibleTo("page", `"app"`), visibleTo("nobody", ""), visibleTo("both", `"app","model"`))
+	plain, host := newRegistry(t, registry.Config{Source: src}), newRegistry(t, registry.Config{Source: src, AppTools: true})
+
+	if ops := plain.List(t.Context()); len(ops) != 1 || ops[0].Name != "s__both" {
+		t.Errorf("listed %v", ops)
+	}
+	_, err := plain.Invoke(t.Context(), "s__page", nil)
+	wantError(t, err, "unknown tool", registry.ErrDenied)
+	for _, reg := range []*registry.Registry{plain, host} {
+		if found := hitNames(must(reg.Search(t.Context(), registry.Query{Text: "refresh"}))); !slices.Equal(found, []string{"s__both"}) {
+			t.Errorf("found %q", found)
+		}
+		for _, meta := range []string{registry.InspectTool, registry.CallTool} {
+			_, err := reg.Meta().Invoke(t.Context(), meta, raw(`{"name":"s__page"}`))
+			wantError(t, err, "unknown tool")
+		}
+	}
+	src.live["s__both"] = visibleTo("both", `"app"`)
+	_, err = plain.Invoke(t.Context(), "s__both", nil)
+	wantError(t, err, "unknown tool", registry.ErrDenied)
+	if src.sent.Load() != 0 {
+		t.Fatal("a model's call ran")
+	}
+
+	proxy := newRegistry(t, registry.Config{Source: src, SkipToolOutput: true})
+	for _, reg := range []*registry.Registry{host, proxy} {
+		if _, err := reg.Invoke(t.Context(), "s__page", nil); err != nil || len(reg.List(t.Context())) != 3 {
+			t.Errorf("for the page's host: %v, and %v", err, reg.List(t.Context()))
+		}
+	}
+}

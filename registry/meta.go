@@ -34,6 +34,7 @@ type callInput struct {
 // definitions. What call_tool returns, errors included, is what Invoke does.
 // Closing either registry closes both.
 func (r *Registry) Meta() *Registry {
+	r = r.forModels()
 	own := map[string]*Operation{}
 	for _, op := range r.metaTools() {
 		own[op.Name] = op.withDefaults().shared()

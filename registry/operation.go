@@ -31,6 +31,8 @@ type Operation struct {
 	ReadOnly bool `json:"read_only"`
 	// Deferred operations are found by search, and left out of definitions for models.
 	Deferred bool `json:"deferred,omitempty"`
+	// AppOnly operations are for an MCP App's page, and never for a model. See [Config.AppTools].
+	AppOnly bool `json:"app_only,omitempty"`
 
 	Handler Handler `json:"-"`
 	// Tool is the tool that the operation stands for, or nil.
@@ -57,7 +59,7 @@ func fromTool(tool *commands.Tool, handler Handler) Operation {
 	return Operation{
 		Name: tool.Name, Group: tool.Server, Title: tool.Title, Description: tool.Description,
 		InputSchema: tool.InputSchema, OutputSchema: tool.OutputSchema,
-		ReadOnly: tool.ReadOnly, Deferred: tool.Deferred, Handler: handler, Tool: tool,
+		ReadOnly: tool.ReadOnly, Deferred: tool.Deferred, AppOnly: tool.AppOnly(), Handler: handler, Tool: tool,
 	}.withDefaults()
 }
 
@@ -68,7 +70,7 @@ func (o Operation) Call(ctx context.Context, args json.RawMessage, opts ...comma
 	if err != nil {
 		return nil, err
 	}
-	return (&Registry{policy: AllowRegistered()}).run(ctx, op, args, opts)
+	return (&Registry{policy: AllowRegistered(), appTools: true}).run(ctx, op, args, opts)
 }
 
 func (o Operation) withDefaults() Operation {

@@ -28,8 +28,12 @@ type Config struct {
 	ResumeTTL time.Duration
 	// MaxSuspended limits the suspended calls of one scope. The default is 64.
 	MaxSuspended int
+	// AppTools lets List, Inspect and Invoke reach the tools that only an MCP App's
+	// page may call, for the host of such pages. Search and [Registry.Meta] never do.
+	AppTools bool
 	// SkipToolOutput leaves the results of servers' tools unread, for a proxy
-	// whose clients check them. The application's own are always checked.
+	// whose clients check them. The application's own are always checked. It
+	// implies AppTools, since a proxy's clients host the pages.
 	SkipToolOutput bool
 }
 
@@ -49,6 +53,8 @@ type Registry struct {
 	policy         Policy
 	onAsk          func(*commands.Elicitation)
 	skipToolOutput bool
+	appTools       bool
+	lazy           LazySource // nil unless the source is one
 	catalogue      *catalogue
 	suspended      *parking
 	// behind is the registry that this one has the meta-tools of, or nil.
@@ -79,17 +85,22 @@ func New(cfg Config) (*Registry, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, fmt.Errorf("registry: %w", err)
 	}
+	lazy, _ := cfg.Source.(LazySource)
 	return &Registry{
 		policy:         cfg.Policy,
 		onAsk:          cfg.OnElicitation,
 		skipToolOutput: cfg.SkipToolOutput,
+		appTools:       cfg.AppTools || cfg.SkipToolOutput,
+		lazy:           lazy,
 		catalogue:      newCatalogue(own, cfg.Source),
 		suspended:      newParking(min(cmp.Or(cfg.ResumeTTL, questionTimeout), questionTimeout), cmp.Or(cfg.MaxSuspended, 64)),
 	}, nil
 }
 
 // List returns every operation that the caller may see, by name, deferred ones included.
+// It first waits, until ctx ends, for lazy servers that must start to be listed.
 func (r *Registry) List(ctx context.Context) []*Operation {
+	r.listLazy(ctx)
 	all := r.catalogue.snapshot().sorted()
 	visible := make([]*Operation, 0, len(all))
 	for _, op := range all {
@@ -101,10 +112,15 @@ func (r *Registry) List(ctx context.Context) []*Operation {
 }
 
 // Inspect returns an operation's whole definition. That grants no right to run it.
+// If the name is of a server that has not listed its tools, Inspect waits for that
+// server as a call does, or says why it is down, as with [commands.ErrNeedsAuth].
 func (r *Registry) Inspect(ctx context.Context, name string) (*Operation, error) {
 	op := r.catalogue.lookup(name)
 	if op == nil {
-		return nil, unknown(name, nil)
+		var err error
+		if op, err = r.awaitTool(ctx, name); err != nil {
+			return nil, err
+		}
 	}
 	if !r.visible(ctx, op) {
 		return nil, unknown(name, ErrDenied)
@@ -113,7 +129,17 @@ func (r *Registry) Inspect(ctx context.Context, name string) (*Operation, error)
 }
 
 func (r *Registry) visible(ctx context.Context, op *Operation) bool {
+	if op.AppOnly && !r.appTools {
+		return false
+	}
 	return r.policy.Authorize(ctx, Request{Action: Discover, Operation: op}) == nil
+}
+
+// forModels returns a view of r without the tools of apps' pages.
+func (r *Registry) forModels() *Registry {
+	view := *r
+	view.appTools = false
+	return &view
 }
 
 // Close cancels the calls that [Registry.Start] began, waits for them, and

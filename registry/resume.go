@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"time"
 
@@ -96,8 +95,8 @@ func (r *Registry) hides(ctx context.Context, name string, args json.RawMessage)
 		r = r.behind
 		name, _, _ = Target(args) // only call_tool can suspend
 	}
-	_, err := r.Inspect(ctx, name)
-	return errors.Is(err, ErrDenied)
+	op := r.catalogue.lookup(name)
+	return op != nil && !r.visible(ctx, op)
 }
 
 func sameArguments(a, b json.RawMessage) bool {

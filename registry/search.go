@@ -44,6 +44,7 @@ type Hit struct {
 }
 
 // Search returns the operations that the caller may see and that fit the query.
+// It waits for lazy servers as [Registry.List] does.
 //
 // Paging never repeats an operation, nor skips one that was there throughout.
 // Browsing goes on through any change of the catalogue. A ranked search goes on
@@ -53,16 +54,19 @@ func (r *Registry) Search(ctx context.Context, q Query) (Page, error) {
 	if len(q.Text) > maxQuery || q.Limit < 0 {
 		return Page{}, fmt.Errorf("%w: a query has at most %d bytes, and a limit that is not negative", commands.ErrInvalidArguments, maxQuery)
 	}
-	if err := ctx.Err(); err != nil {
-		return Page{}, err
-	}
 	q.Text, q.Limit = strings.TrimSpace(q.Text), cmp.Or(q.Limit, defaultLimit)
 	from, err := openCursor(q, r.policy.ScopeKey(ctx))
 	if err != nil {
 		return Page{}, err
 	}
+	r.listLazy(ctx)
+	if err := ctx.Err(); err != nil {
+		return Page{}, err
+	}
 	var candidates iter.Seq[*Operation]
-	keep := func(op *Operation) bool { return (q.Group == "" || op.Group == q.Group) && r.visible(ctx, op) }
+	keep := func(op *Operation) bool {
+		return (q.Group == "" || op.Group == q.Group) && !op.AppOnly && r.visible(ctx, op)
+	}
 	if q.Text == "" {
 		candidates = r.catalogue.snapshot().after(from.last, keep)
 		from.given, from.digest = 0, 0

@@ -1,31 +1,24 @@
 package supervisor
 
-import (
-	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/registry"
-)
-
-// Source returns the runtime's tools for [registry.Config], which follows them as they change.
-func (rt *Runtime) Source() registry.Source { return toolSource{rt} }
-
-type toolSource struct{ *Runtime }
-
-func (s toolSource) Version() uint64                   { return s.board.toolsVersion() }
-func (s toolSource) Tools() map[string][]commands.Tool { return s.board.toolsByServer() }
+import "github.com/mcpvisor/mcpvisor/registry"
 
 // Operations returns the present tools as operations that are ready to call,
 // sorted by name. They stay valid through restarts, follow a changed
-// definition, and fail with [commands.ErrClosed] after Close.
+// definition, and fail with [commands.ErrClosed] after Close. Tools that only an
+// MCP App's page may call are left out.
 func (rt *Runtime) Operations() []registry.Operation {
 	tools := rt.Tools()
-	ops := make([]registry.Operation, len(tools))
-	for i, tool := range tools {
-		ops[i] = registry.FromTool(tool, rt.Call)
+	ops := make([]registry.Operation, 0, len(tools))
+	for _, tool := range tools {
+		if !tool.AppOnly() {
+			ops = append(ops, registry.FromTool(tool, rt.Call))
+		}
 	}
 	return ops
 }
 
-// Operation returns the one of [Runtime.Operations] with this name.
+// Operation returns the tool with this name, in the form of [Runtime.Operations].
+// It also finds a tool that is only for an MCP App's page.
 func (rt *Runtime) Operation(name string) (registry.Operation, bool) {
 	tool, ok := rt.Tool(name)
 	if !ok {

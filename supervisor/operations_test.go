@@ -5,13 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -133,5 +137,96 @@ func TestAServersQuestionSuspendsTheCall(t *testing.T) {
 				t.Errorf("got %+v, %v", out, err)
 			}
 		})
+	}
+}
+
+func registryOn(t *testing.T, rt *supervisor.Runtime, policy registry.Policy) *registry.Registry {
+	t.Helper()
+	reg, err := registry.New(registry.Config{Policy: policy, Source: rt.Source()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reg
+}
+
+func TestTheRegistrySaysWhyAServerHasNoTools(t *testing.T) {
+	rt := spawnServers(t, newGuarded(t, false).entry,
+		config.Server{Name: "off", Command: "unused", Disabled: true},
+		config.Server{Name: "broken", Command: "no-such-program"})
+	open, closed := registryOn(t, rt, registry.AllowRegistered()), registryOn(t, rt, registry.AllowRegistered().Allow("other__*"))
+	for name, want := range map[string]error{
+		"hosted__read": commands.ErrNeedsAuth, "off__read": commands.ErrDisabled,
+		"broken__read": commands.ErrUnavailable, "other__read": commands.ErrUnknownTool,
+	} {
+		_, err := open.Invoke(t.Context(), name, nil)
+		wantFailure(t, err, commands.ErrNotSent, want)
+
+		_, err = closed.Invoke(t.Context(), name, nil)
+		if want := fmt.Sprintf("unknown tool %q", name); err == nil || err.Error() != want {
+			t.Errorf("a caller who may not see %s is told: %v", name, err)
+		}
+	}
+}
+
+// slowDesk returns a builder whose server "desk" takes a second to start.
+func slowDesk(d *desk, lazy bool) *supervisor.Builder {
+	slowly := func(ctx context.Context, entry config.Server) (*mcp.Server, error) {
+		time.Sleep(time.Second)
+		return d.server(ctx, entry)
+	}
+	return supervisor.MCP().RegisterInMemoryServer("desk", slowly).WithStartWait(0).
+		WithServers(config.Server{Name: "desk", Transport: config.InMemory, Lazy: lazy})
+}
+
+func TestTheRegistryCallsAServerThatHasNotListedYet(t *testing.T) {
+	for _, c := range []struct{ lazy, writes bool }{{true, false}, {true, true}, {false, false}, {false, true}} {
+		synctest.Test(t, func(t *testing.T) {
+			var d desk
+			d.writes.Store(c.writes)
+			reg := registryOn(t, spawn(t, slowDesk(&d, c.lazy)), registry.AllowRegistered().ReadOnly())
+			_, err := reg.Invoke(t.Context(), "desk__stamp", paper)
+			ran := d.stamped.Load() == 1
+			if ran == c.writes || errors.Is(err, registry.ErrDenied) != c.writes {
+				t.Errorf("%+v: got %v after %d runs", c, err, d.stamped.Load())
+			}
+		})
+	}
+}
+
+func TestTheRegistryListsALazyServerThatHasNoCache(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := spawn(t, slowDesk(new(desk), true))
+		synctest.Wait() // the server is idle
+		if _, err := registryOn(t, rt, registry.AllowRegistered().Deny("desk__*")).Invoke(t.Context(), "desk__stamp", paper); err == nil {
+			t.Error("a denied tool ran")
+		}
+		if state := statusOf(t, rt, "desk").State; state != commands.Idle {
+			t.Errorf("after a denied call, the server is %s", state)
+		}
+
+		reg := registryOn(t, rt, registry.AllowRegistered())
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() {
+			if ops := reg.List(t.Context()); len(ops) != 2 {
+				t.Errorf("listed %v", ops)
+			}
+		})
+		synctest.Wait() // the server is starting
+		if page, err := reg.Search(t.Context(), registry.Query{Text: "stamp"}); err != nil || len(page.Hits) != 1 {
+			t.Errorf("found %v, %v", page, err)
+		}
+	})
+}
+
+func TestOperationsLeaveOutTheToolsOfAnAppsPage(t *testing.T) {
+	const page = `{"name":"page","inputSchema":{"type":"object"},"_meta":{"ui":{"visibility":["app"]}}}`
+	rt := spawnServers(t, testserver.Entry("a", testserver.Script{Tools: []string{page}}))
+	if offered, listed := len(rt.Operations()), len(rt.Tools()); offered != listed-1 {
+		t.Errorf("%d operations for %d tools", offered, listed)
+	}
+	op, _ := rt.Operation("a__page")
+	if _, err := op.Call(t.Context(), nil); err != nil {
+		t.Errorf("by its name: %v", err)
 	}
 }

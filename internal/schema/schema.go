@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -24,8 +25,6 @@ type Schema struct {
 	// twins holds the names of properties that differ from another's only by case.
 	twins     map[string]bool
 	unchecked []string
-	// shortcut is nil for a form.
-	shortcut *shortcut
 }
 
 // Compile compiles a schema, as draft 2020-12 unless it names another. In every
@@ -77,15 +76,14 @@ func compile(raw []byte, formats bool) (*Schema, error) {
 			relax(sub)
 		}
 	}
-	if !formats {
-		s.shortcut = newShortcut(doc.value, folded)
-	}
 	// This finds references that loop or multiply whatever the value is.
 	if err := s.survey(Document{nodes: 1}, false); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
+
+func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 // parts counts the values that could be schemas.
 func parts(value any) (n int) {
@@ -123,9 +121,6 @@ func (s *Schema) Validate(raw []byte) error {
 func (s *Schema) Check(doc Document) error { return s.validate(doc, true) }
 
 func (s *Schema) validate(doc Document, keys bool) error {
-	if s.shortcut.accepts(doc.value) {
-		return nil
-	}
 	if err := s.survey(doc, keys); err != nil {
 		return err
 	}

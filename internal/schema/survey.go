@@ -20,10 +20,13 @@ const (
 
 var errTooComplex = errors.New("too complex to check: the schema's references loop or multiply")
 
+// stepsFor bounds a walk of the schema over doc.
+func (s *Schema) stepsFor(doc Document) int64 { return spareSteps + 4*int64(doc.nodes)*int64(s.size) }
+
 // survey walks all that validation could walk. Unions and references can make
 // that exponential, and the validator cannot be interrupted; this walk can.
 func (s *Schema) survey(doc Document, keys bool) error {
-	w := surveyor{steps: spareSteps + 4*int64(doc.nodes)*int64(s.size), twins: s.twins}
+	w := surveyor{steps: s.stepsFor(doc), twins: s.twins}
 	if keys {
 		w.spellings = map[place]string{}
 	}

@@ -44,12 +44,12 @@ type Omission struct {
 // maxTools is the most definitions that one request may have, where there is a limit.
 var maxTools = map[Provider]int{OpenAI: 128, Gemini: 512}
 
-// Tools returns the definitions of those operations that are not deferred, in
-// their order. Those past the provider's limit of tools are omitted. The same
-// operations always give the same bytes.
+// Tools returns the definitions of those operations that are neither deferred nor
+// only for an app, in their order. Those past the provider's limit of tools are
+// omitted. The same operations always give the same bytes.
 func (p Provider) Tools(ops []*registry.Operation) (tools []Tool, omitted []Omission) {
 	for _, op := range ops {
-		if op.Deferred {
+		if op.Deferred || op.AppOnly {
 			continue
 		}
 		if limit, limited := maxTools[p]; limited && len(tools) == limit {

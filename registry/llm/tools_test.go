@@ -34,8 +34,8 @@ func TestFormats(t *testing.T) {
 	}
 }
 
-func TestDeferredToolsAreLeftOut(t *testing.T) {
-	tools, omitted := llm.OpenAI.Tools([]*registry.Operation{{Name: "a", Deferred: true}, {Name: "b"}})
+func TestDeferredAndAppOnlyToolsAreLeftOut(t *testing.T) {
+	tools, omitted := llm.OpenAI.Tools([]*registry.Operation{{Name: "a", Deferred: true}, {Name: "b"}, {Name: "c", AppOnly: true}})
 	if len(tools) != 1 || tools[0].Name != "b" || omitted != nil {
 		t.Errorf("got %v, %v", tools, omitted)
 	}
