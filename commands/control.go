@@ -69,9 +69,11 @@ type Changes struct {
 	Added, Changed, Removed []string
 }
 
-// Reload reads the runtime's config files again. Only the servers whose entries
-// changed restart, once their calls in flight have ended. The reply comes after
-// their attempts; a file that cannot be read is an error and changes nothing.
+// Reload reads the runtime's config files again, after any save that is in
+// progress. Settings that a server never sees, such as time limits and tool
+// filters, hold at once. Any other change restarts that server, once its calls
+// in flight have ended. The reply comes after the attempts; a file that cannot
+// be read is an error and changes nothing.
 type Reload struct {
 	Future[Changes]
 }

@@ -38,6 +38,9 @@ type actor struct {
 	timesIdle atomic.Bool               // the end of each job is to be noted in used
 	used      atomic.Pointer[time.Time] // when a job last ended
 
+	// predecessor is a removed server of the same name, until it has stopped.
+	predecessor atomic.Pointer[actor]
+
 	credentials   credentials
 	subscriptions subscriptions
 
@@ -77,6 +80,7 @@ func newActor(rt *Runtime, server config.Server, predecessor *actor) *actor {
 	}
 	if predecessor != nil {
 		a.vacated = predecessor.gone
+		a.predecessor.Store(predecessor)
 	}
 	a.configure(server)
 	a.life.state, a.life.since = commands.Starting, time.Now()
@@ -110,6 +114,7 @@ func (a *actor) Serve(context.Context) error {
 	if a.vacated != nil {
 		<-a.vacated
 	}
+	a.predecessor.Store(nil)
 	a.tasks.Wait()
 	a.drains.close()
 	close(a.gone)
@@ -127,9 +132,11 @@ func (a *actor) post(f func()) bool { return a.mail.put(message{do: f}) }
 // place where a server's state changes.
 func (a *actor) step(in input, hangUp patience) {
 	in.now, in.jitter = time.Now(), rand.Float64()
+	in.heldUp = a.heldUp()
 	before := a.life
 	var fx effects
-	if a.life, fx = a.life.step(in); a.draining && fx.dial {
+	a.life, fx = a.life.step(in)
+	if a.draining && fx.dial {
 		a.retire(untilDone, commands.ErrClosed)
 		return
 	}
@@ -143,12 +150,15 @@ func (a *actor) step(in input, hangUp patience) {
 	if l := a.life; in.kind != onTick && in.kind != onDemand || l.state != before.state || l.next != before.next {
 		a.publish(before.state)
 	}
-	if in.kind == onConnected || in.kind == onFailed || in.kind == onPark {
+	if in.kind == onConnected || in.kind == onListed || in.kind == onFailed || in.kind == onPark {
 		a.settle()
 	}
-	if fx.refuse {
-		a.refuseWaiting()
-	} else if in.kind != onDemand {
+	switch {
+	case fx.refuse:
+		a.refuseWaiting(a.refusal())
+	case fx.refuseHeldUp:
+		a.refuseWaiting(errHeldUp)
+	case in.kind != onDemand || fx.dial: // an attempt that a call began may be held up too
 		a.pump()
 	}
 }

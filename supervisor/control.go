@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -55,8 +54,8 @@ func (a *actor) boot(reply statusReply, hangUp patience) {
 	if cached != nil && !a.known.live {
 		a.known = *cached
 	}
-	a.known.catalogue = client.NewCatalogue(a.server, a.known.greeting.ProtocolVersion, a.known.listing)
-	lazy := a.server.Lazy && !a.rt.requires(a.server) && !a.subscriptions.any()
+	a.buildCatalogue()
+	lazy := a.lazy()
 	// With a cache to fill, a lazy server is started once: no model calls tools that are not listed.
 	if a.sampling = lazy && a.rt.cache.wants(a.server) && !fresh; lazy && !a.sampling {
 		a.step(input{kind: onPark, state: commands.Idle}, hangUp)
@@ -66,6 +65,11 @@ func (a *actor) boot(reply statusReply, hangUp patience) {
 	if cached != nil {
 		a.ready()
 	}
+}
+
+// lazy reports whether the server is to start only when it is called.
+func (a *actor) lazy() bool {
+	return a.server.Lazy && !a.rt.requires(a.server) && !a.subscriptions.any()
 }
 
 // interrupt answers those who wait for an attempt that will not be finished.
@@ -130,7 +134,8 @@ func (a *actor) disable(reply statusReply) {
 	}
 }
 
-// reconfigure applies a changed entry, once the calls in flight have ended.
+// reconfigure applies a changed entry. Our own settings hold at once. For any
+// other change the server is started anew, once its calls in flight have ended.
 // switched says that the entry's own Disabled changed, which overrides commands.
 func (a *actor) reconfigure(server config.Server, switched bool, reply statusReply) {
 	if a.refused(reply, false) {
@@ -139,10 +144,39 @@ func (a *actor) reconfigure(server config.Server, switched bool, reply statusRep
 	if !switched {
 		server.Disabled = a.server.Disabled
 	}
+	old := a.server
 	a.configure(server)
-	a.masker.Renew(a.rt.withInherited(server))
-	a.known.live, a.known.legacy = false, false
-	a.boot(reply, untilDone)
+	if !sameServer(old, a.server) {
+		a.masker.Renew(a.rt.withInherited(server))
+		a.known.live, a.known.legacy, a.known.transport = false, false, ""
+		a.boot(reply, untilDone)
+		return
+	}
+	if a.startsWithNewSettings(old) {
+		a.boot(reply, untilDone)
+		return
+	}
+	if a.session != nil {
+		a.session.Configure(a.server)
+	}
+	a.sampling = a.sampling && a.lazy()
+	a.buildCatalogue()
+	a.step(input{kind: onSettings}, untilDone)
+	reply(a.rt.board.statusOf(a.entry), nil)
+}
+
+// startsWithNewSettings reports whether a server that does not run gets a fresh
+// start because our own settings have changed from those of old. A longer start
+// timeout or another restart policy may be just what it lacked.
+func (a *actor) startsWithNewSettings(old config.Server) bool {
+	switch a.life.state {
+	case commands.Connected, commands.NeedsAuth, commands.Disabled:
+		return false
+	case commands.Idle:
+		return !a.lazy() && (old.Lazy || a.server.Timeouts.Idle == 0)
+	default:
+		return !a.life.attempting
+	}
 }
 
 // drain retires the actor once it has no job that can still be run.

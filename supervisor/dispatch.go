@@ -68,8 +68,8 @@ func (a *actor) giveUp(j *job) {
 	}
 }
 
-func (a *actor) refuseWaiting() {
-	waiting, reason := a.waiting, a.refusal()
+func (a *actor) refuseWaiting(reason error) {
+	waiting := a.waiting
 	a.waiting = nil
 	for _, j := range waiting {
 		j.unwatch()

@@ -2,8 +2,34 @@ package supervisor
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
 )
+
+// heldUpNotice explains why a server that is on its way up has not started.
+const heldUpNotice = "it starts anew once its old process has finished the calls that it has"
+
+var errHeldUp = fmt.Errorf("%w: %s; try again later, or restart the server to cut those short", commands.ErrBusy, heldUpNotice)
+
+// heldUp reports whether the present attempt waits for an old process to finish
+// its calls. At the limit of concurrent calls a new one would wait for them anyway.
+func (a *actor) heldUp() bool {
+	if a.link == nil || a.link.hasTurn() {
+		return false
+	}
+	calls := a.callsInFlight()
+	return calls > 0 && calls < int64(a.server.Limits.Concurrent)
+}
+
+// callsInFlight counts those of removed servers of the same name too.
+func (a *actor) callsInFlight() (calls int64) {
+	for ; a != nil; a = a.predecessor.Load() {
+		calls += a.running.Load()
+	}
+	return calls
+}
 
 // patience is how long calls in flight may go on after their server is told to stop.
 type patience time.Duration

@@ -89,8 +89,8 @@ func TestWatchFilesFollowsEveryWayToSave(t *testing.T) {
 					save(t, path, n)
 					wantVersion(t, rt, n)
 				}
-				if starts.Load() != 4 {
-					t.Errorf("%d starts for 4 versions", starts.Load())
+				if starts.Load() != 1 {
+					t.Errorf("%d starts, though only the prefix changed", starts.Load())
 				}
 			})
 		})

@@ -15,6 +15,9 @@ const (
 	downLimit = 30 * time.Second
 	// demandGap is the least time between attempts that calls bring forward.
 	demandGap = time.Second
+	// drainWait is how long calls wait for an old process to finish its own
+	// calls. Those can take an hour, so the waiting ones are then told why.
+	drainWait = 3 * time.Second
 )
 
 // lifecycle is a server's state machine. It is a value, with no I/O and no
@@ -29,11 +32,16 @@ type lifecycle struct {
 	since time.Time
 	cause error
 
+	// hasRun says that the server has worked before. What then keeps it from
+	// starting, such as a missing program, may pass, as in an upgrade.
+	hasRun bool
+
 	attempting  bool
 	lastAttempt time.Time
 	next        time.Time // the next attempt, if one is planned
 	notBefore   time.Time // the server's own Retry-After
 	lastUsed    time.Time
+	refuseAt    time.Time // when the calls that an old process holds up are refused
 
 	restarts int
 	streak   int // restarts since the last stable run
@@ -47,9 +55,11 @@ const (
 	onStart     inputKind = iota // the host wants the server (re)started
 	onPark                       // the host wants it at rest, in input.state
 	onConnected                  // the attempt succeeded
+	onListed                     // the server's tools are known, which was all that the attempt was for
 	onFailed                     // the attempt failed
 	onLost                       // the connection ended
 	onDemand                     // a call is waiting
+	onSettings                   // the entry's own settings have changed
 	onTick                       // the time given by alarm has come
 )
 
@@ -60,6 +70,8 @@ type input struct {
 	err    error
 	used   time.Time // for onTick: the last time that a call was in flight
 	jitter float64   // in [0, 1)
+	// heldUp says that the attempt waits for the calls of an old process.
+	heldUp bool
 }
 
 // effects is what the actor must do after a step.
@@ -67,6 +79,8 @@ type effects struct {
 	hangUp bool // end the present connection or attempt
 	dial   bool // begin an attempt
 	refuse bool // fail the waiting calls
+	// refuseHeldUp fails them because an old process is still at work.
+	refuseHeldUp bool
 }
 
 func (l lifecycle) step(in input) (lifecycle, effects) {
@@ -85,7 +99,11 @@ func (l lifecycle) step(in input) (lifecycle, effects) {
 		fx = l.rest(in.state, in.err, in.now)
 	case onConnected:
 		l.attempting, l.failures, l.lastUsed = false, 0, in.now
+		l.hasRun, l.refuseAt = true, time.Time{}
 		l.enter(commands.Connected, nil, in.now)
+	case onListed:
+		l.hasRun = true
+		fx = l.rest(commands.Idle, nil, in.now)
 	case onFailed:
 		l.attempting = false
 		l.failures++
@@ -94,14 +112,31 @@ func (l lifecycle) step(in input) (lifecycle, effects) {
 		fx = l.lost(in)
 	case onDemand:
 		fx = l.demand(in.now)
+		if in.heldUp && l.refuseAt.IsZero() {
+			l.refuseAt = in.now.Add(drainWait)
+		}
+	case onSettings:
+		l.lastUsed = in.now // a new idle timeout counts from here
 	case onTick:
 		fx = l.tick(in)
+		if !l.refuseAt.IsZero() && !in.now.Before(l.refuseAt) {
+			l.refuseAt, fx.refuseHeldUp = time.Time{}, in.heldUp
+		}
 	}
 	return l, fx
 }
 
 // alarm returns when the next onTick is due, or zero.
 func (l lifecycle) alarm() time.Time {
+	at := l.stateAlarm()
+	if !l.refuseAt.IsZero() && (at.IsZero() || l.refuseAt.Before(at)) {
+		return l.refuseAt
+	}
+	return at
+}
+
+// stateAlarm returns when time alone changes the state or begins an attempt, or zero.
+func (l lifecycle) stateAlarm() time.Time {
 	switch down := l.since.Add(downLimit); {
 	case l.state == commands.Connected && l.idleAfter > 0:
 		return l.lastUsed.Add(l.idleAfter)
@@ -129,7 +164,7 @@ func (l *lifecycle) attempt(now time.Time) effects {
 }
 
 func (l *lifecycle) rest(state commands.State, cause error, now time.Time) effects {
-	l.attempting, l.next = false, time.Time{}
+	l.attempting, l.next, l.refuseAt = false, time.Time{}, time.Time{}
 	l.enter(state, cause, now)
 	return effects{hangUp: true, refuse: state != commands.Idle}
 }
@@ -160,7 +195,7 @@ func (l *lifecycle) recover(in input) effects {
 		return fx
 	case clean && in.kind == onLost && l.rules.Policy != config.RestartAlways:
 		return l.rest(commands.Stopped, in.err, in.now)
-	case errors.Is(in.err, transport.ErrHopeless), l.rules.Policy == config.RestartNever,
+	case errors.Is(in.err, transport.ErrHopeless) && !l.hasRun, l.rules.Policy == config.RestartNever,
 		l.rules.Limit > 0 && l.streak >= l.rules.Limit:
 		return l.rest(commands.Failed, in.err, in.now)
 	}
@@ -216,7 +251,8 @@ func (l *lifecycle) demand(now time.Time) effects {
 
 func (l *lifecycle) tick(in input) effects {
 	if l.state == commands.Connected {
-		if l.lastUsed = latest(l.lastUsed, in.used); l.idleAfter > 0 && !in.now.Before(l.alarm()) {
+		l.lastUsed = latest(l.lastUsed, in.used)
+		if l.idleAfter > 0 && !in.now.Before(l.stateAlarm()) {
 			l.streak, l.delays = 0, 0
 			return l.rest(commands.Idle, nil, in.now)
 		}

@@ -54,6 +54,26 @@ func TestLifecycleTranscripts(t *testing.T) {
 			0s hopeless: failed refuse
 			9s call: failed refuse
 			9s start: starting dial`},
+		"a server that has run is retried whatever stops it": {transcript: `
+			0s start: starting dial
+			0s listed: idle
+			1s call: starting dial
+			1s hopeless: failed refuse alarm 1.1s
+			1.1s tick: failed dial
+			2s up: connected
+			3s crash: restarting alarm 3.2s
+			3.2s tick: restarting dial alarm 33s
+			3.2s hopeless: restarting alarm 3.6s`},
+		"calls wait for an old process only so long": {transcript: `
+			0s start: starting dial
+			0s up: connected
+			1s start: restarting dial
+			2s call-held: restarting alarm 5s
+			4s call-held: restarting alarm 5s
+			5s tick-held: restarting refuse-held
+			6s call-held: restarting alarm 9s
+			9s tick: restarting
+			10s up: connected`},
 		"a login is waited for": {transcript: `
 			0s start: starting dial
 			0s 401: needs-auth refuse
@@ -86,6 +106,7 @@ func TestLifecycleTranscripts(t *testing.T) {
 func play(t *testing.T, entry config.Server, transcript string) {
 	inputs := map[string]input{
 		"start": {kind: onStart}, "up": {kind: onConnected}, "tick": {kind: onTick}, "call": {kind: onDemand},
+		"listed": {kind: onListed}, "call-held": {kind: onDemand, heldUp: true}, "tick-held": {kind: onTick, heldUp: true},
 		"fail":     {kind: onFailed, err: errors.New("no")},
 		"hopeless": {kind: onFailed, err: transport.ErrHopeless},
 		"401":      {kind: onFailed, err: commands.ErrNeedsAuth},
@@ -112,6 +133,9 @@ func play(t *testing.T, entry config.Server, transcript string) {
 		}
 		if fx.refuse {
 			got += " refuse"
+		}
+		if fx.refuseHeldUp {
+			got += " refuse-held"
 		}
 		if alarm := l.alarm(); !alarm.IsZero() {
 			got += fmt.Sprint(" alarm ", alarm.Sub(epoch))

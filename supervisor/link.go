@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -36,6 +37,20 @@ type link struct {
 	drain  context.Context // ends when calls in flight are no longer waited for
 	// vacated is closed when the link has no process, so that attempts never overlap.
 	vacated chan struct{}
+	// previous is the vacated of the link before, if there was one.
+	previous <-chan struct{}
+	// unhurried says that it was hung up with no limit on its calls in flight.
+	unhurried atomic.Bool
+}
+
+// hasTurn reports whether the link no longer waits for the one before.
+func (l *link) hasTurn() bool {
+	select {
+	case <-l.previous:
+		return true
+	default:
+		return l.previous == nil
+	}
 }
 
 func (a *actor) dial() {
@@ -44,12 +59,12 @@ func (a *actor) dial() {
 		stderr: &stderrTail{log: a.log, masker: a.masker}, drain: a.drains.current(), vacated: make(chan struct{}),
 	}
 	l.ctx, l.hangUp = context.WithCancel(context.Background())
-	previous := a.vacated
+	l.previous = a.vacated
 	a.link, a.vacated, a.session = l, l.vacated, nil
 	a.tasks.Go(func() {
 		defer l.hangUp()
-		if previous != nil {
-			<-previous
+		if l.previous != nil {
+			<-l.previous
 		}
 		l.run()
 	})
@@ -58,6 +73,7 @@ func (a *actor) dial() {
 // hangUp ends the present link. Calls in flight get the given time to finish.
 func (a *actor) hangUp(p patience, cause error) {
 	if a.link != nil {
+		a.link.unhurried.Store(p == untilDone)
 		a.link.hangUp()
 	}
 	a.link, a.session = nil, nil
@@ -85,7 +101,7 @@ func (l *link) run() {
 		return
 	}
 	update := func(listing client.Listing, apply func(*actor, knowledge)) {
-		l.known = l.known.learn(l.server, session, listing)
+		l.known = l.known.learn(session, listing)
 		known := l.known
 		l.report(func(a *actor) { apply(a, known) })
 		a.rt.cache.store(l.server, known, a.masker)
@@ -96,8 +112,9 @@ func (l *link) run() {
 	if err := session.Err(); err != nil {
 		l.report(func(a *actor) { a.lost(err) })
 	}
-	// Over HTTP the calls in flight can end in their own time, beside the next connection.
-	if t := session.Transport(); t == config.HTTP && session.Err() != nil {
+	// A remote server's calls can end in their own time, beside the next connection.
+	remote := session.Transport() == config.HTTP || session.Transport() == config.SSE
+	if remote && (session.Err() != nil || l.unhurried.Load()) {
 		close(l.vacated)
 	} else {
 		defer close(l.vacated)

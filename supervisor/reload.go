@@ -104,6 +104,15 @@ func sameEntry(a, b config.Server) bool {
 	return reflect.DeepEqual(a.WithDefaults(), b.WithDefaults())
 }
 
+// sameServer reports whether two entries differ only in settings that the server never sees.
+func sameServer(a, b config.Server) bool {
+	a.Required, a.Lazy, a.Deferred = b.Required, b.Lazy, b.Deferred
+	a.Prefix, a.NoPrefix, a.Tools = b.Prefix, b.NoPrefix, b.Tools
+	a.Timeouts, a.Limits = b.Timeouts, b.Limits
+	a.Restart, a.RetryIdempotent = b.Restart, b.RetryIdempotent
+	return sameEntry(a, b)
+}
+
 func (rt *Runtime) reloaded(c commands.Changes, err error) {
 	if err != nil {
 		rt.log.Error("the new config is not in force, or not all of it", zap.Error(err))

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -29,13 +30,11 @@ type knowledge struct {
 	exit   *commands.Exit
 }
 
-// learn keeps the catalogue if nothing in it changed, so that a restart rebuilds nothing.
-func (k knowledge) learn(server config.Server, session *client.Session, listing client.Listing) knowledge {
+// learn returns what is known after a listing. The catalogue is left to the
+// actor, since the entry's filter and prefix can change while a link runs.
+func (k knowledge) learn(session *client.Session, listing client.Listing) knowledge {
 	greeting := session.Greeting()
-	if k.catalogue == nil || greeting.ProtocolVersion != k.greeting.ProtocolVersion || !listing.Equal(k.listing) {
-		server.Transport = session.Transport()
-		k.listing, k.catalogue = listing, client.NewCatalogue(server, greeting.ProtocolVersion, listing)
-	}
+	k.listing = listing
 	if !k.legacy {
 		k.probed = time.Now()
 	}
@@ -44,15 +43,39 @@ func (k knowledge) learn(server config.Server, session *client.Session, listing 
 	return k
 }
 
+// adopt takes over what a link has learnt. It keeps the catalogue if nothing in
+// it changed, so that a restart rebuilds nothing.
+func (a *actor) adopt(known knowledge) {
+	old := a.known
+	a.known = known
+	a.known.stderr, a.known.exit = old.stderr, old.exit
+	same := known.greeting.ProtocolVersion == old.greeting.ProtocolVersion && known.transport == old.transport && known.listing.Equal(old.listing)
+	if same && old.catalogue != nil {
+		a.known.listing, a.known.catalogue = old.listing, old.catalogue
+	} else {
+		a.buildCatalogue()
+	}
+}
+
+// buildCatalogue applies the present entry's filter and prefix to the known listing.
+func (a *actor) buildCatalogue() {
+	server := a.server
+	server.Transport = cmp.Or(a.known.transport, server.Transport)
+	a.known.catalogue = client.NewCatalogue(server, a.known.greeting.ProtocolVersion, a.known.listing)
+}
+
 func (a *actor) connected(l *link, session *client.Session, known knowledge) {
-	a.session, a.known = session, known
+	a.predecessor.Store(nil)
+	a.session = session
+	session.Configure(a.server) // the entry may have changed during the attempt
+	a.adopt(known)
 	a.known.stderr, a.known.exit = l.stderr, nil
-	for _, warning := range known.catalogue.Warnings {
+	for _, warning := range a.known.catalogue.Warnings {
 		a.log.Warn(a.masker.Hide(warning))
 	}
 	if a.sampling && len(a.waiting) == 0 {
 		a.sampling = false
-		a.step(input{kind: onPark, state: commands.Idle}, untilDone)
+		a.step(input{kind: onListed}, untilDone)
 		return
 	}
 	a.step(input{kind: onConnected}, 0)
@@ -60,7 +83,7 @@ func (a *actor) connected(l *link, session *client.Session, known knowledge) {
 }
 
 func (a *actor) relisted(known knowledge) {
-	a.known.listing, a.known.catalogue = known.listing, known.catalogue
+	a.adopt(known)
 	a.publish(a.life.state)
 }
 
@@ -111,6 +134,9 @@ func (a *actor) status() commands.Status {
 	}
 	if !errors.Is(a.life.cause, commands.ErrClosed) {
 		s.Cause = a.life.cause
+	}
+	if a.heldUp() {
+		s.Warnings = append(s.Warnings, heldUpNotice)
 	}
 	if a.known.live {
 		s.Transport = a.known.transport
