@@ -50,9 +50,13 @@ func BenchmarkIdleServers(b *testing.B) {
 }
 
 func BenchmarkDying(b *testing.B) {
-	p, _ := startReady(b, "deaf")
-	for b.Loop() {
-		p.Dying()
+	for name, modes := range map[string][]string{"alone": {"deaf"}, "two launchers": {"launch", "launch", "deaf"}} {
+		b.Run(name, func(b *testing.B) {
+			p, _ := startReady(b, modes...)
+			for b.Loop() {
+				p.Dying()
+			}
+		})
 	}
 }
 

@@ -44,6 +44,7 @@ type ward struct {
 func (g *guard) acquire() {
 	g.life.Lock()
 	defer g.life.Unlock()
+	spareProcDir.open()
 	if g.users++; g.users == 1 {
 		ctx, cancel := context.WithCancel(context.Background())
 		g.ctx, g.cancel, g.reaping = ctx, cancel, false
@@ -67,6 +68,7 @@ func (g *guard) release() {
 	if g.users--; g.users == 0 {
 		g.cancel()
 		g.chores.Wait()
+		spareProcDir.close()
 	}
 }
 

@@ -58,7 +58,7 @@ func TestWatcherSparesWhatIsNotItsOwn(t *testing.T) {
 	w.tell(0, ward{pid: dropped.PID()})
 	w.tell(2, ward{pid: watched.PID()})
 	w.tell(0, ward{})
-	if birth := reused.tree.probe.birth(); birth != 0 {
+	if birth := birthOf(reused.PID()); birth != 0 {
 		w.tell(1, ward{reused.PID(), birth - 1})
 	}
 	closeFiles(w.input)

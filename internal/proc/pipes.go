@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 )
 
@@ -57,9 +58,13 @@ func control(f *os.File, use func(fd int)) {
 // output reads a pipe whose end need not wait for every writer to close it.
 type output struct {
 	file     *os.File
-	finished bool // the reader has seen finish
-	left     int  // bytes still to deliver once finished
+	finished bool        // the reader has seen finish
+	left     int         // bytes still to deliver once finished
+	active   atomic.Bool // bytes have come since takeActivity
 }
+
+// takeActivity reports whether bytes have been read since it was last called.
+func (o *output) takeActivity() bool { return o.active.Swap(false) }
 
 // finish makes the reader take what the pipe holds, and then get io.EOF.
 func (o *output) finish() { _ = o.file.SetReadDeadline(time.Unix(1, 0)) }
@@ -67,6 +72,9 @@ func (o *output) finish() { _ = o.file.SetReadDeadline(time.Unix(1, 0)) }
 func (o *output) Read(b []byte) (int, error) {
 	if !o.finished {
 		n, err := o.file.Read(b)
+		if n > 0 {
+			o.active.Store(true)
+		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

@@ -191,9 +191,15 @@ func (p *Process) Unread() int {
 	return p.unread
 }
 
-// Dying reports, cheaply and as a best effort, that the leader has exited or
-// has been dealt a fatal signal, so that it will not act on further input.
+// Dying reports that the leader has exited or has been dealt a fatal signal, so
+// that the tree will not act on further input. Call it before each write to Stdin.
+//
+// On Linux it also covers a server below a launcher. If a process that may be
+// the server is dying, Dying first waits until that can take no more input, so
+// that what is written next is either read by the living or counted by Unread.
+// While all live, it costs one system call for each such process and the leader.
 func (p *Process) Dying() bool {
+	p.tree.awaitDyingReaders(p.stdout.takeActivity)
 	// In this order, since the system forgets a leader that is reaped meanwhile.
 	if p.tree.dying() {
 		return true

@@ -100,11 +100,35 @@ func TestDyingRightAfterSIGKILL(t *testing.T) {
 	}
 }
 
+func TestBothDeathChecksFollowAKillToItsEnd(t *testing.T) {
+	for range 20 {
+		p, pid := startReady(t, "deaf")
+		checks := []deathCheck{openDeathCheck(pid), {probe: openProbe(pid)}}
+		want := func(dying bool, when string) {
+			for i, check := range checks {
+				if check.dying() != dying {
+					t.Errorf("check %d gives %v %s", i, !dying, when)
+				}
+			}
+		}
+		want(false, "while the process lives")
+		must(unix.Kill(pid, unix.SIGKILL))
+		want(true, "after SIGKILL")
+		p.Close()
+		want(true, "once the process is reaped")
+		for _, check := range checks {
+			check.close()
+		}
+	}
+}
+
 func TestFrozenIsNotDying(t *testing.T) {
 	p, pid := startReady(t, "deaf")
 	must(unix.Kill(pid, unix.SIGSTOP))
+	probe := openProbe(pid)
+	defer probe.close()
 	eventually(t, "it stops", func() bool {
-		s, _ := p.tree.probe.read()
+		s, _ := probe.read()
 		return s.state == 'T'
 	})
 	if p.Dying() {

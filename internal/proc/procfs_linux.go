@@ -25,9 +25,44 @@ func eachProcess(visit func(pid, sid int)) bool {
 	}
 	dir, err := os.Open("/proc")
 	if err != nil {
-		return false
+		return spareProcDir.eachProcess(visit)
 	}
 	defer dir.Close()
+	return readProcDir(dir, visit)
+}
+
+// spareProcDir is open while any tree is, so that a host with no descriptor
+// free can still find the processes that it has to end.
+var spareProcDir procDir
+
+type procDir struct {
+	mu  sync.Mutex
+	dir *os.File
+}
+
+func (d *procDir) open() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.dir == nil {
+		d.dir, _ = os.Open("/proc")
+	}
+}
+
+func (d *procDir) close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	closeFiles(d.dir)
+	d.dir = nil
+}
+
+func (d *procDir) eachProcess(visit func(pid, sid int)) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, err := d.dir.Seek(0, io.SeekStart)
+	return err == nil && readProcDir(d.dir, visit)
+}
+
+func readProcDir(dir *os.File, visit func(pid, sid int)) bool {
 	for {
 		names, err := dir.Readdirnames(256)
 		if err != nil {
@@ -55,9 +90,24 @@ func listMembers(leader int) (pids []int, known bool) {
 func running(pid int) bool {
 	p := openProbe(pid)
 	defer p.close()
+	if p.file == nil {
+		return hasProcfs() && runningByLinks(pid)
+	}
 	s, ok := p.read()
 	// A main thread that has exited alone shows as a zombie too.
 	return ok && (s.state != 'Z' && s.state != 'X' || s.threads > 1)
+}
+
+// runningByLinks needs no descriptor. A process loses the link to its program
+// as it exits, and its task folder has two links and one more for each thread.
+func runningByLinks(pid int) bool {
+	dir := "/proc/" + strconv.Itoa(pid)
+	var tasks unix.Stat_t
+	if unix.Stat(dir+"/task", &tasks) != nil {
+		return false
+	}
+	_, err := os.Readlink(dir + "/exe")
+	return !errors.Is(err, os.ErrNotExist) || tasks.Nlink > 3
 }
 
 // probe is an open /proc/PID/stat, which stays with its process even if the id
@@ -78,8 +128,10 @@ func openProbe(pid int) probe {
 
 func (p probe) close() { closeFiles(p.file) }
 
-// birth tells the process from later ones with its id; 0 means unknown.
-func (p probe) birth() uint64 {
+// birthOf tells a process from later ones with its id; 0 means unknown.
+func birthOf(pid int) uint64 {
+	p := openProbe(pid)
+	defer p.close()
 	s, _ := p.read()
 	return s.birth
 }
@@ -90,7 +142,8 @@ func (p probe) birth() uint64 {
 func (p probe) dying() bool {
 	const exiting, signaled = 0x4, 0x400 // PF_EXITING, PF_SIGNALED
 	s, _ := p.read()
-	return s.pending&(1<<(unix.SIGKILL-1)) != 0 ||
+	return s.reaped ||
+		s.pending&(1<<(unix.SIGKILL-1)) != 0 ||
 		s.exitCode == uint64(unix.SIGKILL) ||
 		s.flags&signaled != 0 ||
 		s.flags&exiting != 0 && s.threads <= 1
@@ -98,6 +151,7 @@ func (p probe) dying() bool {
 
 // stat holds the fields of proc_pid_stat(5) that matter here.
 type stat struct {
+	reaped                                   bool // the process is gone, and has no other field
 	state                                    byte
 	flags, threads, birth, pending, exitCode uint64
 }
@@ -105,9 +159,12 @@ type stat struct {
 func (p probe) read() (s stat, ok bool) {
 	control(p.file, func(fd int) {
 		var buf [1024]byte
-		if n, err := unix.Pread(fd, buf[:], 0); err == nil {
-			s, ok = parseStat(buf[:n])
+		n, err := unix.Pread(fd, buf[:], 0)
+		if err != nil {
+			s.reaped = errors.Is(err, unix.ESRCH)
+			return
 		}
+		s, ok = parseStat(buf[:n])
 	})
 	return s, ok
 }

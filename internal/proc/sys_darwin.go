@@ -79,10 +79,27 @@ func listMembers(leader int) (pids []int, known bool) {
 func adoptsOrphans() bool                 { return false }
 func eachProcess(func(pid, sid int)) bool { return false }
 
-// probe is the leader's pid.
-type probe int
+// Listing a group needs no descriptor, so none is kept spare.
+var spareProcDir procDir
 
-func openProbe(pid int) probe { return probe(pid) }
-func (p probe) dying() bool   { return !running(int(p)) }
-func (probe) birth() uint64   { return 0 }
-func (probe) close()          {}
+type procDir struct{}
+
+func (procDir) open()  {}
+func (procDir) close() {}
+
+func birthOf(int) uint64 { return 0 }
+
+// deathCheck is the leader's pid.
+type deathCheck int
+
+func openDeathCheck(pid int) deathCheck { return deathCheck(pid) }
+func (c deathCheck) dying() bool        { return !running(int(c)) }
+func (deathCheck) close()               {}
+
+// readers watches nothing: macOS does not show which process holds a pipe without cgo.
+type readers struct{}
+
+func newReaders(int, *os.File) *readers { return nil }
+func (*readers) awaitDying(func() bool) {}
+func (*readers) leaderExited()          {}
+func (*readers) close()                 {}

@@ -18,10 +18,11 @@ import (
 // leader's pid. The leader is reaped last: until then, even as a zombie, it
 // keeps that id from being given to a stranger.
 type tree struct {
-	pid    int
-	exited chan struct{}   // the leader has exited, and is not yet reaped
-	silent <-chan struct{} // nobody holds stderr any more
-	probe  probe
+	pid     int
+	exited  chan struct{}   // the leader has exited, and is not yet reaped
+	silent  <-chan struct{} // nobody holds stderr any more
+	check   deathCheck      // of the leader
+	readers *readers
 }
 
 func startTree(cmd command, pipes *pipes, silent <-chan struct{}) (*tree, error) {
@@ -37,12 +38,16 @@ func startTree(cmd command, pipes *pipes, silent <-chan struct{}) (*tree, error)
 		hostGuard.release()
 		return nil, explainExec(cmd.path, err)
 	}
-	t := &tree{pid: pid, exited: make(chan struct{}), silent: silent, probe: openProbe(pid)}
-	hostGuard.add(pid, t.probe.birth())
-	closeFiles(pipes.childOut, pipes.childErr)
+	closeFiles(pipes.childOut, pipes.childErr) // first, which frees descriptors for what follows
+	hostGuard.add(pid, birthOf(pid))
+	t := &tree{
+		pid: pid, exited: make(chan struct{}), silent: silent,
+		check: openDeathCheck(pid), readers: newReaders(pid, pipes.childIn),
+	}
 	go func() {
-		defer close(t.exited)
 		awaitChild(pid)
+		close(t.exited)
+		t.readers.leaderExited()
 	}()
 	return t, nil
 }
@@ -59,7 +64,22 @@ func explainExec(path string, err error) error {
 	return err
 }
 
-func (t *tree) dying() bool { return t.probe.dying() }
+// dying reports whether the leader is. It gives a leader that seems so a moment
+// to prove it, since an exec from one of several threads looks the same at first.
+func (t *tree) dying() bool {
+	const moment = 100 * time.Millisecond
+	if !t.check.dying() {
+		return false
+	}
+	select {
+	case <-t.exited:
+		return true
+	case <-time.After(moment):
+		return t.check.dying()
+	}
+}
+
+func (t *tree) awaitDyingReaders(answered func() bool) { t.readers.awaitDying(answered) }
 
 func (t *tree) terminate() {
 	members, _ := t.members()
@@ -201,6 +221,7 @@ func (t *tree) reap() (code int, signal string) {
 }
 
 func (t *tree) close() {
-	t.probe.close()
+	t.readers.close()
+	t.check.close()
 	hostGuard.release()
 }

@@ -132,6 +132,9 @@ func (t *tree) dying() bool {
 	return event == windows.WAIT_OBJECT_0
 }
 
+// awaitDyingReaders does nothing: only the leader is watched on Windows.
+func (*tree) awaitDyingReaders(func() bool) {}
+
 // terminate kills: Windows has no gentler signal for a process without a window.
 func (t *tree) terminate() {
 	t.killed = t.killed || !t.dying()
