@@ -16,7 +16,8 @@ type OAuthHandler interface {
 
 // OAuthGrant is one way to obtain a token. With Fetch it is the authorization
 // code grant, which runs only on an [Authenticate] command. Without it, it is
-// the client credentials grant, which runs whenever a token is needed.
+// the client credentials grant, which runs whenever a token is needed. An
+// entry's oauth.grant overrides that choice.
 //
 // A grant holds no client ID or secret. Those are in each server's entry, so
 // that no server can draw out the credentials of another.
@@ -28,8 +29,11 @@ type OAuthGrant struct {
 	// loopback port is open for the length of the login.
 	RedirectURL string
 	// ClientMetadataURL is the https address of the host's client ID metadata
-	// document. Where it is supported, it saves registering a client.
+	// document. Where it is supported, it saves registering a client. An entry's
+	// own comes first.
 	ClientMetadataURL string
+	// Scopes are asked for beside those that a login picks by itself.
+	Scopes []string
 
 	// Assertion signs a JWT (RFC 7523) that stands in for the client's secret in
 	// the client credentials grant. The JWT's audience must be issuer.

@@ -32,7 +32,8 @@ type Options struct {
 	// store, which did not tell such entries apart. Nil means true.
 	SoleEntry func() bool
 	// HTTPClient makes the OAuth requests. Unless it brings its own dialer or
-	// kind of transport, metadata is not fetched from private addresses.
+	// kind of transport, metadata is fetched from a private address only at the
+	// server's own origin, or at the issuer that the entry names.
 	HTTPClient *http.Client
 	// ClientName is what a consent page calls a client registered at login.
 	ClientName string
@@ -45,11 +46,12 @@ type Options struct {
 
 // Authorizer supplies one entry's access tokens. It is safe for concurrent use.
 type Authorizer struct {
-	opts  Options
-	store Store
-	http  *http.Client
-	log   *zap.Logger
-	mask  *redact.Masker
+	opts   Options
+	store  Store
+	http   *http.Client
+	policy addressPolicy
+	log    *zap.Logger
+	mask   *redact.Masker
 
 	key, version1Key Key
 
@@ -72,6 +74,8 @@ type Authorizer struct {
 	challenge *challenge
 	// refused is the token that the server refused last.
 	refused string
+	// renewed is the token that this Authorizer got last without a person.
+	renewed string
 }
 
 // New returns the Authorizer for a server. It does no I/O.
@@ -82,6 +86,7 @@ func New(opts Options) *Authorizer {
 		version1Key: Key{opts.Namespace, digest(opts.Server.URL, opts.Server.OAuth.ClientID)},
 		store:       opts.Store,
 		http:        oauthClient(opts.HTTPClient),
+		policy:      newAddressPolicy(opts.Server),
 		log:         cmp.Or(opts.Logger, zap.NewNop()),
 		mask:        redact.For(opts.Server),
 		turn:        make(turn, 1),
@@ -163,8 +168,8 @@ func (a *Authorizer) LoginID(ctx context.Context) (id string, migrated bool, err
 }
 
 // HasNewToken reports whether the store has a token other than the one that the
-// server refused last, as it does after a login by another process. Later
-// requests use that token. HasNewToken makes no request.
+// server refused last, or that was renewed in its place. It has after a login by
+// another process. Later requests use that token. HasNewToken makes no request.
 func (a *Authorizer) HasNewToken(ctx context.Context) bool {
 	if a.reload(ctx) != nil {
 		return false
@@ -172,7 +177,9 @@ func (a *Authorizer) HasNewToken(ctx context.Context) bool {
 	token := a.active.Load().AccessToken
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return token != "" && token != a.refused
+	// A server that refuses one renewal after another leaves the last one unsent.
+	// That is no reason to ask it again.
+	return token != "" && token != a.refused && token != a.renewed
 }
 
 // reload makes the store's token the one in use.

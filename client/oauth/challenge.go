@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 )
 
@@ -98,16 +99,17 @@ func (a *Authorizer) lastChallenge(ctx context.Context) (challenge, error) {
 }
 
 // scopes returns what to ask for: the entry's scopes, else the challenge's,
-// else all that the server lists; and always those held or found lacking.
-func (a *Authorizer) scopes(found *discovery, c challenge, earlier []string) []string {
+// else all that the server lists; and always those held, those found lacking
+// and the grant's.
+func (a *Authorizer) scopes(grant commands.OAuthGrant, found *discovery, c challenge, earlier []string) []string {
 	base := a.opts.Server.OAuth.Scopes
 	if len(base) == 0 {
 		base = c.scopes
 	}
 	if len(base) == 0 {
-		base = found.resource.ScopesSupported
+		base = found.resource.scopes
 	}
-	return union(earlier, base, c.lacking)
+	return union(earlier, base, c.lacking, grant.Scopes)
 }
 
 func union(lists ...[]string) []string {

@@ -1,19 +1,13 @@
 package oauth
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 
@@ -21,95 +15,97 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
-// authorizationCode runs go-sdk's flow: registration, PKCE, the checks of state
-// and issuer, and the exchange.
+// checkCodeGrant reports why a person cannot log in at an issuer.
+func (a *Authorizer) checkCodeGrant(metadata *oauthex.AuthServerMeta) error {
+	if metadata.AuthorizationEndpoint == "" {
+		return errors.New("its metadata has no authorization endpoint")
+	}
+	if a.opts.Server.OAuth.Issuer == "" && !slices.Contains(metadata.CodeChallengeMethodsSupported, "S256") {
+		return fmt.Errorf("its metadata does not offer PKCE with S256. If you know that it has it, %s", addKey("issuer", metadata.Issuer))
+	}
+	return nil
+}
+
+// authorizationCode sends a person to the issuer, and trades the code that comes
+// back for a token.
 func (a *Authorizer) authorizationCode(ctx context.Context, grant commands.OAuthGrant, found *discovery, scopes []string) (login, error) {
+	entry := a.opts.Server.OAuth
+	// An entry's own scopes are asked for as they are: some issuers list
+	// offline_access, and yet refuse it to most clients.
+	if len(entry.Scopes) == 0 && slices.Contains(found.metadata.ScopesSupported, "offline_access") {
+		scopes = union(scopes, []string{"offline_access"})
+	}
 	var own *Callback
 	if grant.RedirectURL == "" {
-		callback, stop, err := listen(ctx, a.opts.Server.OAuth.CallbackPort)
+		callback, stop, err := listen(ctx, entry)
 		if err != nil {
 			return login{}, err
 		}
 		defer stop()
 		own, grant.RedirectURL = callback, callback.url
 	}
-
-	var l login
-	client := a.confined()
-	client.Transport = replay{found, client.Transport}
-	flow := &auth.AuthorizationCodeHandlerConfig{
-		Client:                client,
-		RedirectURL:           grant.RedirectURL,
-		ScopeFilter:           func([]string) []string { return scopes },
-		RequestRefreshToken:   true,
-		AcceptUnadvertisedIss: true,
-		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			return a.visit(ctx, grant, own, args.URL)
-		},
-		NewTokenSource: func(_ context.Context, used *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-			l = found.login(used.ClientID).with(token)
-			l.Scopes, l.AuthStyle = used.Scopes, used.Endpoint.AuthStyle
-			if a.opts.Server.OAuth.ClientID == "" {
-				l.ClientSecret = used.ClientSecret
-			}
-			return oauth2.StaticTokenSource(token), nil
-		},
-	}
-	if err := a.identify(flow, grant, found); err != nil {
-		return login{}, err
-	}
-	handler, err := auth.NewAuthorizationCodeHandler(flow)
+	l, err := a.identify(ctx, grant, found, scopes)
 	if err != nil {
 		return login{}, err
 	}
-	// Neither is sent: they tell the flow the resource, and where to read about it.
-	req := &http.Request{URL: &url.URL{Opaque: found.resource.Resource}}
-	resp := &http.Response{StatusCode: http.StatusUnauthorized, Body: http.NoBody, Header: http.Header{}}
-	resp.Header.Set("WWW-Authenticate", `Bearer resource_metadata="`+replayURL+`"`)
-	err = handler.Authorize(ctx, req, resp)
-	return l, err
+	l.Scopes = scopes
+
+	state, verifier := rand.Text(), oauth2.GenerateVerifier()
+	page, err := a.loginPage(found, l, grant.RedirectURL, state, verifier)
+	if err != nil {
+		return login{}, err
+	}
+	query, err := a.visit(ctx, grant, own, page)
+	if errors.Is(err, context.DeadlineExceeded) && own != nil && entry.ClientID != "" {
+		return login{}, fmt.Errorf("no redirect came to %s: %w. If the client is registered with another, %s", own.url, err, addKey("redirectUri", "URL"))
+	}
+	if err != nil {
+		return login{}, err
+	}
+	a.secret(query.Get("code"))
+	if err := checkRedirect(query, state, found.metadata); err != nil {
+		return login{}, err
+	}
+
+	token, err := a.exchange(ctx, l, url.Values{
+		"grant_type":    {"authorization_code"},
+		"code":          {query.Get("code")},
+		"code_verifier": {verifier},
+		"redirect_uri":  {grant.RedirectURL},
+	})
+	if err != nil {
+		return login{}, fmt.Errorf("trading the code for a token: %w", err)
+	}
+	l.NoRefresh = token.RefreshToken == ""
+	return l.with(token), nil
 }
 
-// identify chooses the client: the entry's, else the host's metadata document,
-// else a new registration. A registration serves one login and its refreshes:
-// one that the issuer had dropped would strand the person on an error page.
-func (a *Authorizer) identify(flow *auth.AuthorizationCodeHandlerConfig, grant commands.OAuthGrant, found *discovery) error {
-	switch client := a.opts.Server.OAuth; {
-	case client.ClientID != "":
-		flow.PreregisteredClient = &oauthex.ClientCredentials{ClientID: client.ClientID}
-		if client.ClientSecret != "" {
-			flow.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: client.ClientSecret}
-		} else {
-			// This makes go-sdk put a public client's ID in the form, where it belongs.
-			found.server.TokenEndpointAuthMethodsSupported = []string{"client_secret_post"}
-		}
-	case grant.ClientMetadataURL != "" && found.server.ClientIDMetadataDocumentSupported:
-		flow.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: grant.ClientMetadataURL}
-	case found.server.RegistrationEndpoint != "":
-		metadata := &oauthex.ClientRegistrationMetadata{
-			ClientName:    cmp.Or(a.opts.ClientName, "mcpvisor"),
-			RedirectURIs:  []string{grant.RedirectURL},
-			GrantTypes:    []string{"authorization_code", "refresh_token"},
-			ResponseTypes: []string{"code"},
-		}
-		for _, method := range []string{"none", "client_secret_basic", "client_secret_post"} {
-			if slices.Contains(found.server.TokenEndpointAuthMethodsSupported, method) {
-				metadata.TokenEndpointAuthMethod = method
-				break
-			}
-		}
-		flow.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: metadata}
-	default:
-		return fmt.Errorf("%q does not register clients: register one there, and put its client ID in the server's entry", found.server.Issuer)
+// ownParams are the parameters of an authorization request that a login sets.
+var ownParams = []string{"response_type", "client_id", "redirect_uri", "state", "code_challenge", "code_challenge_method", "scope", "resource"}
+
+// loginPage returns the URL of the authorization request for l.
+func (a *Authorizer) loginPage(found *discovery, l login, redirectURL, state, verifier string) (string, error) {
+	params := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(verifier)}
+	if l.Resource != "" {
+		params = append(params, oauth2.SetAuthURLParam("resource", l.Resource))
 	}
-	return nil
+	for name, value := range a.opts.Server.OAuth.AuthorizationParams {
+		if slices.Contains(ownParams, name) {
+			return "", fmt.Errorf("oauth.authorizationParams cannot set %q, which the login sets itself", name)
+		}
+		params = append(params, oauth2.SetAuthURLParam(name, value))
+	}
+	request := oauth2.Config{
+		ClientID:    l.ClientID,
+		Endpoint:    oauth2.Endpoint{AuthURL: found.metadata.AuthorizationEndpoint},
+		RedirectURL: redirectURL,
+		Scopes:      l.Scopes,
+	}
+	return request.AuthCodeURL(state, params...), nil
 }
 
-// visit has the grant send a person to page, and reads the redirect.
-func (a *Authorizer) visit(ctx context.Context, grant commands.OAuthGrant, own *Callback, page string) (*auth.AuthorizationResult, error) {
-	if !strings.HasPrefix(page, "https://") && !strings.HasPrefix(page, "http://") {
-		return nil, errors.New("the login page is not an http or https URL")
-	}
+// visit has the grant send a person to page, and returns the redirect's query.
+func (a *Authorizer) visit(ctx context.Context, grant commands.OAuthGrant, own *Callback, page string) (url.Values, error) {
 	visit := commands.OAuthLogin{Server: a.opts.Server.Name, URL: page, Ask: a.opts.Ask}
 	if visit.Ask == nil {
 		visit.Ask = (*commands.Elicitation).Cancel
@@ -119,52 +115,33 @@ func (a *Authorizer) visit(ctx context.Context, grant commands.OAuthGrant, own *
 		defer done()
 		visit.Redirected = redirected
 	}
-	query, err := guard.Call(ctx, a.log, "the OAuth handler", func() (url.Values, error) { return grant.Fetch(ctx, visit) })
-	if err != nil {
-		return nil, err
-	}
-	a.secret(query.Get("code"))
-	if query.Get("code") == "" {
-		// The text of an error that another issuer sent must not be shown (RFC 9207).
-		return nil, errors.New("the login was refused: " + refusal(query.Get("error")))
-	}
-	return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
+	return guard.Call(ctx, a.log, "the OAuth handler", func() (url.Values, error) { return grant.Fetch(ctx, visit) })
 }
 
-// refusal returns code if RFC 6749 or RFC 8707 defines it.
+// checkRedirect accepts only a code that this issuer gave to this login. Who
+// sent the redirect is checked first, since another issuer's error must not be
+// shown (RFC 9207).
+func checkRedirect(query url.Values, state string, metadata *oauthex.AuthServerMeta) error {
+	switch issuer := query.Get("iss"); {
+	case query.Get("state") != state:
+		return errors.New("the redirect belongs to another login: state mismatch")
+	case issuer == "" && metadata.AuthorizationResponseIssParameterSupported:
+		return errors.New("the redirect does not name its issuer, although the metadata says that it will")
+	case issuer != "" && issuer != metadata.Issuer:
+		return fmt.Errorf("the redirect's issuer %q does not match %q", issuer, metadata.Issuer)
+	case query.Get("code") == "":
+		code := query.Get("error")
+		return advise(errors.New("the login was refused: "+refusal(code)), code)
+	}
+	return nil
+}
+
+// refusal returns code if it is a well-known one.
 func refusal(code string) string {
 	switch code {
-	case "access_denied", "invalid_request", "invalid_scope", "invalid_target", "server_error",
+	case "access_denied", "invalid_request", "invalid_resource", "invalid_scope", "invalid_target", "server_error",
 		"temporarily_unavailable", "unauthorized_client", "unsupported_response_type":
 		return code
 	}
 	return "the redirect has no code"
-}
-
-const replayURL = "https://discovered.invalid/"
-
-// replay answers the flow's requests for metadata with what was discovered.
-// The flow does not tell which issuer it used; this way it can use no other
-// than the one that was checked, and that the token is stored under.
-type replay struct {
-	found *discovery
-	next  http.RoundTripper
-}
-
-func (r replay) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Method != http.MethodGet {
-		return r.next.RoundTrip(req)
-	}
-	body, err := json.Marshal(r.found.server)
-	if req.URL.String() == replayURL {
-		body, err = json.Marshal(r.found.resource)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &http.Response{
-		StatusCode: http.StatusOK,
-		Header:     http.Header{"Content-Type": {"application/json"}},
-		Body:       io.NopCloser(bytes.NewReader(body)),
-	}, nil
 }

@@ -21,11 +21,11 @@ func ClientCredentials() commands.OAuthGrant { return commands.OAuthGrant{} }
 // unattended returns the grant that needs no person, if one may replace l.
 // The caller holds a.turn.
 func (a *Authorizer) unattended(l login) (commands.OAuthGrant, bool) {
-	if a.handler == nil || l.Personal {
+	if l.Personal {
 		return commands.OAuthGrant{}, false
 	}
-	grant := a.handler.Grant(a.opts.Server.Name)
-	return grant, grant.Fetch == nil && a.checkCredentials(grant) == nil
+	grant, err := a.chooseGrant(a.handler)
+	return grant, err == nil && grant.Fetch == nil && a.checkCredentials(grant) == nil
 }
 
 func (a *Authorizer) checkCredentials(grant commands.OAuthGrant) error {
@@ -40,24 +40,24 @@ func (a *Authorizer) checkCredentials(grant commands.OAuthGrant) error {
 
 // clientCredentials obtains a token that answers c.
 func (a *Authorizer) clientCredentials(ctx context.Context, r *record, grant commands.OAuthGrant, c challenge) error {
-	found, err := a.discover(ctx, c)
+	found, err := a.discover(ctx, c, r, nil)
 	if err != nil {
 		return err
 	}
-	if err := a.checkIssuer(r, found.issuer()); err != nil {
+	if err := a.checkIssuer(r, found.issuer); err != nil {
 		return err
 	}
 	l := found.login(a.opts.Server.OAuth.ClientID)
-	earlier, renewing := r.Logins[found.issuer()]
+	earlier, renewing := r.Logins[found.issuer]
 	l.ID = rand.Text()
 	if renewing && !earlier.Personal {
 		l.ID = earlier.ID
 	}
-	l.Scopes = a.scopes(found, c, earlier.Scopes)
+	l.Scopes = a.scopes(grant, found, c, earlier.Scopes)
 	if c.stepUp && len(l.Scopes) == len(earlier.Scopes) && r.current().AccessToken != "" {
 		return fmt.Errorf("%w: the client is not granted the scope %q", commands.ErrNeedsAuth, strings.Join(c.scopes, " "))
 	}
-	r.Issuer = found.issuer()
+	r.Issuer = found.issuer
 	return a.grantCredentials(ctx, r, grant, l)
 }
 
@@ -81,18 +81,19 @@ func (a *Authorizer) grantCredentials(ctx context.Context, r *record, grant comm
 	if err != nil {
 		return fmt.Errorf("client credentials: %w", err)
 	}
-	r.put(r.Issuer, l.with(token))
+	a.putRenewed(r, l.with(token))
 	return nil
 }
 
 // checkIssuer keeps a configured client with the issuer that first accepted it,
 // so that a server cannot send its secret elsewhere by naming another.
 func (a *Authorizer) checkIssuer(r *record, issuer string) error {
-	if a.opts.Server.OAuth.ClientID == "" {
+	entry := a.opts.Server.OAuth
+	if _, known := r.Logins[issuer]; known || entry.ClientID == "" || entry.Issuer != "" {
 		return nil
 	}
 	for known := range r.Logins {
-		if known != "" && known != issuer {
+		if known != "" {
 			return fmt.Errorf("the server now names the issuer %q, but its OAuth client belongs to %q: configure a client of the new issuer, or log out if this one is valid there", issuer, known)
 		}
 	}

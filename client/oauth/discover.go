@@ -5,133 +5,159 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 )
 
-// discovery is the metadata of a server and of its authorization server.
+// discovery is a server's resource, and the issuer that was chosen for it.
 type discovery struct {
-	resource *oauthex.ProtectedResourceMetadata
-	server   *oauthex.AuthServerMeta
+	resource resource
+	// issuer is the key of the issuer's login in a record.
+	issuer   string
+	metadata *oauthex.AuthServerMeta
 }
-
-func (d *discovery) issuer() string { return issuerKey(d.server.Issuer) }
 
 // issuerKey drops the final slash, which metadata is not consistent about.
 func issuerKey(issuer string) string { return strings.TrimSuffix(issuer, "/") }
 
 // login returns a login of the client that has no token yet.
 func (d *discovery) login(clientID string) login {
-	l := login{Issuer: d.server.Issuer, Resource: d.resource.Resource, TokenURL: d.server.TokenEndpoint, ClientID: clientID}
-	switch methods := d.server.TokenEndpointAuthMethodsSupported; {
+	l := login{Issuer: d.metadata.Issuer, Resource: d.resource.indicator, TokenURL: d.metadata.TokenEndpoint, ClientID: clientID}
+	switch methods := d.metadata.TokenEndpointAuthMethodsSupported; {
 	case slices.Contains(methods, "client_secret_basic"):
 		l.AuthStyle = oauth2.AuthStyleInHeader
 	case slices.Contains(methods, "client_secret_post"):
 		l.AuthStyle = oauth2.AuthStyleInParams
 	}
-	// go-sdk vets the token endpoint, but not this one.
-	revocation, err := url.Parse(d.server.RevocationEndpoint)
-	if err == nil && strings.HasPrefix(l.TokenURL, origin(revocation)+"/") {
-		l.RevocationURL = d.server.RevocationEndpoint
+	if sameOrigin(d.metadata.RevocationEndpoint, l.TokenURL) {
+		l.RevocationURL = d.metadata.RevocationEndpoint
 	}
 	return l
 }
 
-// discover finds the server's authorization server. Where metadata is missing
-// it assumes the fixed addresses of protocol 2025-03-26.
-func (a *Authorizer) discover(ctx context.Context, c challenge) (*discovery, error) {
+// discover returns the first of the server's issuers whose metadata is sound
+// and passes fits, which may be nil. Issuers that gave a login in held go first.
+func (a *Authorizer) discover(ctx context.Context, c challenge, held *record, fits func(*oauthex.AuthServerMeta) error) (*discovery, error) {
 	resource, err := a.findResource(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	if resource == nil {
-		u, _ := url.Parse(a.opts.Server.URL) // findResource has parsed it.
-		resource = &oauthex.ProtectedResourceMetadata{Resource: origin(u) + u.EscapedPath(), AuthorizationServers: []string{origin(u)}}
-	}
-	issuer := resource.AuthorizationServers[0]
-	server, err := auth.GetAuthServerMetadata(ctx, issuer, a.http)
-	if err != nil {
-		return nil, fmt.Errorf("reading the metadata of %q: %w", issuer, cmp.Or(ctx.Err(), err))
-	}
-	if server == nil {
-		base := issuerKey(issuer)
-		server = &oauthex.AuthServerMeta{
-			Issuer:                        issuer,
-			AuthorizationEndpoint:         base + "/authorize",
-			TokenEndpoint:                 base + "/token",
-			RegistrationEndpoint:          base + "/register",
-			CodeChallengeMethodsSupported: []string{"S256"},
+	var failures []error
+	for _, issuer := range held.rank(resource.issuers) {
+		metadata, err := a.issuerMetadata(ctx, issuer)
+		switch {
+		case resource.assumed && errors.Is(err, errNoMetadata):
+			metadata, err = defaultEndpoints(issuer), nil
+		case resource.assumed && absent(err):
+			err = fmt.Errorf("%w. The server names no issuer. If it has another, %s", err, addKey("issuer", "URL"))
 		}
+		if err == nil {
+			err = a.checkEndpoints(metadata)
+		}
+		if err == nil && fits != nil {
+			err = fits(metadata)
+		}
+		if err == nil {
+			return &discovery{resource, issuerKey(issuer), metadata}, nil
+		}
+		if errors.Is(err, errPrivate) {
+			err = fmt.Errorf("%w. If you trust this issuer, %s", err, addKey("issuer", issuer))
+		}
+		failures = append(failures, fmt.Errorf("the issuer %q: %w", issuer, err))
 	}
-	return &discovery{resource, server}, nil
+	return nil, cmp.Or(ctx.Err(), errors.Join(failures...))
 }
 
-// findResource returns the server's metadata (RFC 9728), which names at least
-// one issuer, or nil if the server neither has nor claims to have any.
-func (a *Authorizer) findResource(ctx context.Context, c challenge) (*oauthex.ProtectedResourceMetadata, error) {
-	u, err := url.Parse(a.opts.Server.URL)
+var errNoMetadata = errors.New("it has no metadata at its well-known addresses")
+
+// issuerMetadata returns the first document of the issuer that names it. The
+// error is errNoMetadata only if every address answers 404.
+func (a *Authorizer) issuerMetadata(ctx context.Context, issuer string) (*oauthex.AuthServerMeta, error) {
+	u, err := url.Parse(issuer)
 	if err != nil {
 		return nil, withoutURL(err)
 	}
-	var failure error
-	var unreachable []string
-	for _, place := range metadataPlaces(u, c.metadataURL) {
-		if slices.Contains(unreachable, place.url) {
+	if err := checkScheme(u); err != nil {
+		return nil, err
+	}
+	// An issuer that the entry vouches for may call itself what it likes, as
+	// those do that serve many tenants from one address.
+	vouched := a.opts.Server.OAuth.Issuer != ""
+
+	var mismatch, failure error
+	for _, address := range wellKnownAddresses(u) {
+		metadata, err := fetchMetadata[oauthex.AuthServerMeta](ctx, a.metadataClient(), address)
+		switch {
+		case errors.Is(err, statusError(http.StatusNotFound)):
+		case err != nil:
+			failure = cmp.Or(failure, err)
+		case metadata.Issuer == "" || metadata.TokenEndpoint == "":
+			failure = cmp.Or(failure, fmt.Errorf("%s: the metadata lacks an issuer or a token endpoint", address))
+		case vouched || issuerKey(metadata.Issuer) == issuerKey(issuer):
+			return metadata, nil
+		default:
+			mismatch = cmp.Or(mismatch, otherIssuer(issuer, metadata.Issuer))
+		}
+	}
+	return nil, cmp.Or(mismatch, failure, errNoMetadata)
+}
+
+// otherIssuer is the error for metadata that was read from one issuer and names
+// another. If that is on another origin, the advice is to read it from there:
+// this copy may pair an honest login page with a false token endpoint.
+func otherIssuer(asked, named string) error {
+	advised := named
+	if sameOrigin(asked, named) {
+		advised = asked
+	}
+	return fmt.Errorf("its metadata names another issuer, %q. If you trust that one, %s", named, addKey("issuer", advised))
+}
+
+// wellKnownAddresses lists where an issuer's metadata can be, in the order that
+// the specification gives.
+func wellKnownAddresses(issuer *url.URL) []string {
+	root, path := origin(issuer), strings.TrimSuffix(issuer.EscapedPath(), "/")
+	return slices.Compact([]string{
+		root + "/.well-known/oauth-authorization-server" + path,
+		root + "/.well-known/openid-configuration" + path,
+		root + path + "/.well-known/openid-configuration",
+	})
+}
+
+// defaultEndpoints are those of protocol 2025-03-26, for a server with no metadata.
+func defaultEndpoints(root string) *oauthex.AuthServerMeta {
+	return &oauthex.AuthServerMeta{
+		Issuer:                        root,
+		AuthorizationEndpoint:         root + "/authorize",
+		TokenEndpoint:                 root + "/token",
+		RegistrationEndpoint:          root + "/register",
+		CodeChallengeMethodsSupported: []string{"S256"},
+	}
+}
+
+// checkEndpoints vets the addresses that a login uses. Those of an issuer that
+// the entry vouches for may be private.
+func (a *Authorizer) checkEndpoints(metadata *oauthex.AuthServerMeta) error {
+	for _, endpoint := range []string{metadata.AuthorizationEndpoint, metadata.TokenEndpoint, metadata.RegistrationEndpoint} {
+		if endpoint == "" {
 			continue
 		}
-		found, err := oauthex.GetProtectedResourceMetadata(ctx, place.url, place.resource, a.http)
-		switch _, noAnswer := errors.AsType[*url.Error](err); {
-		case err == nil && len(found.AuthorizationServers) == 0:
-			return nil, errors.New("the server's OAuth metadata names no authorization server")
-		case err == nil:
-			return found, nil
-		case noAnswer:
-			unreachable = append(unreachable, place.url)
-			failure = cmp.Or(failure, err)
-		case place.url == c.metadataURL:
-			failure = cmp.Or(failure, err)
+		u, err := url.Parse(endpoint)
+		if err != nil {
+			return err
+		}
+		check := a.policy.check
+		if a.opts.Server.OAuth.Issuer != "" {
+			check = checkScheme
+		}
+		if err := check(u); err != nil {
+			return fmt.Errorf("its endpoint %q: %w", endpoint, err)
 		}
 	}
-	if failure != nil {
-		return nil, fmt.Errorf("reading the server's OAuth metadata: %w", failure)
-	}
-	return nil, nil
-}
-
-// place is an address of resource metadata, and the resource that it must name.
-type place struct{ url, resource string }
-
-// metadataPlaces lists the places that the specification gives, in its order,
-// and then the same with the other spellings that servers use for themselves.
-func metadataPlaces(server *url.URL, announced string) []place {
-	root, path := origin(server), server.EscapedPath()
-	exact := root + path
-	wellKnown := root + "/.well-known/oauth-protected-resource"
-	places := []place{{announced, exact}, {wellKnown + path, exact}, {wellKnown, root}}
-
-	spellings := []string{exact, strings.TrimSuffix(exact, "/"), strings.TrimSuffix(exact, "/") + "/", root, root + "/"}
-	if server.RawQuery != "" {
-		spellings = append(spellings, exact+"?"+server.RawQuery)
-	}
-	for _, address := range []string{announced, wellKnown + strings.TrimSuffix(path, "/"), wellKnown} {
-		for _, resource := range spellings {
-			if p := (place{address, resource}); !slices.Contains(places, p) {
-				places = append(places, p)
-			}
-		}
-	}
-	return slices.DeleteFunc(places, func(p place) bool { return p.url == "" })
-}
-
-// withoutURL strips the URL, which may hold secrets, from an error of net/http.
-func withoutURL(err error) error {
-	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		return wrapper.Err
-	}
-	return err
+	return nil
 }

@@ -4,14 +4,15 @@
 // person's own machine, [Elicit] or a [Callback] for a chat UI, and
 // [ClientCredentials] or package signedjwt for a daemon. With a [Store], such
 // as a [FileStore], logins outlast the process. The runtime does the rest
-// through one [Authorizer] for each server.
+// through one [Authorizer] for each entry.
 //
 // # Guarantees
 //
 //   - A request never waits for a person. Only a login does.
 //   - However many calls and processes share a store, a token is refreshed
 //     once, and a newer token is never replaced or erased by an older one.
-//   - An access token goes only to the server URL that it was obtained for, and
-//     a refresh token only to the issuer that gave it.
+//   - An access token goes only to the entry and URL that it was obtained for,
+//     and a refresh token only to the issuer that gave it.
+//   - A refresh token is dropped only if its issuer answers invalid_grant.
 //   - No goroutine, connection or port is held between calls.
 package oauth

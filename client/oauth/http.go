@@ -3,6 +3,7 @@ package oauth
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -11,6 +12,8 @@ import (
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/mcpvisor/mcpvisor/internal/version"
 )
 
 const requestTimeout = 30 * time.Second
@@ -21,7 +24,6 @@ func oauthClient(host *http.Client) *http.Client {
 	client := *cmp.Or(host, &http.Client{})
 	client.Timeout = cmp.Or(client.Timeout, requestTimeout)
 	if client.Transport == nil {
-		// With no dialer here, go-sdk adds the one that refuses private addresses.
 		client.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment}
 	}
 	if t, ok := client.Transport.(*http.Transport); ok {
@@ -32,9 +34,28 @@ func oauthClient(host *http.Client) *http.Client {
 	return &client
 }
 
+// userAgent names this program in each request.
+type userAgent struct{ next http.RoundTripper }
+
+func (t userAgent) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Header.Get("User-Agent") == "" {
+		req = req.Clone(req.Context())
+		req.Header.Set("User-Agent", version.UserAgent())
+	}
+	return t.next.RoundTrip(req)
+}
+
+// metadataClient returns the client for addresses that a server has named.
+func (a *Authorizer) metadataClient() *http.Client {
+	client := *a.http
+	client.Transport = userAgent{policyTransport{a.policy, client.Transport}}
+	return &client
+}
+
 // confined returns the client for requests that carry secrets.
 func (a *Authorizer) confined() *http.Client {
 	client := *a.http
+	client.Transport = userAgent{client.Transport}
 	client.CheckRedirect = func(req *http.Request, via []*http.Request) error {
 		if first := via[0]; len(via) >= 10 || req.Method != first.Method || origin(req.URL) != origin(first.URL) {
 			return fmt.Errorf("refused a redirect to %s", origin(req.URL))
@@ -44,22 +65,49 @@ func (a *Authorizer) confined() *http.Client {
 	return &client
 }
 
-func origin(u *url.URL) string { return u.Scheme + "://" + u.Host }
+// origin returns u's scheme and host, in lower case and without a default port.
+func origin(u *url.URL) string {
+	defaultPort := ":80"
+	if u.Scheme == "https" {
+		defaultPort = ":443"
+	}
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+}
+
+func sameOrigin(a, b string) bool {
+	first, err := url.Parse(a)
+	if err != nil {
+		return false
+	}
+	second, err := url.Parse(b)
+	return err == nil && origin(first) == origin(second)
+}
+
+// withoutURL strips the URL, which may hold secrets, from an error of net/http.
+func withoutURL(err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		return wrapper.Err
+	}
+	return err
+}
 
 // clientSecret returns the secret of l's client, if it has one.
 func (a *Authorizer) clientSecret(l login) string {
 	return cmp.Or(l.ClientSecret, a.opts.Server.OAuth.ClientSecret)
 }
 
-// exchange posts a grant to l's token endpoint. It serves refreshes as well,
-// because oauth2.Config cannot name the resource in one.
+// exchange posts a grant to l's token endpoint. It serves every grant, because
+// oauth2.Config cannot name the resource in a refresh.
 func (a *Authorizer) exchange(ctx context.Context, l login, form url.Values) (*oauth2.Token, error) {
-	form.Set("resource", l.Resource)
+	if l.Resource != "" {
+		form.Set("resource", l.Resource)
+	}
 	grant := clientcredentials.Config{ClientID: l.ClientID, TokenURL: l.TokenURL, EndpointParams: form, AuthStyle: oauth2.AuthStyleInParams}
 	if secret := a.clientSecret(l); secret != "" && !form.Has("client_assertion") {
 		grant.ClientSecret, grant.AuthStyle = secret, l.AuthStyle
 	}
-	return grant.Token(context.WithValue(ctx, oauth2.HTTPClient, a.confined()))
+	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, a.confined()))
+	return token, advise(err, errorCode(err))
 }
 
 // revoke asks l's issuer to end the login (RFC 7009), if it offers that.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
@@ -48,18 +49,15 @@ func (a *Authorizer) Login(ctx context.Context, h commands.OAuthHandler, ready *
 }
 
 func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *oauth2.Token) error {
-	switch {
-	case ready != nil:
+	if ready != nil {
 		return a.adopt(ctx, ready)
-	case h == nil:
-		return errors.New("there is no OAuth handler: give one to the builder or to the command")
 	}
-	c, err := a.lastChallenge(ctx)
+	grant, err := a.chooseGrant(h)
 	if err != nil {
 		return err
 	}
-	var grant commands.OAuthGrant
-	if err := guard.Run(a.log, "the OAuth handler", func() { grant = h.Grant(a.opts.Server.Name) }); err != nil {
+	c, err := a.lastChallenge(ctx)
+	if err != nil {
 		return err
 	}
 	if grant.Fetch == nil {
@@ -70,27 +68,58 @@ func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *
 		return a.save(ctx, h, func(r *record) error { return a.clientCredentials(ctx, r, grant, c) })
 	}
 
-	found, err := a.discover(ctx, c)
+	held, err := a.held(ctx)
 	if err != nil {
 		return err
 	}
-	var earlier []string
-	err = a.change(ctx, func(r *record) error {
-		earlier = r.Logins[found.issuer()].Scopes
-		return a.checkIssuer(r, found.issuer())
-	})
+	found, err := a.discover(ctx, c, &held, a.checkCodeGrant)
 	if err != nil {
 		return err
 	}
-	l, err := a.authorizationCode(ctx, grant, found, a.scopes(found, c, earlier))
+	if err := a.checkIssuer(&held, found.issuer); err != nil {
+		return err
+	}
+	scopes := a.scopes(grant, found, c, held.Logins[found.issuer].Scopes)
+	l, err := a.authorizationCode(ctx, grant, found, scopes)
 	if err != nil {
 		return err
 	}
 	return a.save(ctx, h, func(r *record) error {
 		l.Personal = true
-		r.put(found.issuer(), l)
+		r.put(found.issuer, l)
 		return nil
 	})
+}
+
+// chooseGrant returns h's grant, as the entry's oauth.grant changes it. h may be nil.
+func (a *Authorizer) chooseGrant(h commands.OAuthHandler) (grant commands.OAuthGrant, err error) {
+	if h != nil {
+		if err := guard.Run(a.log, "the OAuth handler", func() { grant = h.Grant(a.opts.Server.Name) }); err != nil {
+			return grant, err
+		}
+	}
+	switch wanted := a.opts.Server.OAuth.Grant; {
+	case wanted == config.GrantClientCredentials:
+		grant.Fetch = nil
+	case h == nil:
+		return grant, errors.New("there is no OAuth handler: give one to the builder or to the command")
+	case wanted == config.GrantAuthorizationCode && grant.Fetch == nil:
+		return grant, errors.New("the entry's oauth.grant needs a person, and the OAuth handler cannot reach one")
+	}
+	return grant, nil
+}
+
+// held returns the record before a login. It takes the store's lock, so that a
+// store that cannot be used is found out before a person is asked.
+func (a *Authorizer) held(ctx context.Context) (held record, err error) {
+	err = a.change(ctx, func(r *record) error {
+		held = *r
+		return nil
+	})
+	if errors.Is(err, errNotSaved) {
+		return held, nil // The login will be used from memory, and reports that itself.
+	}
+	return held, err
 }
 
 // adopt takes the host's token. Its refresh token is of use only with the
@@ -100,27 +129,31 @@ func (a *Authorizer) adopt(ctx context.Context, ready *oauth2.Token) error {
 		return errors.New("the token has no access token")
 	}
 	a.secret(ready.AccessToken, ready.RefreshToken)
-	l := login{AccessToken: ready.AccessToken, Expiry: ready.Expiry}
+	l, issuer := login{AccessToken: ready.AccessToken, Expiry: ready.Expiry}, ""
 	if clientID := a.opts.Server.OAuth.ClientID; clientID != "" && ready.RefreshToken != "" {
 		c, err := a.lastChallenge(ctx)
 		if err != nil {
 			return err
 		}
-		found, err := a.discover(ctx, c)
+		held, err := a.held(ctx)
 		if err != nil {
 			return err
 		}
-		l = found.login(clientID).with(ready)
+		found, err := a.discover(ctx, c, &held, nil)
+		if err != nil {
+			return err
+		}
+		l, issuer = found.login(clientID).with(ready), found.issuer
 		l.RevocationURL = "" // The token is the host's to revoke.
 	}
 	return a.save(ctx, nil, func(r *record) error {
-		if l.Issuer != "" {
-			if err := a.checkIssuer(r, issuerKey(l.Issuer)); err != nil {
+		if issuer != "" {
+			if err := a.checkIssuer(r, issuer); err != nil {
 				return err
 			}
 		}
 		l.Personal = true
-		r.put(issuerKey(l.Issuer), l)
+		r.put(issuer, l)
 		return nil
 	})
 }

@@ -117,7 +117,7 @@ func TestSpellingsOfTheServerURL(t *testing.T) {
 }
 
 func TestMetadataMustNameTheServer(t *testing.T) {
-	for resource, ok := range map[string]bool{"/mcp/": true, "": true, "/": true, "/other": false, ".another.example/mcp": false} {
+	for resource, ok := range map[string]bool{"/mcp/": true, "": true, "/": true, "/other": false, "/mc": false, "/mcp/below": false, ".another.example/mcp": false} {
 		issuer := authtest.NewIssuer(t)
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Path != "/metadata" {

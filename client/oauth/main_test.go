@@ -3,6 +3,7 @@ package oauth_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -73,6 +74,18 @@ func (w *world) call(ctx context.Context, a *oauth.Authorizer, tool string) erro
 		}
 	}
 	return fmt.Errorf("%s was rejected three times", tool)
+}
+
+// answer gives every request the same answer, in JSON or HTML.
+func answer(status int, body string) authtest.Interceptor {
+	return func(w http.ResponseWriter, _ *http.Request) bool {
+		if strings.HasPrefix(body, "{") {
+			w.Header().Set("Content-Type", "application/json")
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+		return true
+	}
 }
 
 func together(n int, f func()) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -38,6 +39,8 @@ type login struct {
 	// Personal marks a token from a person or the host. Client credentials never
 	// replace it, in any process, since they act as someone else.
 	Personal bool `json:"personal,omitempty"`
+	// NoRefresh marks a person's login that came without a refresh token.
+	NoRefresh bool `json:"no_refresh,omitempty"`
 	// Scopes are those that were asked for.
 	Scopes []string `json:"scopes,omitempty"`
 	// Issuer is spelt as in its metadata.
@@ -60,6 +63,26 @@ func (r *record) put(issuer string, l login) {
 	}
 	r.Issuer, r.Logins[issuer] = issuer, l
 	r.LoggedOut = false
+}
+
+// maxIssuers bounds the requests that one server's metadata can cause.
+const maxIssuers = 8
+
+// rank orders a server's issuers: the current one, then others that gave a
+// login, then the rest.
+func (r *record) rank(issuers []string) []string {
+	var current, known, others []string
+	for _, issuer := range issuers {
+		switch _, hasLogin := r.Logins[issuerKey(issuer)]; {
+		case hasLogin && issuerKey(issuer) == r.Issuer:
+			current = append(current, issuer)
+		case hasLogin:
+			known = append(known, issuer)
+		default:
+			others = append(others, issuer)
+		}
+	}
+	return slices.Concat(current, known, others)[:min(len(issuers), maxIssuers)]
 }
 
 // with returns l holding t, to be renewed shortly before it expires.

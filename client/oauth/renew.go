@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 )
@@ -53,11 +50,12 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 		}
 		if r.current().RefreshToken != "" || len(r.Logins) > 1 {
 			// A failed discovery is no reason to give up a refresh that may work.
-			if found, err := a.findResource(ctx, c); err == nil && found != nil {
-				if r.Issuer = issuerKey(found.AuthorizationServers[0]); r.current().replaces(token) {
-					return nil
-				}
+			if found, err := a.findResource(ctx, c); err == nil && !found.assumed {
+				r.Issuer = issuerKey(r.rank(found.issuers)[0])
 			}
+		}
+		if r.current().replaces(token) {
+			return nil
 		}
 		return a.refresh(ctx, r)
 	})
@@ -74,6 +72,10 @@ func (a *Authorizer) renew(ctx context.Context, r *record) error {
 // token that a refusal erases cannot be a newer one.
 func (a *Authorizer) refresh(ctx context.Context, r *record) error {
 	l := r.current()
+	if l.NoRefresh {
+		return fmt.Errorf(`%w: the issuer gave no refresh token. Some give one only for "offline_access" in oauth.scopes, and others if you %s`,
+			commands.ErrNeedsAuth, addJSON("authorizationParams", `{"access_type": "offline"}`))
+	}
 	if l.RefreshToken == "" || l.TokenURL == "" {
 		return commands.ErrNeedsAuth
 	}
@@ -83,37 +85,42 @@ func (a *Authorizer) refresh(ctx context.Context, r *record) error {
 	ctx, cancel := outlive(ctx, refreshGrace)
 	defer cancel()
 	token, err := a.exchange(ctx, l, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {l.RefreshToken}})
-	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok && answer.ErrorCode == "invalid_client" && a.opts.Server.OAuth.ClientID != "" {
-		// The token is not at fault, and works again once the entry is mended.
-		return fmt.Errorf("%w: the issuer refused the client ID or secret in its entry", commands.ErrNeedsAuth)
-	}
-	if refused(err) {
+	switch code := errorCode(err); {
+	case code == "invalid_grant":
 		a.log.Info("the refresh token was refused", zap.Error(a.mask.Error(err)))
 		l.RefreshToken = ""
 		r.put(r.Issuer, l)
 		return fmt.Errorf("%w: its refresh token was refused", commands.ErrNeedsAuth)
-	}
-	if err != nil {
+	case code == "invalid_client" && a.opts.Server.OAuth.ClientID != "":
+		return fmt.Errorf("%w: the issuer refused the client ID or secret in its entry", commands.ErrNeedsAuth)
+	case lasting(code):
+		return fmt.Errorf("%w: the issuer refused the refresh: %w", commands.ErrNeedsAuth, err)
+	case err != nil:
 		return fmt.Errorf("refreshing the token: %w", err)
 	}
 	a.log.Debug("refreshed the token")
-	r.put(r.Issuer, l.with(token))
+	a.putRenewed(r, l.with(token))
 	return nil
 }
 
-// refused tells a token endpoint's "no" from its being out of order.
-func refused(err error) bool {
-	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
-	if !ok || slices.Contains([]string{"server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode) {
-		return false
-	}
-	switch answer.Response.StatusCode {
-	case http.StatusBadRequest, http.StatusUnauthorized:
+// lasting reports whether an error code is an issuer's "no", which waiting will
+// not change. It does not prove that the refresh token is dead.
+func lasting(code string) bool {
+	switch code {
+	case "invalid_client", "unauthorized_client", "unsupported_grant_type", "invalid_request",
+		"invalid_scope", "invalid_target", "invalid_token", "access_denied":
 		return true
-	case http.StatusOK, http.StatusForbidden:
-		return answer.ErrorCode != ""
 	}
-	return false
+	// Issuers have their own codes too, such as bad_refresh_token.
+	return strings.Contains(code, "refresh_token")
+}
+
+// putRenewed makes l, which needed no person, the current login of r.
+func (a *Authorizer) putRenewed(r *record, l login) {
+	r.put(r.Issuer, l)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.renewed = l.AccessToken
 }
 
 // outlive returns a context that ends grace after ctx does.

@@ -184,7 +184,7 @@ func TestClientCredentialsNeedAClientInTheEntry(t *testing.T) {
 	wantText(t, a.Login(t.Context(), nil, nil), "client ID")
 }
 
-// stored is a Store that starts with a record.
+// stored is a Store of one record, whatever the key.
 type stored struct{ data []byte }
 
 func (s *stored) Load(context.Context, oauth.Key) ([]byte, error) { return s.data, nil }

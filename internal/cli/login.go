@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpvisor/mcpvisor/client/oauth"
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -23,11 +25,15 @@ func (a *app) loginCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			server.OAuth.Scopes = append(server.OAuth.Scopes, scopes...)
+			grant := oauth.Browser(a.activity)
+			grant.Scopes = scopes
 			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
 				stop := a.activity.show(func() string { return "waiting for the login; Ctrl-C gives up" })
-				status, err := rt.Authenticate(cmd.Context(), server.Name)
-				if stop(); err != nil {
+				login := commands.NewAuthenticateWith(cmd.Context(), server.Name, grant)
+				rt.Commands() <- login
+				status, err := login.Wait()
+				stop()
+				if err != nil {
 					return failed(err, fmt.Sprintf("`%s` shows whether it needs a login, and --verbose logs each step.", a.commandLine("status", server.Name)))
 				}
 				return a.confirm(server, true, fmt.Sprintf("Logged in to %s, which has %s.", server.Name, count(status.Tools, "tool")))

@@ -3,9 +3,9 @@
 package authtest
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -25,19 +25,38 @@ const (
 	Assertion    = "a-signed-assertion"
 )
 
+// MetadataPath is the first well-known address of an Issuer.
+const MetadataPath = "/.well-known/oauth-authorization-server"
+
 // Issuer is an authorization server whose person consents at once. It insists
-// on PKCE and on the resource parameter, and its refresh tokens work once.
+// on PKCE and on the resource parameter, holds a registered client to the scopes
+// that it registered with, and its refresh tokens work once.
 type Issuer struct {
 	URL string
 
-	mu        sync.Mutex
-	lifetime  int
-	intercept func(w http.ResponseWriter, req *http.Request) (handled bool)
-	secrets   map[string]string     // by client ID
-	codes     map[string]url.Values // the authorization request
-	access    map[string]grant
-	refresh   map[string]grant
-	counts    map[string]int
+	mu         sync.Mutex
+	lifetime   int
+	intercepts map[string]Interceptor // by path
+	edit       func(metadata map[string]any)
+	noResource bool
+	requests   map[string]Request    // the last, by path
+	scopes     map[string]string     // those that a client registered with, by client ID
+	secrets    map[string]string     // by client ID
+	codes      map[string]url.Values // the authorization request
+	access     map[string]grant
+	refresh    map[string]grant
+	counts     map[string]int
+}
+
+// Interceptor sees a request first, and may answer it.
+type Interceptor func(w http.ResponseWriter, req *http.Request) (handled bool)
+
+// Request is a request that an Issuer got.
+type Request struct {
+	Header http.Header
+	Form   url.Values
+	// Body is empty if it was a form.
+	Body []byte
 }
 
 type grant struct{ client, resource, scope string }
@@ -45,12 +64,15 @@ type grant struct{ client, resource, scope string }
 // NewIssuer starts an issuer whose tokens last an hour.
 func NewIssuer(t testing.TB) *Issuer {
 	i := &Issuer{
-		lifetime: 3600,
-		secrets:  map[string]string{ClientID: ClientSecret},
-		codes:    map[string]url.Values{},
-		access:   map[string]grant{},
-		refresh:  map[string]grant{},
-		counts:   map[string]int{},
+		lifetime:   3600,
+		intercepts: map[string]Interceptor{},
+		requests:   map[string]Request{},
+		scopes:     map[string]string{},
+		secrets:    map[string]string{ClientID: ClientSecret},
+		codes:      map[string]url.Values{},
+		access:     map[string]grant{},
+		refresh:    map[string]grant{},
+		counts:     map[string]int{},
 	}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(i.serve))
 	i.URL = "http://" + server.Listener.Addr().String()
@@ -76,10 +98,35 @@ func (i *Issuer) SetLifetime(seconds int) {
 }
 
 // Intercept shows later token requests to f first.
-func (i *Issuer) Intercept(f func(w http.ResponseWriter, req *http.Request) (handled bool)) {
+func (i *Issuer) Intercept(f Interceptor) { i.InterceptPath("/token", f) }
+
+// InterceptPath shows later requests for path to f first.
+func (i *Issuer) InterceptPath(path string, f Interceptor) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.intercept = f
+	i.intercepts[path] = f
+}
+
+// EditMetadata has edit change the metadata whenever it is served.
+func (i *Issuer) EditMetadata(edit func(metadata map[string]any)) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.edit = edit
+}
+
+// RefuseResource makes the issuer refuse the resource parameter. Its tokens are
+// then good for any resource.
+func (i *Issuer) RefuseResource() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.noResource = true
+}
+
+// Last returns the last request for path.
+func (i *Issuer) Last(path string) Request {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.requests[path]
 }
 
 // ExpireAccess ends all access tokens.
@@ -109,7 +156,7 @@ func (i *Issuer) Scopes(token, resource string) ([]string, bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	g, ok := i.access[token]
-	return slices.Sorted(strings.FieldsSeq(g.scope)), ok && g.resource == resource
+	return slices.Sorted(strings.FieldsSeq(g.scope)), ok && (g.resource == resource || i.noResource)
 }
 
 func (i *Issuer) mint(g grant, refreshable bool) *oauth2.Token {
@@ -124,20 +171,22 @@ func (i *Issuer) mint(g grant, refreshable bool) *oauth2.Token {
 
 func (i *Issuer) serve(w http.ResponseWriter, req *http.Request) {
 	_ = req.ParseForm()
+	body, _ := io.ReadAll(req.Body)
 	i.mu.Lock()
+	i.requests[req.URL.Path] = Request{req.Header, req.Form, body}
 	i.counts[req.URL.Path]++
 	i.counts[req.Form.Get("grant_type")]++
-	intercept := i.intercept
+	intercept := i.intercepts[req.URL.Path]
 	i.mu.Unlock()
-	if req.URL.Path == "/token" && intercept != nil && intercept(w, req) {
+	if intercept != nil && intercept(w, req) {
 		return
 	}
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	switch req.URL.Path {
-	case "/.well-known/oauth-authorization-server":
-		reply(w, http.StatusOK, map[string]any{
+	case MetadataPath, "/.well-known/openid-configuration":
+		metadata := map[string]any{
 			"issuer":                                i.URL,
 			"authorization_endpoint":                i.URL + "/authorize",
 			"token_endpoint":                        i.URL + "/token",
@@ -145,15 +194,27 @@ func (i *Issuer) serve(w http.ResponseWriter, req *http.Request) {
 			"revocation_endpoint":                   i.URL + "/revoke",
 			"code_challenge_methods_supported":      []string{"S256"},
 			"token_endpoint_auth_methods_supported": []string{"client_secret_basic"},
-		})
+		}
+		if i.edit != nil {
+			i.edit(metadata)
+		}
+		reply(w, http.StatusOK, metadata)
 	case "/register":
 		id, secret := "client-"+rand.Text(), "secret-"+rand.Text()
-		i.secrets[id] = secret
+		var client struct {
+			Scope string `json:"scope"`
+		}
+		_ = json.Unmarshal(body, &client)
+		i.secrets[id], i.scopes[id] = secret, client.Scope
 		reply(w, http.StatusCreated, map[string]string{"client_id": id, "client_secret": secret})
 	case "/authorize":
-		code := rand.Text()
-		i.codes[code] = req.Form
-		back := url.Values{"code": {code}, "state": {req.Form.Get("state")}, "iss": {i.URL}}
+		back := url.Values{"state": {req.Form.Get("state")}, "iss": {i.URL}}
+		if refusal := i.refusal(req.Form); refusal != "" {
+			back.Set("error", refusal)
+		} else {
+			back.Set("code", rand.Text())
+			i.codes[back.Get("code")] = req.Form
+		}
 		http.Redirect(w, req, req.Form.Get("redirect_uri")+"?"+back.Encode(), http.StatusFound)
 	case "/token":
 		i.token(w, req)
@@ -165,6 +226,20 @@ func (i *Issuer) serve(w http.ResponseWriter, req *http.Request) {
 	default:
 		http.NotFound(w, req)
 	}
+}
+
+// refusal returns the error code for an authorization request, or "".
+func (i *Issuer) refusal(form url.Values) string {
+	if form.Has("resource") == i.noResource {
+		return "invalid_target"
+	}
+	allowed, registered := i.scopes[form.Get("client_id")]
+	for scope := range strings.FieldsSeq(form.Get("scope")) {
+		if registered && !slices.Contains(strings.Fields(allowed), scope) {
+			return "invalid_scope"
+		}
+	}
+	return ""
 }
 
 // client returns the client that req proves to be, or "".
@@ -197,7 +272,9 @@ func (i *Issuer) token(w http.ResponseWriter, req *http.Request) {
 	switch {
 	case client == "":
 		reply(w, http.StatusUnauthorized, map[string]string{"error": "invalid_client"})
-	case g.client != client || g.resource != cmp.Or(form.Get("resource"), "missing"):
+	case form.Has("resource") == i.noResource:
+		reply(w, http.StatusBadRequest, map[string]string{"error": "invalid_target"})
+	case g.client != client || g.resource != form.Get("resource"):
 		reply(w, http.StatusBadRequest, map[string]string{"error": "invalid_grant"})
 	default:
 		reply(w, http.StatusOK, i.mint(g, form.Get("grant_type") != "client_credentials"))

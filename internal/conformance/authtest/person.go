@@ -29,7 +29,8 @@ func Visit(ctx context.Context, page string) error {
 // Person returns a handler whose person visits the login page at once.
 func Person() commands.OAuthGrant {
 	return commands.OAuthGrant{Fetch: func(ctx context.Context, login commands.OAuthLogin) (url.Values, error) {
-		if err := Visit(ctx, login.URL); err != nil {
+		// A login that was refused ends on an error page, after its redirect.
+		if err := Visit(ctx, login.URL); err != nil && len(login.Redirected) == 0 {
 			return nil, err
 		}
 		select {

@@ -23,7 +23,7 @@ type Server struct {
 	// Ran counts the calls that reached a tool.
 	Ran atomic.Int64
 
-	issuer atomic.Pointer[Issuer]
+	issuer, named atomic.Pointer[Issuer]
 }
 
 // NewServer starts a server that takes issuer's tokens. With sessions it speaks
@@ -42,7 +42,12 @@ func NewServer(t testing.TB, issuer *Issuer, sessions bool) *Server {
 	mux.Handle("/mcp", s.guard(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools },
 		&mcp.StreamableHTTPOptions{Stateless: !sessions})))
 	mux.HandleFunc("/metadata", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, map[string]any{"resource": s.URL, "authorization_servers": []string{s.issuer.Load().URL}})
+		var issuers []string
+		if named := s.named.Load(); named != nil {
+			issuers = append(issuers, named.URL)
+		}
+		issuers = append(issuers, s.issuer.Load().URL)
+		reply(w, http.StatusOK, map[string]any{"resource": s.URL, "authorization_servers": issuers})
 	})
 	server := httptest.NewUnstartedServer(mux)
 	s.URL = "http://" + server.Listener.Addr().String() + "/mcp"
@@ -59,6 +64,9 @@ func NewServer(t testing.TB, issuer *Issuer, sessions bool) *Server {
 
 // MoveTo makes the server take another issuer's tokens only.
 func (s *Server) MoveTo(issuer *Issuer) { s.issuer.Store(issuer) }
+
+// AlsoName puts issuer first in the server's metadata, without taking its tokens.
+func (s *Server) AlsoName(issuer *Issuer) { s.named.Store(issuer) }
 
 func (s *Server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
