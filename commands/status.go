@@ -107,8 +107,8 @@ const (
 	// Notification is any notification that the runtime does not act on itself,
 	// with its Method and Params.
 	Notification EventKind = "notification"
-	// FilesChanged says that a watched config file has changed, before the reload
-	// that may have to wait for calls to drain.
+	// FilesChanged says that a watched config file, or one that it includes, has
+	// changed. It comes before the reload, which may have to wait for calls to drain.
 	FilesChanged EventKind = "files-changed"
 	// Reloaded follows each reading of changed config files; Changes says what
 	// came of it, and Err if it failed.

@@ -33,7 +33,6 @@ type Builder struct {
 // settings is what the host chose. It does not change after Spawn.
 type settings struct {
 	sources    []any // as config.Loader takes them, in order
-	files      []string
 	factories  map[string]transport.Factory
 	env        func(string) (string, bool)
 	input      func(config.Input) (string, error)
@@ -81,7 +80,7 @@ func (b *Builder) FromJSONFiles(paths ...string) *Builder {
 		if err != nil {
 			return b.fail(err)
 		}
-		b.sources, b.files = append(b.sources, absolute), append(b.files, absolute)
+		b.sources = append(b.sources, absolute)
 	}
 	return b
 }
@@ -123,8 +122,8 @@ func (b *Builder) WithInputs(ask func(config.Input) (string, error)) *Builder {
 	return b
 }
 
-// WatchFiles reloads when a config file changes. Each outcome is logged, and
-// is a Reloaded event on [Runtime.WatchEvents].
+// WatchFiles reloads when a config file changes, or a file that it includes, such
+// as an envFile. Each outcome is logged, and is a Reloaded event on [Runtime.WatchEvents].
 func (b *Builder) WatchFiles() *Builder {
 	b.watchFiles = true
 	return b

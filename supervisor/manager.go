@@ -156,9 +156,11 @@ func (m *manager) control(cmd commands.McpCommand) error {
 			a.post(func() { a.unsubscribe(c, reply) })
 		})
 	case *commands.Reload:
-		m.reload(c.Context(), false, replier(m, &c.Future), m.rt.settings.sources...)
+		m.reload(c.Context(), false, replier(m, &c.Future), m.rt.sources.load)
 	case *commands.SetServers:
-		m.reload(c.Context(), true, replier(m, &c.Future), c.Servers)
+		m.reload(c.Context(), true, replier(m, &c.Future), func(ctx context.Context) ([]config.Server, error) {
+			return m.rt.sources.loadValues(ctx, c.Servers)
+		})
 	case *commands.SetRoots:
 		return m.setRoots(c)
 	default:

@@ -15,8 +15,16 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 )
 
+// watchFiles reloads whenever a config file, or one that it includes, has been saved.
+func (m *manager) watchFiles() {
+	m.rt.sources.files.Watch(m.closing, m.rt.log, func() {
+		m.rt.board.announce(commands.Event{Kind: commands.FilesChanged})
+		m.post(func() { m.route(commands.NewReload(m.closing)) })
+	})
+}
+
 // reload reads sources beside the manager, which then applies them.
-func (m *manager) reload(ctx context.Context, exact bool, reply func(commands.Changes, error), from ...any) {
+func (m *manager) reload(ctx context.Context, exact bool, reply func(commands.Changes, error), load func(context.Context) ([]config.Server, error)) {
 	rt := m.rt
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(m.closing, func() { cancel(commands.ErrClosed) })
@@ -26,7 +34,7 @@ func (m *manager) reload(ctx context.Context, exact bool, reply func(commands.Ch
 		rt.sources.reading <- struct{}{}
 		defer func() { <-rt.sources.reading }()
 
-		servers, err := rt.sources.load(ctx, from...)
+		servers, err := load(ctx)
 		if err == nil && !m.post(func() { m.reconcile(servers, exact, reply) }) {
 			err = commands.ErrClosed
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/filewatch"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
@@ -16,6 +17,7 @@ type sources struct {
 	// reading is held from reading config until the result is in the manager's
 	// mail, so that an older reading never follows a newer.
 	reading chan struct{}
+	files   filewatch.Files // those of the builder's sources, and what they include
 
 	mu      sync.Mutex
 	answers map[string]string // by input id: a reload must not ask again
@@ -25,12 +27,30 @@ func newSources(s *settings) *sources {
 	return &sources{settings: s, reading: make(chan struct{}, 1), answers: map[string]string{}}
 }
 
-func (s *sources) load(ctx context.Context, from ...any) ([]config.Server, error) {
+// load reads the builder's sources, after any save that is in progress.
+func (s *sources) load(ctx context.Context) ([]config.Server, error) {
+	return guard.Call(ctx, s.log, "reading config", func() (servers []config.Server, err error) {
+		err = s.files.Read(ctx, func(onRead func(string)) error {
+			loader := s.loader()
+			loader.OnRead = onRead
+			servers, err = loader.Load(s.sources...)
+			return err
+		})
+		return servers, err
+	})
+}
+
+// loadValues returns checked copies of servers that were given in Go.
+func (s *sources) loadValues(ctx context.Context, servers []config.Server) ([]config.Server, error) {
+	return guard.Call(ctx, s.log, "reading config", func() ([]config.Server, error) { return s.loader().Load(servers) })
+}
+
+func (s *sources) loader() config.Loader {
 	loader := config.Loader{Env: s.env, InMemory: slices.Sorted(maps.Keys(s.factories))}
 	if s.input != nil {
 		loader.Input = s.answer
 	}
-	return guard.Call(ctx, s.log, "reading config", func() ([]config.Server, error) { return loader.Load(from...) })
+	return loader
 }
 
 func (s *sources) answer(in config.Input) (string, error) {

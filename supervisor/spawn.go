@@ -26,11 +26,7 @@ func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
 		return nil, err
 	}
 	rt := newRuntime(b.settings)
-	var stamps []stamp
-	if rt.watchFiles {
-		stamps = stampFiles(rt.files) // before reading, so that no change is missed
-	}
-	servers, err := rt.sources.load(ctx, rt.settings.sources...)
+	servers, err := rt.sources.load(ctx)
 	if err == nil {
 		rt.telemetry, err = newTelemetry(rt)
 	}
@@ -61,8 +57,8 @@ func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
 		return nil, err
 	}
 	rt.board.fixNames()
-	if rt.watchFiles && len(rt.files) > 0 {
-		m.post(func() { m.tasks.Go(func() { rt.watch(stamps) }) })
+	if rt.watchFiles {
+		m.post(func() { m.tasks.Go(m.watchFiles) })
 	}
 	return rt, nil
 }

@@ -29,7 +29,8 @@ type app struct {
 	activity *activity
 	// interrupt stands in for the signal, while a form has the terminal in raw mode.
 	interrupt func()
-	accepted  bool // cobra has found no fault in the command line
+	hangups   chan os.Signal // gets SIGHUP for as long as that ends the command
+	accepted  bool           // cobra has found no fault in the command line
 }
 
 func (a *app) subcommands() []*cobra.Command {
@@ -54,9 +55,11 @@ func (a *app) subcommands() []*cobra.Command {
 func Main() int {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	go awaitSignal(notifySignals(), cancel)
+	signals, hangups := notifySignals()
+	go awaitSignal(signals, hangups, cancel)
 
 	a := &app{out: newStream(os.Stdout), err: newStream(os.Stderr), interrupt: func() { cancel(killedBy(syscall.SIGINT)) }}
+	a.hangups = hangups
 	a.activity = &activity{out: a.err}
 	cmd, err := a.root().ExecuteContextC(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -65,23 +68,37 @@ func Main() int {
 	return a.report(cmd, err)
 }
 
-func notifySignals() chan os.Signal {
+func notifySignals() (signals, hangups chan os.Signal) {
 	// A closed pipe becomes a write error, so that servers still get a clean stop.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 1)
+	signals, hangups = make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+		signal.Notify(hangups, syscall.SIGHUP)
 	}
-	return signals
+	return signals, hangups
+}
+
+// takeHangups sends SIGHUP to the channel that it returns, and keeps it from ending the command.
+func (a *app) takeHangups() <-chan os.Signal {
+	taken := make(chan os.Signal, 1)
+	signal.Notify(taken, syscall.SIGHUP)
+	signal.Stop(a.hangups)
+	return taken
 }
 
 // awaitSignal ends the command at the first signal. A second kills the process,
 // and the runtime's watcher then ends the servers.
-func awaitSignal(signals chan os.Signal, cancel context.CancelCauseFunc) {
-	first, _ := (<-signals).(syscall.Signal)
+func awaitSignal(signals, hangups chan os.Signal, cancel context.CancelCauseFunc) {
+	var first os.Signal
+	select {
+	case first = <-signals:
+	case first = <-hangups:
+	}
 	signal.Stop(signals)
-	cancel(killedBy(first))
+	signal.Stop(hangups)
+	number, _ := first.(syscall.Signal)
+	cancel(killedBy(number))
 }
 
 func (a *app) root() *cobra.Command {

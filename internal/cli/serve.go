@@ -15,7 +15,6 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -37,9 +36,10 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Serve all servers as one, on stdio or HTTP",
 		Long: `Serve all servers as one MCP server: on stdio, or with --http at /mcp.
 
-The config is read again whenever it changes. Its keys "auth", "authorization",
-"audit" and "gateway" set tokens, profiles, the audit log and limits. Without
-"auth", only this machine is served. SIGTERM lets calls finish first.`,
+The config is read again on SIGHUP, and whenever it or a file that it includes
+changes. Its keys "auth", "authorization", "audit" and "gateway" set tokens,
+profiles, the audit log and limits. Without "auth", only this machine is served.
+SIGTERM lets calls finish first.`,
 		Example: `  mcpvisor serve -c mcp.json
   mcpvisor serve -c mcp.json --http :8080`,
 		Args: takes(0, 0),
@@ -56,10 +56,9 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 	if err != nil {
 		return err
 	}
-	load := func() (gateway.Config, error) {
-		return gateway.LoadConfig(config.Loader{Input: presetInput}, collect(files, func(path string) any { return path })...)
-	}
-	cfg, err := load()
+	hangups := a.takeHangups()
+	sections := &gatewaySections{paths: files}
+	cfg, err := sections.load(ctx)
 	if err != nil {
 		return misuse(err, "Mend the file, or name another with -c FILE.")
 	}
@@ -84,20 +83,13 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 	var reloading sync.WaitGroup
 	defer reloading.Wait()
 	defer stop()
-	events := rt.WatchEvents(life)
 	gw, err := startGateway(ctx, rt, cfg, log)
 	if err != nil {
 		return misuse(err)
 	}
 	defer gw.Close()
-	apply := func() error {
-		cfg, err := load()
-		if err != nil {
-			return err
-		}
-		return gw.Reconfigure(cfg)
-	}
-	reloading.Go(func() { reconfigure(events, rt.WatchStatus(life), apply, log) })
+	reloader := &reloader{sections: sections, runtime: rt, gateway: gw, log: log}
+	reloading.Go(func() { reloader.run(life, hangups) })
 
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	served := make(chan error, 1)
@@ -131,31 +123,6 @@ func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Confi
 		_ = rt.Wait(wait) // a server that lists later is checked then
 	}
 	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log))
-}
-
-// reconfigure applies changed files at once, since the runtime's reload waits for
-// busy servers. Profiles may name servers that the reload has yet to add, so a
-// refusal is tried again as servers change, and is reported when the reload is over.
-func reconfigure(events <-chan commands.Event, statuses <-chan commands.StatusChange, apply func() error, log *zap.Logger) {
-	for stale := false; ; {
-		var event commands.Event
-		var open bool
-		select {
-		case event, open = <-events:
-		case _, open = <-statuses:
-		}
-		if !open {
-			return
-		} else if !stale && event.Kind != commands.FilesChanged {
-			continue
-		}
-		err := apply()
-		if stale = err != nil; !stale {
-			log.Info("the gateway's config was reloaded")
-		} else if event.Kind == commands.Reloaded {
-			log.Error("the gateway keeps its previous tokens, profiles and limits", zap.Error(err))
-		}
-	}
 }
 
 func closeHTTP(web *http.Server) {

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -107,5 +108,64 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 	await("audit", `(?s)a__echo","outcome":"ok.*a__echo","outcome":"denied.*a__ask","outcome":"ok`)
 	if pids := script.Noted("start "); len(pids) != 1 || len(termtest.Running(pids)) > 0 {
 		t.Errorf("the server must start once and be gone; it ran as %v", pids)
+	}
+}
+
+func TestServeReloadsOnSIGHUPAndWhenItsOwnIncludedFileChanges(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	dir := t.TempDir()
+	save := func(name, content string) {
+		t.Helper()
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	save("token", "the-first-secret-token")
+	save("mcp.json", `{"mcpServers": {"a": {"command": "a", "disabled": true}}, "auth": {"tokens": {"ci": "${file:token}"}},
+		"authorization": {"profiles": {"p": {"servers": ["a"]}}, "callers": [{"token": "ci", "profile": "p"}]}}`)
+	cmd := exec.CommandContext(ctx, "mcpvisor", "serve", "-c", "mcp.json", "--http", "127.0.0.1:0")
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+	stderr, _ := cmd.StderrPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	log := bufio.NewScanner(stderr)
+	await := func(pattern string) string {
+		t.Helper()
+		for log.Scan() {
+			t.Log(log.Text())
+			if found := regexp.MustCompile(pattern).FindString(log.Text()); found != "" {
+				return found
+			}
+		}
+		t.Fatalf("serve ended before it logged %s", pattern)
+		return ""
+	}
+	url := await(`http://127.0.0.1:\d+/mcp`)
+	refuses := func(token string) bool {
+		t.Helper()
+		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
+		request.Header.Set("Authorization", "Bearer "+token)
+		request.Close = true
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusUnauthorized
+	}
+
+	_ = cmd.Process.Signal(syscall.SIGHUP)
+	await("config was reloaded")
+	save("token", "the-rotated-secret-token")
+	await("config was reloaded")
+	if !refuses("the-first-secret-token") || refuses("the-rotated-secret-token") {
+		t.Error("the rotated token is not the one in force")
+	}
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	await("stopping once")
+	if err := cmd.Wait(); err != nil {
+		t.Error(err)
 	}
 }

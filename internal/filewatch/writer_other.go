@@ -1,0 +1,5 @@
+//go:build !linux
+
+package filewatch
+
+func findWriter(string) writerState { return unknownWriter }
