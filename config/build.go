@@ -21,17 +21,20 @@ func (s *session) build(name string) Server {
 
 	// Whether the server is enabled decides whether inputs are asked for.
 	settings := st.settings()
+	fromFile := st.value == nil && !s.inMemory[name]
 	isSwitch := func(at setting) bool { return at.key.sets("disabled") || at.key.sets("enabled") }
 	r.apply(settings, isSwitch)
-	r.Disabled = r.Disabled || s.switches.disables(name, st.value == nil && !s.inMemory[name])
+	r.Disabled = r.Disabled || s.switches.disables(name, fromFile)
 	r.apply(settings, func(at setting) bool { return !isSwitch(at) && (!at.key.reaches || !s.inMemory[name]) })
-	s.switches.filter(name, &r.Tools)
+	r.applyBounds(st.bounds)
+	s.switches.filter(name, fromFile, &r.Tools)
+	r.enforcePolicy(fromFile)
 
 	if st.value == nil && len(st.entries) > 0 {
 		first := st.entries[0]
 		r.Source = first.doc.path
 		if r.Command != "" && r.Cwd == "" {
-			r.Cwd = first.project // relative arguments then mean the same wherever the host runs
+			r.Cwd = r.defaultCwd(first)
 		}
 	}
 	r.conclude()
@@ -43,6 +46,17 @@ func (r *reader) apply(settings []setting, wanted func(setting) bool) {
 		if wanted(at) {
 			r.at = at
 			at.key.set(r)
+		}
+	}
+}
+
+func (r *reader) applyBounds(bounds []setting) {
+	for _, at := range bounds {
+		r.at = at
+		if at.key.sets("allowTools") {
+			r.Tools.narrow(r.names())
+		} else {
+			r.Tools.deny(r.names()...)
 		}
 	}
 }

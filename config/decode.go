@@ -25,9 +25,10 @@ var (
 	errTooDeep = fmt.Errorf("values are nested more than %d levels deep", maxDepth)
 	errEmpty   = errors.New(`it is empty (write {"mcpServers": {}} for no servers)`)
 	tomlStart  = regexp.MustCompile(`^\s*(#|\[+[\w."' -]+\]|[\w.-]+\s*=)`)
+	yamlStart  = regexp.MustCompile(`^(?:\s|#.*\n)*(?:---|%YAML|[\w.-]+:\s)`)
 )
 
-// SyntaxError says where a source stops being JSON or TOML. It quotes none of
+// SyntaxError says where a source stops being JSON, TOML or YAML. It quotes none of
 // the text, which may hold secrets.
 type SyntaxError struct {
 	// File is empty for a source that was given as bytes.
@@ -63,7 +64,7 @@ func suspect(text []byte, offset int) string {
 	return ""
 }
 
-// An object is a decoded JSON object or TOML table. Its values are nil, bool,
+// An object is a decoded JSON object, TOML table or YAML mapping. Its values are nil, bool,
 // string, json.Number, []any and object.
 type object = map[string]any
 
@@ -95,8 +96,36 @@ func (d *document) decode(data []byte) error {
 	if err != nil {
 		return err
 	}
-	if ext := strings.ToLower(filepath.Ext(d.path)); ext == ".toml" || !strings.HasPrefix(ext, ".json") && tomlStart.Match(text) {
+	d.format = formatOf(d.path, text)
+	switch d.format {
+	case formatTOML:
 		return d.decodeTOML(text)
+	case formatYAML:
+		return d.decodeYAML(text)
+	default:
+		return d.decodeJSON(text)
 	}
-	return d.decodeJSON(text)
+}
+
+type format int
+
+const (
+	formatJSON format = iota
+	formatTOML
+	formatYAML
+)
+
+// formatOf goes by a file's extension, or else by how its text starts.
+func formatOf(path string, text []byte) format {
+	switch ext := strings.ToLower(filepath.Ext(path)); {
+	case strings.HasPrefix(ext, ".json"):
+		return formatJSON
+	case ext == ".toml":
+		return formatTOML
+	case ext == ".yaml", ext == ".yml", yamlStart.Match(text):
+		return formatYAML
+	case tomlStart.Match(text):
+		return formatTOML
+	}
+	return formatJSON
 }

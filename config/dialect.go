@@ -10,8 +10,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-// Dialect names the host that a file was written for. It settles what a bare
-// "timeout" and a bare $NAME mean; every key is read in every dialect.
+// Dialect names the host that a file was written for. Every key is read in
+// every dialect, which settles what hosts disagree on, such as the unit of
+// "timeout" and what is a variable.
 type Dialect string
 
 // The dialects. The zero value detects one for each file.
@@ -31,6 +32,13 @@ const (
 	Crush         Dialect = "crush"
 	Aether        Dialect = "aether"
 	Toolnexus     Dialect = "toolnexus"
+	Goose         Dialect = "goose"
+	LibreChat     Dialect = "librechat"
+	Kiro          Dialect = "kiro"
+	Copilot       Dialect = "copilot"
+	AmazonQ       Dialect = "amazon-q"
+	Qwen          Dialect = "qwen"
+	MCPorter      Dialect = "mcporter"
 )
 
 // A dialect is how one host's files are recognised, and what they mean.
@@ -50,13 +58,21 @@ type dialect struct {
 	bareVars     bool          // $NAME is a variable
 	doubleDollar bool          // $$ is a dollar sign
 	runsCommands bool          // the host would run $(...)
+
+	envPrefix         bool // $env:NAME is a variable
+	ownEnv            bool // the entry's "env" gives variables to its URL and headers
+	userFields        bool // the host fills in {{NAME}} for each of its users
+	literalArgs       bool // the "args" of a TOML file hold no variables
+	unsetIsEmpty      bool // in "env" and "headers", an unset variable is empty
+	skipsEmptyHeaders bool
+	filtersAddUp      bool // an entry keeps to the tool filters of the one that it replaces
 }
 
 var dialects = []dialect{
 	{name: Generic},
 	{name: ClaudeDesktop, paths: []string{"claude_desktop_config.json"}},
 	{name: Cursor, paths: []string{".cursor/*"}},
-	{name: VSCode, paths: []string{".vscode/*"}},
+	{name: VSCode, paths: []string{".vscode/*", "*.code-workspace", "*devcontainer.json"}},
 	{name: Windsurf, paths: []string{"mcp_config.json"}},
 	{
 		name: ClaudeCode, paths: []string{".mcp.json", ".claude.json", ".claude/*", ".claude-plugin/*"},
@@ -65,7 +81,11 @@ var dialects = []dialect{
 	{
 		name: Gemini, paths: []string{".gemini/*", "gemini-extension.json"}, schema: "gemini",
 		telltales: []string{"httpUrl", "trust"}, hints: []string{"includeTools", "excludeTools"},
-		unit: time.Millisecond, bareVars: true,
+		unit: time.Millisecond, bareVars: true, unsetIsEmpty: true, filtersAddUp: true,
+	},
+	{
+		name: Qwen, paths: []string{".qwen/*", "qwen-extension.json"},
+		unit: time.Millisecond, bareVars: true, unsetIsEmpty: true, filtersAddUp: true,
 	},
 	{
 		name: Cline, paths: []string{"cline_mcp_settings.json"},
@@ -77,14 +97,24 @@ var dialects = []dialect{
 		telltales: []string{"type=local", "type=remote", "environment", "command=[]"}, unit: time.Millisecond,
 	},
 	{name: Zed, paths: []string{".zed/*", "zed/settings.json"}, wrapper: "context_servers", unit: time.Second, secondsUpTo: 999},
-	{name: Codex, paths: []string{".codex/*"}, wrapper: "mcp_servers"},
+	{name: Codex, paths: []string{".codex/*"}, wrapper: "mcp_servers", literalArgs: true},
 	{
 		name: Crush, paths: []string{".crush.json", "crush.json"}, schema: "crush",
 		telltales: []string{"mcp:type=stdio", "mcp:type=http", "mcp:type=sse"},
 		unit:      time.Second, connectOnly: true, emptyIsAll: true, bareVars: true, runsCommands: true,
+		unsetIsEmpty: true, skipsEmptyHeaders: true,
 	},
 	{name: Aether, paths: []string{".aether/*"}, telltales: []string{"proxy=true"}, bareVars: true, doubleDollar: true},
 	{name: Toolnexus, schema: "toolnexus", unit: time.Millisecond},
+	{name: Goose, paths: []string{"goose/config.yaml"}, wrapper: gooseWrapper, unit: time.Second, emptyIsAll: true, ownEnv: true},
+	{
+		name: LibreChat, paths: []string{"librechat*.y*ml"}, unit: time.Millisecond, userFields: true,
+		telltales: []string{"chatMenu", "customUserVars", "serverInstructions"},
+	},
+	{name: Kiro, paths: []string{".kiro/*/*"}, unit: time.Millisecond},
+	{name: Copilot, paths: []string{".copilot/*"}, unit: time.Millisecond},
+	{name: AmazonQ, paths: []string{".amazonq/*", ".amazonq/*/*", "amazonq/mcp.json"}, unit: time.Millisecond},
+	{name: MCPorter, paths: []string{"mcporter.json", "mcporter.jsonc"}, schema: "mcporter", envPrefix: true},
 }
 
 func findDialect(matches func(*dialect) bool) *dialect {
@@ -98,18 +128,14 @@ func findDialect(matches func(*dialect) bool) *dialect {
 
 // detect sets the dialect of d, from the strongest evidence that there is.
 func (d *document) detect(explicit Dialect) {
-	// Only the file's name and its folder count: a project may lie anywhere.
 	name := strings.ToLower(filepath.Base(d.abs))
-	inFolder := strings.ToLower(filepath.Base(filepath.Dir(d.abs))) + "/" + name
 	schema, _ := d.root["$schema"].(string)
 	for _, matches := range []func(*dialect) bool{
 		func(c *dialect) bool { return c.name == explicit },
 		func(c *dialect) bool { return slices.Contains(c.paths, name) },
-		func(c *dialect) bool {
-			return slices.ContainsFunc(c.paths, func(p string) bool { return text.Match(p, inFolder) })
-		},
+		func(c *dialect) bool { return slices.ContainsFunc(c.paths, d.pathEndsIn) },
 		func(c *dialect) bool { return c.schema != "" && strings.Contains(schema, c.schema) },
-		func(c *dialect) bool { return c.wrapper != "" && d.root[c.wrapper] != nil },
+		func(c *dialect) bool { return c.wrapper != "" && d.wrapped(c.wrapper) != nil },
 	} {
 		if d.dialect = findDialect(matches); d.dialect != nil {
 			return
@@ -122,6 +148,13 @@ func (d *document) detect(explicit Dialect) {
 	if d.dialect == nil {
 		d.dialect = &dialects[0]
 	}
+}
+
+// pathEndsIn matches only as many names as pattern has: a project may lie anywhere.
+func (d *document) pathEndsIn(pattern string) bool {
+	names := strings.Split(strings.ToLower(filepath.ToSlash(d.abs)), "/")
+	end := names[max(0, len(names)-1-strings.Count(pattern, "/")):]
+	return text.Match(pattern, strings.Join(end, "/"))
 }
 
 // bears reports whether e has a mark of the form [wrapper:]key[=value].

@@ -9,19 +9,18 @@ import (
 	"strings"
 )
 
-// hostFolders lie in a project, and their files speak of that project.
-var hostFolders = []string{
-	".vscode", ".cursor", ".windsurf", ".gemini", ".roo", ".cline", ".zed", ".codex", ".aether",
-	".claude", ".claude-plugin", ".opencode", ".mcpvisor",
-}
-
 // A document is one decoded file, or its equal in bytes or Go values.
 type document struct {
 	path    string // as given; empty unless it is a file
 	abs     string
 	project string // what relative paths start from; empty unless it is a file
 	literal bool   // it came from Go values, so nothing is expanded
+	// userLevel marks a file that speaks for every folder that its user works in.
+	userLevel bool
+
+	format  format
 	root    object
+	order   map[string][]string   // the keys under "tools" and "permission", as the file orders them
 	repeats map[string][][]string // the first few paths of repeated keys, by top-level key
 
 	dialect *dialect
@@ -39,6 +38,7 @@ func (s *session) open(source any) (*document, error) {
 	case string:
 		s.announce(source)
 		err = d.read(source)
+		d.userLevel = s.user.own(d)
 	case []byte:
 		err = d.decode(source)
 	case map[string]any:
@@ -79,23 +79,33 @@ func (d *document) read(path string) error {
 	if d.abs, err = filepath.Abs(path); err != nil {
 		return err
 	}
-	// Standard input and the shell's <(...) lie in no project.
-	if dir := filepath.Dir(d.abs); !slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, dir) {
-		d.project = dir
-		if slices.Contains(hostFolders, filepath.Base(d.project)) {
-			d.project = filepath.Dir(d.project)
-		}
-	}
+	d.project = projectOf(d.abs)
 	return d.decode(data)
 }
 
 // blame names the document in err.
 func (d *document) blame(err error) error {
 	if syntax, ok := errors.AsType[*SyntaxError](err); ok {
-		syntax.File = d.path
+		syntax.File = cmp.Or(syntax.File, d.path)
 		return syntax
 	}
 	return fmt.Errorf("%s: %w", cmp.Or(d.path, "config"), err)
+}
+
+// setMember sets the member at the end of path, and notes what a map forgets: repeats and order.
+func (d *document) setMember(members object, path []string, value any) {
+	name := path[len(path)-1]
+	_, repeated := members[name]
+	members[name] = value
+	switch top := path[0]; {
+	case repeated:
+		d.noteRepeat(path)
+	case len(path) == 2 && (top == "tools" || top == "permission"):
+		if d.order == nil {
+			d.order = map[string][]string{}
+		}
+		d.order[top] = append(d.order[top], name)
+	}
 }
 
 func (d *document) noteRepeat(path []string) {

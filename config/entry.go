@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // An entry is what one document says under one server's name.
@@ -14,6 +15,8 @@ type entry struct {
 	wrapper string
 	project string
 	value   any
+	// userLevel marks an entry that follows the caller's folder, and not its project.
+	userLevel bool
 	// tentative marks a member that is no server by itself, but may amend one.
 	tentative bool
 
@@ -73,7 +76,17 @@ func (e *entry) unknown(name, path string) {
 		e.warnings = append(e.warnings, fmt.Sprintf("unknown key %q: did you mean %q?", path, meant))
 		// A misspelt command must fail, and not leave an earlier file's command to run.
 		e.defines = e.defines || keysByName[fold(meant)].target
+	} else if isOurs(name) {
+		e.warnings = append(e.warnings, fmt.Sprintf("unknown key %q: it has no effect", path))
 	}
+}
+
+// isOurs reports whether a key lies where its writer counts on us to act on it.
+// Elsewhere an unknown key is taken for another host's.
+func isOurs(name string) bool {
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(fold(name), prefix) }
+	_, member, _ := strings.Cut(name, ".")
+	return !isComment(member) && slices.ContainsFunc([]string{"limits.", "restart.", "timeout.", "requestoptions.", "oauth"}, hasPrefix)
 }
 
 // launches reports whether value is an entry with a command or a URL.

@@ -16,9 +16,13 @@ const maxExpandedBytes = 64 << 20
 var (
 	// reference matches each form that is a variable in some dialect. Braces
 	// nest once, for ${A:-${B}}.
-	reference    = regexp.MustCompile(`\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]+\}|\$[A-Za-z_]\w*|\$\{`)
+	reference    = regexp.MustCompile(`\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]+\}|\$env:\w+|\$[A-Za-z_]\w*|\$\{`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][\w.()]*$`)
-	hostOnly     = []string{"command", "config", "workspaceFolder", "secret", "secrets"}
+	// template matches the inside of Continue's ${{ secrets.NAME }}.
+	template = regexp.MustCompile(`^\{\s*(secrets|inputs)\.([\w.-]+)\s*\}$`)
+	// userField matches what LibreChat fills in for each of its users.
+	userField = regexp.MustCompile(`\{\{\w+\}\}`)
+	hostOnly  = []string{"command", "config", "workspaceFolder", "secret", "secrets"}
 )
 
 // expand replaces the variables in s, once: their values are literal.
@@ -29,8 +33,11 @@ func (r *reader) expand(s string) string {
 // replace is expand, with each value passed through put.
 func (r *reader) replace(s string, put func(value string) string) string {
 	doc := r.at.entry.doc
-	if doc.literal || !strings.ContainsAny(s, "${") {
+	if doc.literal || !strings.ContainsAny(s, "${") || r.reads("args") && doc.dialect.literalArgs && doc.format == formatTOML {
 		return s
+	}
+	if doc.dialect.userFields && userField.MatchString(s) {
+		r.fail("holds a {{...}} that only its own host can fill in")
 	}
 	return reference.ReplaceAllStringFunc(s, func(ref string) string {
 		switch {
@@ -50,6 +57,8 @@ func (r *reader) replace(s string, put func(value string) string) string {
 			} else if !k.sets("args") && !k.sets("command") { // there it may be a shell's
 				r.warn("holds a ${ that starts no variable, and is taken literally")
 			}
+		case strings.HasPrefix(ref, "$env:") && doc.dialect.envPrefix:
+			return put(r.charge(r.variable(strings.TrimPrefix(ref, "$env:"))))
 		case doc.dialect.bareVars:
 			return put(r.charge(r.bareVariable(ref[1:])))
 		}
@@ -57,9 +66,20 @@ func (r *reader) replace(s string, put func(value string) string) string {
 	})
 }
 
+// reads reports whether the current setting is one of these keys.
+func (r *reader) reads(names ...string) bool {
+	return r.at.key != nil && slices.ContainsFunc(names, r.at.key.sets)
+}
+
 // evaluate returns the value of ${inner}, or false if that is no variable of
 // ours, as a shell's ${1} and ${name%.txt} are not.
 func (r *reader) evaluate(inner string) (string, bool) {
+	if parts := template.FindStringSubmatch(inner); parts != nil {
+		if parts[1] == "inputs" {
+			return r.ask(parts[2]), true
+		}
+		return r.variable(parts[2]), true
+	}
 	name, fallback, hasFallback := strings.Cut(inner, ":-")
 	kind, argument, hasKind := strings.Cut(name, ":")
 	switch {
@@ -90,15 +110,16 @@ func (r *reader) evaluate(inner string) (string, bool) {
 }
 
 func (r *reader) builtin(name string) (string, bool) {
-	project := cmp.Or(r.at.entry.project, r.loader.Project)
+	if value, _ := r.loader.Env(name); value != "" && (name == "CLAUDE_PLUGIN_ROOT" || name == "CLAUDE_PROJECT_DIR") {
+		return value, true
+	}
 	switch name {
-	case "workspaceFolder", "workspaceRoot", "workspacePath", "extensionPath":
-		return project, true
+	case "workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR":
+		return r.workspace(name), true
 	case "workspaceFolderBasename":
-		return filepath.Base(project), true
-	case "CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR":
-		value, _ := r.loader.Env(name)
-		return cmp.Or(value, project), true
+		return filepath.Base(r.workspace(name)), true
+	case "extensionPath", "CLAUDE_PLUGIN_ROOT":
+		return cmp.Or(r.at.entry.project, r.loader.Project), true
 	case "userHome":
 		return r.home(), true
 	case "pathSeparator", "/":
@@ -119,9 +140,12 @@ func (r *reader) home() string {
 }
 
 func (r *reader) variable(name string) string {
+	if value, ok := r.Env[name]; ok && r.at.entry.doc.dialect.ownEnv && r.reads("url", "headers") {
+		return value
+	}
 	value, ok := r.loader.Env(name)
 	if !ok && variableName.MatchString(name) {
-		r.fail("needs the variable %s, which is not set", name)
+		r.unset("needs the variable %s, which is not set", name)
 	} else if !ok {
 		r.fail("must name a variable that is set") // it may be the secret itself
 	}
@@ -131,10 +155,19 @@ func (r *reader) variable(name string) string {
 // bareVariable is variable for $name, which may be the end of a password.
 func (r *reader) bareVariable(name string) string {
 	if _, ok := r.loader.Env(name); !ok && name != strings.ToUpper(name) {
-		r.fail("has a $ before the name of a variable that is not set")
+		r.unset("has a $ before the name of a variable that is not set")
 		return ""
 	}
 	return r.variable(name)
+}
+
+// unset reports a missing variable. It fails the server, unless the file's host reads it as empty.
+func (r *reader) unset(format string, args ...any) {
+	if doc := r.at.entry.doc; doc.dialect.unsetIsEmpty && !doc.guessed && r.reads("env", "headers") {
+		r.warn(format+": it is read as empty", args...)
+	} else {
+		r.fail(format, args...)
+	}
 }
 
 func (r *reader) ask(id string) string {
@@ -186,7 +219,11 @@ func (r *reader) expandAll(value any) any {
 // findInputs reads VS Code's descriptions of the values that it asks for.
 func (d *document) findInputs() {
 	d.inputs = map[string]Input{}
-	for _, item := range slices.Concat(asList(d.root["inputs"]), asList(lookup(d.root, "mcp.inputs"))) {
+	var items []any
+	for _, path := range []string{"inputs", "mcp.inputs", "settings.mcp.inputs", "customizations.vscode.mcp.inputs"} {
+		items = append(items, asList(lookup(d.root, path))...)
+	}
+	for _, item := range items {
 		fields, _ := item.(object)
 		input := Input{Password: fields["password"] == true}
 		input.ID, _ = scalar(fields["id"])

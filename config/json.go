@@ -64,10 +64,7 @@ func (d *document) readValue(t *fastjson.Tokenizer, path []string) (any, error) 
 		if err != nil {
 			return nil, err
 		}
-		if _, repeated := members[name]; repeated {
-			d.noteRepeat(append(path, name))
-		}
-		members[name] = value
+		d.setMember(members, append(path, name), value)
 	}
 	return members, t.Err
 }

@@ -17,6 +17,7 @@ type key struct {
 	reaches bool // it says how to reach the server, which an in-memory one overrules
 	named   bool // its members are set one by one
 	adds    bool // it does not replace an earlier setting of the same key
+	exact   bool // it is too like other words to be suggested for a slip
 	rank    int
 }
 
@@ -30,6 +31,7 @@ func (k *key) sets(name string) bool {
 var groups = map[string]string{
 	"transport": "", "command": "command.", "timeout": "timeout.",
 	"oauth": "oauth.", "auth": "oauth.", "restart": "restart.", "limits": "limits.",
+	"requestoptions": "requestoptions.",
 }
 
 // keys lists every key of every dialect. Where two set the same field in one
@@ -38,6 +40,7 @@ var keys = []key{
 	{names: "disabled", adds: true, set: func(r *reader) { r.switchOffIf(true) }},
 	{names: "enabled isActive", adds: true, set: func(r *reader) { r.switchOffIf(false) }},
 	{names: "required", set: func(r *reader) { r.Required = r.flag() }},
+	{names: "startup", foreign: true, exact: true, set: func(r *reader) { r.Lazy = r.at.value == false }},
 	{names: "lazy", set: func(r *reader) { r.Lazy = r.flag() }},
 	{names: "proxy", foreign: true, set: func(r *reader) { r.Deferred = r.at.value == true }},
 	{names: "deferred", set: func(r *reader) { r.Deferred = r.flag() }},
@@ -45,39 +48,44 @@ var keys = []key{
 	{names: "protocol", set: func(r *reader) { r.Protocol = r.text() }},
 	{names: "prefix toolPrefix", set: (*reader).prefix},
 
-	{names: "cwd workingDirectory", set: func(r *reader) { r.Cwd = r.resolve(r.text()) }},
+	{names: "cwd workingDirectory", set: (*reader).cwd},
 	{names: "envFile", adds: true, set: (*reader).envFile},
-	{names: "env environment command.env", named: true, set: (*reader).env},
+	{names: "env envs environment command.env", named: true, set: (*reader).env},
 	{names: "inheritEnv", set: (*reader).inheritEnv},
 	{names: "env_vars", foreign: true, set: (*reader).envVars},
+	{names: "env_keys", foreign: true, set: (*reader).envKeys},
 	{names: "args command.args", set: (*reader).args},
-	{names: "command cmd command.path", target: true, reaches: true, set: (*reader).command},
+	{names: "command cmd executable command.path", target: true, reaches: true, set: (*reader).command},
 	{names: "input", set: (*reader).input},
 
-	{names: "url serverUrl baseUrl", target: true, reaches: true, set: (*reader).url},
+	{names: "url uri serverUrl baseUrl", target: true, reaches: true, set: (*reader).url},
 	{names: "httpUrl", foreign: true, target: true, reaches: true, set: func(r *reader) { r.url(); r.Transport = HTTP }},
 	{names: "type transport transportType", reaches: true, set: (*reader).transport},
-	{names: "headers http_headers", named: true, reaches: true, set: (*reader).header},
+	{names: "sandboxEnabled", foreign: true, reaches: true, set: (*reader).sandbox},
+	{names: "uses", foreign: true, exact: true, reaches: true, set: func(r *reader) { r.block(`the entry "uses" a block that only Continue can fetch`) }},
+	{names: "headers http_headers requestOptions.headers", named: true, reaches: true, set: (*reader).header},
 	{names: "env_http_headers", foreign: true, named: true, reaches: true, set: (*reader).headerFromEnv},
-	{names: "bearer_token_env_var", foreign: true, reaches: true, set: (*reader).bearerFromEnv},
+	{names: "bearerToken", foreign: true, reaches: true, set: (*reader).bearer},
+	{names: "bearer_token_env_var bearerTokenEnv", foreign: true, reaches: true, set: (*reader).bearerFromEnv},
 	{names: "headersHelper", foreign: true, reaches: true, set: func(r *reader) { r.warn(`is never run: use "headers"`) }},
-	{names: "oauth.clientId", reaches: true, set: func(r *reader) { r.OAuth.ClientID = r.text() }},
-	{names: "oauth.clientSecret", reaches: true, set: func(r *reader) { r.OAuth.ClientSecret = r.text() }},
-	{names: "oauth.scopes oauth.scope scopes", reaches: true, set: (*reader).scopes},
-	{names: "oauth.callbackPort", reaches: true, set: func(r *reader) { r.OAuth.CallbackPort = r.integer() }},
-	{names: "oauth.redirectUri", reaches: true, set: func(r *reader) { r.OAuth.RedirectURI = r.text() }},
+	{names: "apiKey authProviderType obo", foreign: true, exact: true, reaches: true, set: func(r *reader) { r.warn(`has no effect: use "headers" or "oauth"`) }},
+	{names: "oauth.clientId oauth_client_id", reaches: true, set: func(r *reader) { r.OAuth.ClientID = r.text() }},
+	{names: "oauth.clientSecret oauth_client_secret", reaches: true, set: func(r *reader) { r.OAuth.ClientSecret = r.text() }},
+	{names: "oauth.scopes oauth.scope scopes oauthScopes oauthScope", reaches: true, set: (*reader).scopes},
+	{names: "oauth.callbackPort oauth_callback_port", reaches: true, set: func(r *reader) { r.OAuth.CallbackPort = r.integer() }},
+	{names: "oauth.redirectUri oauth.redirectUrl oauthRedirectUrl", reaches: true, set: (*reader).redirectURI},
 	{names: "oauth.issuer", reaches: true, set: func(r *reader) { r.OAuth.Issuer = r.text() }},
-	{names: "oauth.resource", reaches: true, set: (*reader).resource},
+	{names: "oauth.resource oauth_resource", reaches: true, set: (*reader).resource},
 	{names: "oauth.authorizationParams", named: true, reaches: true, set: (*reader).authorizationParam},
-	{names: "oauth.grant", reaches: true, set: func(r *reader) { r.OAuth.Grant = r.text() }},
+	{names: "oauth.grant oauth.grantType", reaches: true, set: func(r *reader) { r.OAuth.Grant = r.text() }},
 	{names: "oauth.clientMetadataUrl", reaches: true, set: func(r *reader) { r.OAuth.ClientMetadataURL = r.text() }},
 
 	{names: "tools", foreign: true, adds: true, set: (*reader).tools},
-	{names: "allowTools allowedTools includeTools enabledTools", set: func(r *reader) { r.allow(r.names()) }},
-	{names: "denyTools excludeTools disabledTools", adds: true, set: func(r *reader) { r.Tools.Deny = append(r.Tools.Deny, r.names()...) }},
+	{names: "allowTools allowedTools includeTools enabledTools available_tools", set: func(r *reader) { r.allow(r.names()) }},
+	{names: "denyTools excludeTools disabledTools blockedTools", adds: true, set: func(r *reader) { r.Tools.Deny = append(r.Tools.Deny, r.names()...) }},
 
 	{names: "timeout", foreign: true, set: (*reader).bareTimeout},
-	{names: "timeout.startup startup_timeout_ms", foreign: true, set: func(r *reader) { r.Timeouts.Start = r.duration(time.Millisecond) }},
+	{names: "timeout.startup startup_timeout_ms initTimeout connectionTimeout", foreign: true, set: func(r *reader) { r.Timeouts.Start = r.duration(time.Millisecond) }},
 	{names: "timeout.catalog", foreign: true, set: (*reader).catalogTimeout},
 	{names: "timeout.execution", foreign: true, set: func(r *reader) { r.Timeouts.Call = r.duration(time.Millisecond) }},
 	{names: "startup_timeout_sec", foreign: true, set: func(r *reader) { r.Timeouts.Start = r.duration(time.Second) }},
@@ -101,7 +109,7 @@ var keys = []key{
 
 	{names: "settings", foreign: true, set: func(r *reader) { r.extension = true }},
 	// These are listed so that none is taken for a slip of another key.
-	{names: "autoApprove alwaysAllow trust description name note scope source dev gallery version watchPaths oauth auth oauth.enabled", foreign: true},
+	{names: "autoApprove alwaysAllow trust description name note scope source dev gallery version watchPaths sandbox oauth auth oauth.enabled", foreign: true},
 }
 
 var keysByName, spellings = indexKeys()
@@ -114,7 +122,7 @@ func indexKeys() (map[string]*key, []spelling) {
 		k.rank = i
 		for name := range strings.FieldsSeq(k.names) {
 			index[fold(name)] = k
-			if k.set != nil {
+			if k.set != nil && !k.exact {
 				meaningful = append(meaningful, name)
 			}
 		}

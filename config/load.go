@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Parse reads one source with the default [Loader].
@@ -26,8 +26,9 @@ type Loader struct {
 	// InMemory names the registered in-memory servers. Each gets an entry, with
 	// the settings that the sources give it but no command, URL, headers or OAuth.
 	InMemory []string
-	// Project is the folder whose servers are taken from Claude Code's
-	// ~/.claude.json, and the ${workspaceFolder} of sources that are no files.
+	// Project is the folder that the caller works in. The servers of user-level
+	// files run there, and it is their ${workspaceFolder} and that of sources that
+	// are no files. It also picks the project of Claude Code's ~/.claude.json.
 	// It defaults to the working directory.
 	Project string
 	// OnRead is called with the absolute path of each file that a load reads or
@@ -83,6 +84,9 @@ type session struct {
 	stacks   map[string]stack
 	switches switches
 
+	user   userFolders
+	caller func() string // callerFolder, worked out once
+
 	answers, files memo
 	expanded       int
 }
@@ -92,6 +96,27 @@ type session struct {
 type stack struct {
 	value   *Server
 	entries []*entry
+	// bounds are tool filters of earlier entries, which hold whatever later ones say.
+	bounds []setting
+}
+
+// push returns the stack with e on top.
+func (st stack) push(e *entry) stack {
+	if e.doc.dialect.filtersAddUp && len(st.entries) > 0 {
+		below := st.entries[len(st.entries)-1]
+		for _, at := range below.settings {
+			if below.doc.dialect.filtersAddUp && (at.key.sets("allowTools") || at.key.sets("denyTools")) {
+				st.bounds = append(st.bounds, at)
+			}
+		}
+	} else if e.defines {
+		st.bounds = nil
+	}
+	if e.defines {
+		st.value, st.entries = nil, nil
+	}
+	st.entries = append(st.entries, e)
+	return st
 }
 
 // A memo remembers outcomes, failures included.
@@ -123,8 +148,9 @@ func (l Loader) begin() (*session, error) {
 	}
 	s := &session{
 		loader: l, inMemory: map[string]bool{}, stacks: map[string]stack{}, answers: memo{}, files: memo{},
-		switches: newSwitches(),
+		switches: newSwitches(), user: findUserFolders(l.Env),
 	}
+	s.caller = sync.OnceValue(s.callerFolder)
 	for _, name := range l.InMemory {
 		s.inMemory[name], s.stacks[name] = true, stack{}
 	}
@@ -172,23 +198,25 @@ func (s *session) merge(source any) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(d.findEntries(s.loader.Project), s.switches.read(d.root)); err != nil {
+	if err := d.findEntries(s.loader.Project); err != nil {
 		return d.blame(err)
 	}
 	d.detect(s.loader.Dialect)
 	d.findInputs()
-	s.switches.readTools(d)
+	if err := s.readSwitches(d); err != nil {
+		return d.blame(err)
+	}
 	s.docs = append(s.docs, d)
 	for _, e := range d.entries {
 		st, known := s.stacks[e.name]
 		if e.tentative && (!known || e.foreign) {
 			continue
 		}
-		if e.defines {
-			st = stack{}
+		e.userLevel = d.userLevel
+		if e.project != d.project { // one of the projects in ~/.claude.json
+			e.userLevel = s.user.exposedBy(e.project)
 		}
-		st.entries = append(st.entries, e)
-		s.stacks[e.name] = st
+		s.stacks[e.name] = st.push(e)
 	}
 	for _, name := range d.strays {
 		s.noteStray(d, name)
@@ -219,7 +247,7 @@ func (s *session) readProjectSwitches() error {
 				dir = s.loader.Project
 			}
 			_, settings := d.projectSettings(dir)
-			if err := s.switches.read(settings); err != nil {
+			if err := s.switches.readLists(settings); err != nil {
 				return d.blame(err)
 			}
 		}

@@ -26,7 +26,7 @@ func TestMerge(t *testing.T) {
 		"spaced path stays one": {[]any{wrap(`{"command": "/a b/x", "args": ["a"]}`), wrap(`{"args": ["b"]}`)}, `s: Command=/a b/x Args=["b"]`},
 		"switch comes first":    {[]any{[]byte(`{"disabledMcpjsonServers": ["s"]}`), wrap(`{"command": "x", "enabled": true}`)}, `s: Command=x Disabled=true`},
 		"allowlist of a host":   {[]any{[]byte(`{"mcp": {"allowed": []}}`), wrap(`{"command": "x"}`), Server{Name: "t", Command: "y"}}, "s: Command=x Disabled=true\nt: Command=y"},
-		"tool patterns":         {[]any{[]byte(`{"tools": {"*_drop": false, "t_*": false, "s?x": false}}`), wrap(`{"command": "x"}`)}, `s: Command=x Deny=["x" "*_drop" "drop"]`},
+		"tool patterns":         {[]any{[]byte(`{"tools": {"*_drop": false, "t_*": false, "s?x": false}}`), wrap(`{"command": "x"}`)}, `s: Command=x Deny=["*_drop" "drop" "x"]`},
 		"longer pattern is off": {[]any{[]byte(`{"tools": {"s_*": false}, "permission": {"*": "ask"}}`), wrap(`{"command": "x"}`)}, `s: Command=x Deny=["*"]`},
 		"longer pattern is on":  {[]any{[]byte(`{"tools": {"*": false, "s_*": true}}`), wrap(`{"command": "x"}`)}, `s: Command=x`},
 		"tools of the host":     {[]any{[]byte(`{"tools": {"bash": false}}`), []byte(`{"$schema": "gemini", "tools": {"sandbox": false}}`), []Server{{Name: "bash", Command: "x"}, {Name: "sandbox", Command: "x"}}}, "bash: Command=x\nsandbox: Command=x"},

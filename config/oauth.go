@@ -1,15 +1,30 @@
 package config
 
-import "strings"
+import (
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
 
 func (r *reader) scopes() { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(), " ")) }
 
 // resource reads a URL, or false for none.
 func (r *reader) resource() {
-	r.OAuth.Resource, r.OAuth.NoResource = "", r.at.value == false
-	if !r.OAuth.NoResource {
-		r.OAuth.Resource = r.text()
+	r.OAuth.Resource, r.OAuth.NoResource = r.text(), false
+	if r.OAuth.Resource == "false" {
+		r.OAuth.Resource, r.OAuth.NoResource = "", true
 	}
+}
+
+// redirectURI passes over the address of a host that is a web service, where no login of ours could end.
+func (r *reader) redirectURI() {
+	address := r.text()
+	if isAbsoluteURL(address) && !isLoopbackURL(address) {
+		r.warn("has no effect: it must be an http URL on this machine, such as http://127.0.0.1:8123/callback")
+		return
+	}
+	r.OAuth.RedirectURI = address
 }
 
 func (r *reader) authorizationParam() {
@@ -24,4 +39,41 @@ func (r *reader) authorizationParam() {
 		r.OAuth.AuthorizationParams = map[string]string{}
 	}
 	r.OAuth.AuthorizationParams[r.at.member] = r.text()
+}
+
+func (f *faults) checkOAuth(o OAuth) {
+	f.when(o.ClientSecret != "" && o.ClientID == "", `"oauth.clientSecret" needs "oauth.clientId"`)
+	f.when(o.CallbackPort < 0 || o.CallbackPort > 65535, `"oauth.callbackPort" must be a port number`)
+	f.when(o.RedirectURI != "" && !isLoopbackURL(o.RedirectURI), `"oauth.redirectUri" must be an http URL on this machine`)
+	f.when(o.Issuer != "" && !isWebURL(o.Issuer, "http", "https"), `"oauth.issuer" must be an http or https URL`)
+	f.when(o.Resource == "true", `"oauth.resource" must be a URL or false`)
+	f.when(o.Resource != "" && o.NoResource, `"oauth.resource" is both given and switched off`)
+	f.when(o.ClientMetadataURL != "" && !isWebURL(o.ClientMetadataURL, "https"), `"oauth.clientMetadataUrl" must be an https URL`)
+	f.when(!slices.Contains([]string{"", GrantAuthorizationCode, GrantClientCredentials}, o.Grant),
+		`"oauth.grant" must be %s or %s`, GrantAuthorizationCode, GrantClientCredentials)
+	f.when(o.Grant == GrantClientCredentials && o.ClientID == "", `"oauth.grant" %s needs "oauth.clientId"`, GrantClientCredentials)
+	// A login's safety rests on these, or another key sets them.
+	for _, name := range []string{"client_id", "code_challenge", "code_challenge_method", "redirect_uri", "resource", "response_type", "scope", "state"} {
+		_, set := o.AuthorizationParams[name]
+		f.when(set, `"oauth.authorizationParams" cannot set %s, which the login sets itself`, name)
+	}
+}
+
+func isAbsoluteURL(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Scheme != "" && u.Host != ""
+}
+
+func isWebURL(address string, schemes ...string) bool {
+	u, err := url.Parse(address)
+	return err == nil && slices.Contains(schemes, u.Scheme) && u.Hostname() != ""
+}
+
+func isLoopbackURL(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" {
+		return false
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	return ip.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
 }

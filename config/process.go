@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/joho/godotenv"
 	"github.com/mattn/go-shellwords"
 )
 
@@ -56,17 +55,19 @@ func (r *reader) command() {
 		r.fail("must be a string or a list of strings")
 	}
 	if len(words) > 0 {
+		r.writtenCommand = words[0]
 		r.Command, r.Args = r.locate(words[0], false), slices.Concat(words[1:], r.Args)
 	}
 }
 
 // locate resolves a command that is a relative path. A bare name is left for
-// the search of PATH, unless asPath is set.
+// the search of PATH, unless asPath is set. The caller's folder may be a
+// stranger's, so no command is taken from it.
 func (r *reader) locate(command string, asPath bool) string {
 	if !asPath && !strings.ContainsAny(command, "/"+string(filepath.Separator)) {
 		return command
 	}
-	if inCwd := filepath.Join(r.Cwd, command); r.Cwd != "" && !filepath.IsAbs(command) && exists(inCwd) {
+	if inCwd := filepath.Join(r.Cwd, command); r.Cwd != "" && !r.cwdIsCallers && !filepath.IsAbs(command) && exists(inCwd) {
 		if abs, err := filepath.Abs(inCwd); err == nil {
 			return abs
 		}
@@ -78,13 +79,21 @@ func (r *reader) locate(command string, asPath bool) string {
 // starts at the project.
 func (r *reader) resolve(path string) string {
 	switch e := r.at.entry; {
-	case e.doc.literal || path == "":
-	case path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/"):
+	case e.doc.literal:
+	case startsAtHome(path):
 		return filepath.Join(r.home(), path[1:])
-	case e.project != "" && !filepath.IsAbs(path) && !os.IsPathSeparator(path[0]):
+	case e.project != "" && isRelative(path):
 		return filepath.Join(e.project, path)
 	}
 	return path
+}
+
+func startsAtHome(path string) bool {
+	return path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/")
+}
+
+func isRelative(path string) bool {
+	return path != "" && !startsAtHome(path) && !filepath.IsAbs(path) && !os.IsPathSeparator(path[0])
 }
 
 // mask replaces each variable in line by standIn, and returns their values, so
@@ -168,23 +177,20 @@ func (r *reader) envVars() {
 	}
 }
 
-// envFile reads dotenv files. Their values are literal, as in VS Code: godotenv
-// would drop the end of a password such as pa$SWORD.
-func (r *reader) envFile() {
-	before := len(r.Problems)
-	for _, path := range r.list() {
-		if path == "" || len(r.Problems) > before {
-			continue
+// envKeys reads Goose's names of secrets, which it takes from its environment or its keyring.
+func (r *reader) envKeys() {
+	for _, name := range r.list() {
+		r.InheritEnv = append(r.InheritEnv, name)
+		if _, ok := r.loader.Env(name); !ok {
+			r.warn("names %s, which is not set: Goose's keyring is not read", label(name))
 		}
-		content := r.include(path)
-		vars, err := godotenv.Unmarshal(strings.ReplaceAll(content, "$", standIn) + "\n")
-		if err != nil { // it quotes the file
-			r.fail("names a file with a line that is not NAME=value, or with an open quote: %q", r.resolve(path))
-			continue
-		}
-		for name, value := range vars {
-			r.setEnv(name, strings.ReplaceAll(value, standIn, "$"))
-		}
+	}
+}
+
+// sandbox refuses to run a child free that VS Code would confine.
+func (r *reader) sandbox() {
+	if r.flag() && r.Command != "" {
+		r.fail("asks for a sandbox, which mcpvisor cannot give: set it to false to run the server unconfined")
 	}
 }
 

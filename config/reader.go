@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -21,6 +22,23 @@ type reader struct {
 	offIn       *entry            // the entry that switched the server off
 	extension   bool              // the entry has Zed's "settings"
 	headerNames map[string]string // the keys of Headers, by their lower case
+
+	writtenCommand string // Command before its path was resolved
+	usedCaller     bool   // a setting took the caller's folder
+	cwdIsCallers   bool   // that setting was "cwd"
+}
+
+// topLevelReader returns a reader for a key of d that belongs to no server.
+func (s *session) topLevelReader(d *document, key string) *reader {
+	return &reader{session: s, at: setting{entry: &entry{doc: d, project: d.project, userLevel: d.userLevel}, path: key}}
+}
+
+// err returns the problems so far as one error.
+func (r *reader) err() error {
+	if len(r.Problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(r.Problems, "; "))
 }
 
 const maxMessages = 20
@@ -58,8 +76,14 @@ func (r *reader) text() string {
 	return r.expand(s)
 }
 
+// yamlFlags are booleans in YAML 1.1, which many people still write.
+var yamlFlags = map[string]bool{"yes": true, "on": true, "no": false, "off": false}
+
 func (r *reader) flag() bool {
 	s, read := r.word()
+	if on, ok := yamlFlags[strings.ToLower(s)]; ok && r.at.entry.doc.format == formatYAML {
+		return on
+	}
 	on, err := strconv.ParseBool(s)
 	if read && err != nil {
 		r.fail("must be true or false")

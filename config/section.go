@@ -60,13 +60,13 @@ func (s *session) decodeSection(d *document, key string, into any) error {
 	}
 	d.dialect = &dialects[0]
 	d.findInputs()
-	r := &reader{session: s, at: setting{entry: &entry{doc: d, project: d.project}, path: key}}
+	r := s.topLevelReader(d, key)
 	data, err := json.Marshal(r.expandAll(d.root[key]))
 	if err != nil {
 		return err
 	}
-	if len(r.Problems) > 0 {
-		return errors.New(strings.Join(r.Problems, "; "))
+	if err := r.err(); err != nil {
+		return err
 	}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()

@@ -124,14 +124,22 @@ const (
 type ToolFilter struct {
 	// Allow, unless nil, keeps only the tools that match. An empty list keeps none.
 	Allow []string
-	// Deny drops the tools that match, whatever Allow says.
+	// Deny drops the tools that match, whatever Allow says. Hosts write
+	// the tool "files.drop" as "files_drop" in their rules, so that denies it too.
 	Deny []string
 }
 
 // Keeps reports whether the tool passes the filter.
 func (f ToolFilter) Keeps(tool string) bool {
 	matches := func(pattern string) bool { return text.Match(pattern, tool) }
-	return (f.Allow == nil || slices.ContainsFunc(f.Allow, matches)) && !slices.ContainsFunc(f.Deny, matches)
+	if f.Allow != nil && !slices.ContainsFunc(f.Allow, matches) || slices.ContainsFunc(f.Deny, matches) {
+		return false
+	}
+	if len(f.Deny) == 0 {
+		return true
+	}
+	plain := plainName(tool)
+	return plain == tool || !slices.ContainsFunc(f.Deny, func(pattern string) bool { return text.Match(pattern, plain) })
 }
 
 // Timeouts are a server's time limits.

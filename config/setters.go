@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,9 +30,16 @@ var transports = map[string]Transport{
 	"sse": SSE, "inmemory": InMemory, "remote": "", "": "",
 }
 
+// gooseOwnTypes are the folded types of the extensions that Goose itself runs.
+var gooseOwnTypes = []string{"builtin", "platform", "frontend", "inlinepython"}
+
 // transport also settles an entry that has both a command and a URL.
 func (r *reader) transport() {
 	name := fold(r.text())
+	if slices.Contains(gooseOwnTypes, name) {
+		r.block(`the entry is part of Goose, and cannot run without it`)
+		return
+	}
 	t, known := transports[name]
 	if !known {
 		r.fail("must be stdio, http, sse or in-memory")
@@ -87,14 +95,28 @@ func (r *reader) header() {
 		r.dropHeader(r.at.member)
 		return
 	}
-	r.setHeader(r.at.member, r.memberText())
+	value := r.memberText()
+	if value == "" && r.at.entry.doc.dialect.skipsEmptyHeaders {
+		r.dropHeader(r.at.member)
+		return
+	}
+	r.setHeader(r.at.member, value)
 }
 
+// headerFromEnv leaves the header out if its variable is unset or blank, as Codex does.
 func (r *reader) headerFromEnv() {
-	if r.member() {
-		r.setHeader(r.at.member, r.variable(r.text()))
+	if !r.member() {
+		return
 	}
+	value, _ := r.loader.Env(r.text())
+	if strings.TrimSpace(value) == "" {
+		r.warn("is left out: its variable is not set")
+		return
+	}
+	r.setHeader(r.at.member, value)
 }
+
+func (r *reader) bearer() { r.setHeader("Authorization", "Bearer "+r.text()) }
 
 func (r *reader) bearerFromEnv() { r.setHeader("Authorization", "Bearer "+r.variable(r.text())) }
 

@@ -2,164 +2,149 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
-	"regexp"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// maxPrefix bounds the work for one name. opencode's tool names are far shorter.
-const maxPrefix = 1024
+// serverLists are the keys that list servers by name.
+var serverLists = []struct {
+	key     string
+	only    bool // it names the servers that may run, not those that may not
+	anyCase bool
+}{
+	{key: "disabledMcpServers"},
+	{key: "disabledMcpjsonServers"},
+	{key: "mcp.excluded", anyCase: true},
+	{key: "excludeMCPServers", anyCase: true},
+	{key: "mcp.allowed", only: true, anyCase: true},
+	{key: "allowMCPServers", only: true, anyCase: true},
+}
 
-var (
-	offLists  = []string{"disabledMcpServers", "disabledMcpjsonServers", "mcp.excluded", "excludeMCPServers"}
-	onlyLists = []string{"mcp.allowed", "allowMCPServers"}
-	// builtinTools are opencode's own, and say nothing of a server of that name.
-	builtinTools = strings.Fields("bash edit write read grep glob list patch task skill lsp webfetch websearch codesearch")
-	// opencode names a tool SERVER_TOOL, with these characters replaced.
-	notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-)
+// enablementFile is where Gemini keeps the servers that `gemini mcp disable` switched off.
+const enablementFile = "mcp-server-enablement.json"
 
 // switches are what the sources say about servers outside their entries. They
 // hold for every server of a load, whichever source defines it.
 type switches struct {
-	off  map[string]bool
-	only []map[string]bool
-	// tools holds opencode's patterns, and whether each is on. So that a server
-	// meets only those that may fit, byLead lists them by their text before any
-	// wildcard, and byPrefix by each start of that text that ends in "_".
-	tools            map[string]bool
-	byLead, byPrefix map[string][]string
+	off  nameSet
+	only []nameSet
+
+	policy      serverPolicy
+	denials     []denial
+	permissions permissions
+	profiles    zedProfiles
 }
 
 func newSwitches() switches {
-	return switches{off: map[string]bool{}, tools: map[string]bool{}, byLead: map[string][]string{}, byPrefix: map[string][]string{}}
+	return switches{
+		off:         nameSet{},
+		permissions: permissions{rules: map[string]permission{}, byLead: map[string][]string{}, byPrefix: map[string][]string{}},
+		profiles:    zedProfiles{chosen: zedDefaultProfile, byName: map[string][]object{}},
+	}
 }
 
-// read takes the switches of a top level, or of one project's settings.
-func (w *switches) read(settings object) error {
-	for _, key := range slices.Concat(offLists, onlyLists) {
-		value := lookup(settings, key)
+// A nameSet holds server names, of which some match in any case.
+type nameSet map[listedName]bool
+
+type listedName struct {
+	name    string
+	anyCase bool
+}
+
+func (set nameSet) add(name string, anyCase bool) {
+	if anyCase {
+		name = strings.ToLower(strings.TrimSpace(name))
+	}
+	set[listedName{name, anyCase}] = true
+}
+
+func (set nameSet) has(name string) bool {
+	return set[listedName{name, false}] || set[listedName{strings.ToLower(strings.TrimSpace(name)), true}]
+}
+
+// readSwitches takes all that d says outside its entries.
+func (s *session) readSwitches(d *document) error {
+	w := &s.switches
+	w.permissions.read(d)
+	w.profiles.read(d.root)
+	if filepath.Base(d.abs) == enablementFile {
+		w.readEnablement(d.root)
+	}
+	return cmp.Or(w.readLists(d.root), w.readDenials(d.root), w.policy.read(s, d), s.findEnablement(d))
+}
+
+// readLists takes the lists of a top level, or of one project's settings.
+func (w *switches) readLists(settings object) error {
+	for _, list := range serverLists {
+		value := lookup(settings, list.key)
 		if value == nil || launches(value) {
 			continue
 		}
-		names := map[string]bool{}
+		names := w.off
+		if list.only {
+			names = nameSet{}
+			w.only = append(w.only, names)
+		}
 		for _, item := range asList(value) {
 			name, ok := item.(string)
 			if !ok {
-				return fmt.Errorf("%q must be a list of server names", key)
+				return fmt.Errorf("%q must be a list of server names", list.key)
 			}
-			names[name] = true
-		}
-		if slices.Contains(offLists, key) {
-			maps.Copy(w.off, names)
-		} else {
-			w.only = append(w.only, names)
+			names.add(name, list.anyCase)
 		}
 	}
 	return nil
 }
 
-// readTools takes opencode's patterns. Other hosts mean other things by "tools".
-func (w *switches) readTools(d *document) {
-	if !d.guessed && d.dialect.name != OpenCode && d.dialect.name != Generic {
-		return
+// findEnablement reads Gemini's enablement file, if d is one of Gemini's own files.
+func (s *session) findEnablement(d *document) error {
+	if d.dialect.name != Gemini || d.guessed || d.abs == "" {
+		return nil
 	}
-	permissions, _ := d.root["permission"].(object)
-	for pattern, value := range permissions {
-		if value == "deny" || value == "allow" || value == "ask" {
-			w.setTools(pattern, value != "deny")
+	home, _ := s.loader.Env("GEMINI_CLI_HOME")
+	if home == "" && len(s.user.homes) > 0 {
+		home = s.user.homes[0]
+	}
+	folders := []string{filepath.Dir(d.abs)}
+	if home != "" {
+		folders = append(folders, filepath.Join(home, ".gemini"))
+	}
+	for _, folder := range slices.Compact(folders) {
+		enablement, err := s.open(filepath.Join(folder, enablementFile))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
 		}
-	}
-	tools, _ := d.root["tools"].(object)
-	if launches(tools) { // a server that is named "tools"
-		return
-	}
-	for pattern, value := range tools {
-		if on, ok := value.(bool); ok {
-			w.setTools(pattern, on)
+		if err != nil {
+			return err
 		}
+		s.switches.readEnablement(enablement.root)
 	}
+	return nil
 }
 
-func (w *switches) setTools(pattern string, on bool) {
-	if slices.Contains(builtinTools, pattern) {
-		return
-	}
-	if _, known := w.tools[pattern]; !known {
-		lead := pattern[:strings.IndexAny(pattern+"*", "*?")]
-		w.byLead[lead] = append(w.byLead[lead], pattern)
-		for i := range min(len(lead), maxPrefix) {
-			if lead[i] == '_' {
-				w.byPrefix[lead[:i+1]] = append(w.byPrefix[lead[:i+1]], pattern)
-			}
+func (w *switches) readEnablement(root object) {
+	for name, value := range root {
+		if state, _ := value.(object); state["enabled"] == false {
+			w.off.add(name, true)
 		}
 	}
-	w.tools[pattern] = on
 }
 
 // disables reports whether a server is switched off. A host's list of allowed
 // servers cannot know of a program's own, so it binds only those from files.
 func (w *switches) disables(server string, fromFile bool) bool {
-	return w.off[server] || fromFile && slices.ContainsFunc(w.only, func(names map[string]bool) bool { return !names[server] })
+	return w.off.has(server) || fromFile && slices.ContainsFunc(w.only, func(names nameSet) bool { return !names.has(server) })
 }
 
-// filter narrows f by opencode's patterns. A pattern that is on makes an
-// exception only to shorter ones that switch off all of the server's tools.
-func (w *switches) filter(server string, f *ToolFilter) {
-	if len(w.tools) == 0 {
-		return
+// filter narrows f by all that the sources say about a server's tools.
+func (w *switches) filter(server string, fromFile bool, f *ToolFilter) {
+	w.permissions.filter(server, f)
+	w.profiles.filter(server, fromFile, f)
+	for _, d := range w.denials {
+		f.deny(d.tools(server)...)
 	}
-	prefix := notInToolName.ReplaceAllString(server, "_") + "_"
-	patterns := slices.Clone(w.byPrefix[prefix])
-	for i := range min(len(prefix), maxPrefix) {
-		patterns = append(patterns, w.byLead[prefix[:i]]...)
-	}
-	slices.SortFunc(patterns, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-	var denied, excepted []string
-	allOff := false
-	for _, pattern := range slices.Compact(patterns) {
-		rests := remainders(pattern, prefix)
-		switch on := w.tools[pattern]; {
-		case pattern == server || slices.Contains(rests, "*"):
-			allOff, excepted = !on, nil
-		case on:
-			excepted = append(excepted, rests...)
-		default:
-			denied = append(denied, rests...)
-		}
-	}
-	if allOff && excepted != nil && f.Allow == nil {
-		f.Allow = excepted
-	} else if allOff {
-		denied = []string{"*"}
-	}
-	f.Deny = append(f.Deny, denied...)
-}
-
-// remainders returns the patterns that a name must fit for prefix+name to fit pattern.
-func remainders(pattern, prefix string) []string {
-	// at holds the offsets in pattern that the prefix so far can reach.
-	at := []int{0}
-	for _, c := range []byte(prefix) {
-		var next []int
-		for _, i := range at {
-			for ; i < len(pattern) && pattern[i] == '*'; i++ {
-				next = append(next, i)
-			}
-			if i < len(pattern) && (pattern[i] == c || pattern[i] == '?') {
-				next = append(next, i+1)
-			}
-		}
-		slices.Sort(next)
-		at = slices.Compact(next)
-	}
-	var rests []string
-	for _, i := range at {
-		if i < len(pattern) {
-			rests = append(rests, pattern[i:])
-		}
-	}
-	return rests
 }

@@ -54,7 +54,7 @@ func (s Server) faults() []string {
 	f.checkHeaders(s.Headers)
 	f.checkRanges(s)
 	f.when(len(s.Input) > 0 && !jsonx.Valid(s.Input), `"input" is not valid JSON`)
-	f.when(s.OAuth.ClientSecret != "" && s.OAuth.ClientID == "", `"oauth.clientSecret" needs "oauth.clientId"`)
+	f.checkOAuth(s.OAuth)
 	f.when(s.Protocol != "" && !slices.Contains(protocols, s.Protocol), `"protocol" must be one of %s`, strings.Join(protocols, ", "))
 	f.when(!slices.Contains([]RestartPolicy{"", RestartAlways, RestartOnFailure, RestartNever}, s.Restart.Policy),
 		`"restart.policy" must be always, on-failure or never`)
@@ -135,7 +135,6 @@ func (f *faults) checkRanges(s Server) {
 		}
 	}
 	f.when(r.MaxDelay > 0 && r.MinDelay > r.MaxDelay, `"restart.minDelay" is above "restart.maxDelay"`)
-	f.when(s.OAuth.CallbackPort < 0 || s.OAuth.CallbackPort > 65535, `"oauth.callbackPort" must be a port number`)
 }
 
 // label is a name as a message may show it. People put whole lines such as

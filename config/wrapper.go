@@ -6,23 +6,23 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
 
+const gooseWrapper = "extensions"
+
 var (
 	// wrappers hold the entries. Within a file, a later one wins.
-	wrappers         = []string{"mcp", "mcp.servers", "servers", "context_servers", "mcp_servers", "mcpServers"}
-	wrapperSpellings = spell(wrappers[1:]...)
+	wrappers = []string{
+		gooseWrapper, "powers.mcpServers", "amp.mcpServers",
+		"customizations.vscode.settings.mcp.servers", "customizations.vscode.mcp.servers", "settings.mcp.servers",
+		"mcp", "mcp.servers", "servers", "context_servers", "mcp_servers", "mcpServers",
+	}
+	wrapperSpellings = spell("mcp.servers", "servers", "context_servers", "mcp_servers", "mcpServers")
 	// sections are the top-level keys that belong to the gateway.
 	sections = []string{"auth", "authorization", "audit", "gateway"}
-	// settingsFiles hold much besides servers, so only a wrapper marks one there.
-	settingsFiles = []string{"settings.json", "settings.local.json", ".claude.json", "opencode.json", "opencode.jsonc", "crush.json", ".crush.json"}
 )
-
-// endpoint matches the usual ends of a server's URL.
-var endpoint = regexp.MustCompile(`/(mcp|sse)/?(\?|$)|//mcp\.`)
 
 var errNameless = errors.New(`the server has no name: write {"mcpServers": {"NAME": {...}}}`)
 
@@ -31,7 +31,7 @@ var errNameless = errors.New(`the server has no name: write {"mcpServers": {"NAM
 func (d *document) findEntries(project string) error {
 	wrapped := false
 	for _, wrapper := range wrappers {
-		value := lookup(d.root, wrapper)
+		value := d.wrapped(wrapper)
 		members, isObject := value.(object)
 		if value == nil || wrapper == "mcp" && !isObject {
 			continue
@@ -59,13 +59,35 @@ func (d *document) findEntries(project string) error {
 	return d.findUnwrapped()
 }
 
+// wrapped returns what d has under a wrapper. Many files have "extensions", so
+// that one counts only if it holds one of Goose's.
+func (d *document) wrapped(wrapper string) any {
+	value := lookup(d.root, wrapper)
+	if wrapper != gooseWrapper {
+		return value
+	}
+	items := asList(value)
+	if members, ok := value.(object); ok {
+		items = slices.Collect(maps.Values(members))
+	}
+	for _, item := range items {
+		fields, _ := item.(object)
+		kind, _ := fields["type"].(string)
+		_, isTransport := transports[fold(kind)]
+		if fields["cmd"] != nil || fields["uri"] != nil && kind != "" && isTransport || slices.Contains(gooseOwnTypes, fold(kind)) {
+			return value
+		}
+	}
+	return nil
+}
+
 func (d *document) unwrap(wrapper string, value any, project string) error {
 	members, ok := value.(object)
 	if list, isList := value.([]any); isList {
-		members, ok = byName(list)
+		members, ok = d.byName(wrapper, list)
 	}
 	if !ok {
-		return fmt.Errorf("%q must be an object with a member for each server", wrapper)
+		return fmt.Errorf("%q must be an object with a member for each server, or a list in which each has a \"name\"", wrapper)
 	}
 	// Beside another wrapper, and around one, "mcp" holds the host's settings.
 	settings := wrapper == "mcp" && (d.root["mcpServers"] != nil || members["servers"] != nil)
@@ -83,6 +105,7 @@ func (d *document) unwrap(wrapper string, value any, project string) error {
 		if wrapper == "mcp.servers" {
 			d.shareTimeouts(members[name])
 		}
+		d.shareCallback(members[name])
 		d.add(&entry{name: name, wrapper: wrapper, project: project, value: members[name], tentative: settings && !launches(members[name])})
 	}
 	return nil
@@ -103,41 +126,14 @@ func (d *document) shareTimeouts(server any) {
 	}
 }
 
-// findStrays notes the servers that were pasted beside the wrapper. No host
-// starts them, so neither do we.
-func (d *document) findStrays() {
-	for name, value := range d.root {
-		members, _ := value.(object)
-		written, _ := members["type"].(string)
-		address, _ := members["url"].(string)
-		// Manifests give other things a type, a command or a link too.
-		_, isTransport := transports[fold(written)]
-		isLink := address != "" && written == "" && members["headers"] == nil && !endpoint.MatchString(address)
-		if hasTarget(members) && isTransport && !isLink && members["name"] == nil && !slices.Contains(sections, name) && strings.TrimSpace(name) != "" {
-			d.strays = append(d.strays, name)
+// shareCallback gives a remote server the redirect that Codex sets for all of them.
+func (d *document) shareCallback(server any) {
+	members, _ := server.(object)
+	for shared, own := range map[string]string{"mcp_oauth_callback_port": "oauth_callback_port", "mcp_oauth_callback_url": "oauthRedirectUrl"} {
+		if d.root[shared] != nil && members["url"] != nil && members[own] == nil {
+			members[own] = d.root[shared]
 		}
 	}
-}
-
-func (d *document) isSettings() bool { return slices.Contains(settingsFiles, filepath.Base(d.abs)) }
-
-func (d *document) findUnwrapped() error {
-	isSettings := d.isSettings()
-	if _, isLink := d.root["url"].(string); !isSettings && hasTarget(d.root) && (!isLink || d.root["type"] != nil || len(d.root) == 1) {
-		return errNameless
-	}
-	for _, name := range slices.Sorted(maps.Keys(d.root)) {
-		members, isObject := d.root[name].(object)
-		switch {
-		case !isObject || slices.Contains(sections, name) || strings.TrimSpace(name) == "":
-		case !launches(members) && nearest(name, wrapperSpellings, 1) != "" &&
-			slices.ContainsFunc(slices.Collect(maps.Values(members)), launches):
-			return fmt.Errorf(`unknown key %q: did you mean "mcpServers"?`, name)
-		case !isSettings:
-			d.add(&entry{name: name, project: d.project, value: members, tentative: !launches(members)})
-		}
-	}
-	return nil
 }
 
 func (d *document) add(e *entry) {
@@ -173,26 +169,37 @@ func (d *document) projectSettings(dir string) (string, object) {
 	return "", nil
 }
 
-// lookup returns the value at a dotted path, which may also be written as one key.
+// lookup returns the value at a dotted path, any part of which may be written as one key.
 func lookup(members object, path string) any {
 	if value, ok := members[path]; ok {
 		return value
 	}
-	outer, inner, _ := strings.Cut(path, ".")
-	nested, _ := members[outer].(object)
-	return nested[inner]
+	for i, c := range path {
+		if c != '.' {
+			continue
+		}
+		if nested, ok := members[path[:i]].(object); ok {
+			if value := lookup(nested, path[i+1:]); value != nil {
+				return value
+			}
+		}
+	}
+	return nil
 }
 
 // byName turns a list of entries that carry their names into an object.
-func byName(list []any) (object, bool) {
+func (d *document) byName(wrapper string, list []any) (object, bool) {
 	members := object{}
 	for _, item := range list {
 		fields, _ := item.(object)
-		name, ok := fields["name"].(string)
+		name, ok := scalar(fields["name"])
+		if !ok {
+			name, ok = scalar(fields["uses"]) // a block from Continue's hub has no other name
+		}
 		if !ok {
 			return nil, false
 		}
-		members[name] = item
+		d.setMember(members, append(strings.Split(wrapper, "."), name), item)
 	}
 	return members, true
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpvisor/mcpvisor/config"
 )
 
 const minTokenLength = 16
@@ -18,6 +20,36 @@ type faults []error
 func (f *faults) when(wrong bool, format string, args ...any) {
 	if wrong {
 		*f = append(*f, fmt.Errorf(format, args...))
+	}
+}
+
+// Check returns what [NewServer] would refuse about c for these servers, as far
+// as that is known without starting them. Whether a tool exists is not.
+func (c Config) Check(servers []config.Server) error {
+	f := faults{c.validate()}
+	if c.Authorization == nil {
+		return f[0]
+	}
+	names := make([]string, len(servers))
+	for i, s := range servers {
+		names[i] = s.Name
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Authorization.Profiles)) {
+		p := &profile{Profile: c.Authorization.Profiles[name], name: name}
+		p.checkNames(&f, names)
+	}
+	return errors.Join(f...)
+}
+
+// checkNames reports the names in p that belong to none of the servers.
+func (p *profile) checkNames(f *faults, servers []string) {
+	for _, name := range p.Servers {
+		f.when(name != "*" && !slices.Contains(servers, name), "profile %q names the server %q, which does not exist", p.name, name)
+	}
+	for _, pattern := range slices.Concat(p.Tools, p.ToolsDeny) {
+		owned := slices.ContainsFunc(servers, func(server string) bool { return p.includes(server) && strings.HasPrefix(pattern, server+"__") })
+		f.when(!owned && !strings.HasPrefix(pattern, "*"),
+			"profile %q names the tool %q, which is not SERVER__TOOL for any of its servers", p.name, pattern)
 	}
 }
 

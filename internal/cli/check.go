@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
@@ -24,16 +27,61 @@ func (a *app) checkCommand() *cobra.Command {
 				return err
 			}
 			entries := collect(servers, describeEntry)
+			var refusals []string
+			if len(args) == 0 {
+				refusals = a.gatewayProblems(servers)
+			}
 			if a.json {
-				err = a.out.json(map[string][]entry{"servers": entries})
+				err = a.out.json(checkReport{Servers: entries, GatewayProblems: refusals})
 			} else {
 				a.printEntries(entries)
+				a.printGatewayProblems(refusals)
 			}
 			if bad := keep(entries, func(e entry) bool { return len(e.Problems) > 0 }); len(bad) > 0 {
 				return misuse(fmt.Errorf("%d of %s cannot run", len(bad), count(len(entries), "server")), "Mend the problems above; the other servers work meanwhile.")
 			}
+			if len(refusals) > 0 {
+				return misuse(errors.New("the gateway cannot run"), "Mend the problems above; only `serve` needs these sections.")
+			}
 			return err
 		},
+	}
+}
+
+type checkReport struct {
+	Servers         []entry  `json:"servers"`
+	GatewayProblems []string `json:"gateway_problems,omitempty"`
+}
+
+// gatewayProblems returns why serve would refuse the gateway's sections.
+func (a *app) gatewayProblems(servers []config.Server) []string {
+	files, err := a.files()
+	if err != nil || slices.ContainsFunc(files, isPipe) {
+		return nil
+	}
+	cfg, err := gateway.LoadConfig(config.Loader{Input: presetInput}, collect(files, func(path string) any { return path })...)
+	if err == nil {
+		err = cfg.Check(servers)
+	}
+	if err == nil {
+		return nil
+	}
+	return strings.Split(err.Error(), "\n")
+}
+
+// isPipe reports whether a file gives its text only once.
+func isPipe(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular()
+}
+
+func (a *app) printGatewayProblems(problems []string) {
+	if len(problems) == 0 {
+		return
+	}
+	a.out.printf("\n%s  %s\n", a.out.paint(bold, "the gateway"), a.out.paint(red, "cannot run"))
+	for _, problem := range problems {
+		a.printFact(red, "problem", problem)
 	}
 }
 

@@ -54,14 +54,17 @@ func ownPath(folder func() (string, error), name string) string {
 // nearbyFiles returns the config files that other hosts keep for this folder and this user.
 func nearbyFiles() []string {
 	paths := []string{"mcp.json", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".roo/mcp.json",
-		".gemini/settings.json", ".codex/config.toml", "opencode.json", "opencode.jsonc", "crush.json", ".crush.json"}
+		".gemini/settings.json", ".codex/config.toml", "opencode.json", "opencode.jsonc", "crush.json", ".crush.json",
+		".kiro/settings/mcp.json", ".amazonq/mcp.json", ".junie/mcp/mcp.json", ".qwen/settings.json", "config/mcporter.json", "librechat.yaml"}
 	under := func(folder func() (string, error), files ...string) {
 		if dir, err := folder(); err == nil {
 			paths = append(paths, collect(files, func(file string) string { return filepath.Join(dir, file) })...)
 		}
 	}
 	under(os.UserHomeDir, ".claude.json", ".cursor/mcp.json", ".codex/config.toml", ".gemini/settings.json",
-		".codeium/windsurf/mcp_config.json", ".config/opencode/opencode.json", ".config/zed/settings.json")
+		".codeium/windsurf/mcp_config.json", ".config/opencode/opencode.json", ".config/zed/settings.json",
+		".config/goose/config.yaml", ".continue/config.yaml", ".config/amp/settings.json", ".kiro/settings/mcp.json",
+		".copilot/mcp-config.json", ".aws/amazonq/mcp.json", ".junie/mcp/mcp.json", ".qwen/settings.json", ".mcporter/mcporter.json")
 	under(os.UserConfigDir, "Claude/claude_desktop_config.json", "Code/User/mcp.json")
 	return slices.DeleteFunc(paths, func(path string) bool {
 		info, err := os.Stat(path)

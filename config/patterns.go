@@ -1,0 +1,73 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/text"
+)
+
+var notInPlainName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// plainName is a server's or tool's name as hosts show it to a model, and so as their rules spell it.
+func plainName(name string) string { return notInPlainName.ReplaceAllLiteralString(name, "_") }
+
+// deny adds the patterns that f lacks.
+func (f *ToolFilter) deny(patterns ...string) {
+	for _, pattern := range patterns {
+		if !slices.Contains(f.Deny, pattern) {
+			f.Deny = append(f.Deny, pattern)
+		}
+	}
+}
+
+// narrow keeps only the tools that both f and allowed keep. Of two patterns
+// that merely overlap, neither is kept.
+func (f *ToolFilter) narrow(allowed []string) {
+	if f.Allow == nil {
+		f.Allow = allowed
+		return
+	}
+	both := []string{}
+	for _, pattern := range slices.Concat(f.Allow, allowed) {
+		if covers(f.Allow, pattern) && covers(allowed, pattern) && !slices.Contains(both, pattern) {
+			both = append(both, pattern)
+		}
+	}
+	f.Allow = both
+}
+
+// covers reports whether one of patterns surely fits every name that other fits.
+func covers(patterns []string, other string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		takesStarForOne := strings.Contains(pattern, "?") && strings.Contains(other, "*")
+		return pattern == other || !takesStarForOne && text.Match(pattern, other)
+	})
+}
+
+// remainders returns the patterns that a name must fit for prefix+name to fit pattern.
+func remainders(pattern, prefix string) []string {
+	// at holds the offsets in pattern that the prefix so far can reach.
+	at := []int{0}
+	for _, c := range []byte(prefix) {
+		var next []int
+		for _, i := range at {
+			for ; i < len(pattern) && pattern[i] == '*'; i++ {
+				next = append(next, i)
+			}
+			if i < len(pattern) && (pattern[i] == c || pattern[i] == '?') {
+				next = append(next, i+1)
+			}
+		}
+		slices.Sort(next)
+		at = slices.Compact(next)
+	}
+	var rests []string
+	for _, i := range at {
+		if i < len(pattern) {
+			rests = append(rests, pattern[i:])
+		}
+	}
+	return rests
+}
