@@ -6,12 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -29,95 +27,30 @@ const (
 // Masker masks one server's secrets. It is safe for concurrent use, and a nil
 // Masker knows no secret.
 type Masker struct {
+	showing bool // secrets are known, but left in the text
+
 	mu       sync.Mutex
-	fixed    []string // sorted, longest first
-	previous []string // of the entry before the last Renew, whose process may still be printing
-	tokens   []string
-	headers  []string
+	fixed    []secret
+	previous []secret // of the entry before the last Renew, whose process may still be printing
+	tokens   []secret
+	headers  []secret
 }
 
 // For returns a Masker for the arguments, env values, headers and URL
-// credentials of s.
-func For(s config.Server) *Masker {
-	values := append([]string{s.OAuth.ClientSecret}, s.Args...)
-	for name, value := range s.Env {
-		if !strings.EqualFold(name, "PATH") {
-			values = append(values, value)
-		}
-	}
-	for _, value := range s.Headers {
-		values = append(values, value)
-	}
-	var secrets []string
-	for _, value := range values {
-		secrets = append(secrets, parts(value)...)
-	}
-	secrets = append(secrets, urlSecrets(s.URL)...)
-	secrets = slices.DeleteFunc(secrets, func(s string) bool { return len(s) < minLength })
-	for _, secret := range secrets { // and as each would stand in JSON
-		secrets = append(secrets, strings.Trim(string(jsonx.AppendString(nil, secret)), `"`))
-	}
-	return &Masker{fixed: slices.Compact(longestFirst(secrets))}
-}
+// credentials of s. Option names, paths and package names are not masked.
+func For(s config.Server) *Masker { return &Masker{fixed: secretsOf(s)} }
 
-// longestFirst orders secrets so that masking a part never leaves the rest of one showing.
-func longestFirst(secrets []string) []string {
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
-	return secrets
-}
+// Showing returns a Masker that masks nothing. Its Finds still knows the secrets of s.
+func Showing(s config.Server) *Masker { return &Masker{fixed: secretsOf(s), showing: true} }
 
 // Renew makes m mask the secrets of a changed entry.
 func (m *Masker) Renew(s config.Server) {
-	fixed := For(s).fixed
+	fixed := secretsOf(s)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !slices.Equal(fixed, m.fixed) {
+	if !slices.EqualFunc(fixed, m.fixed, func(a, b secret) bool { return a.value == b.value }) {
 		m.previous, m.fixed = m.fixed, fixed
 	}
-}
-
-// Sealer returns two replacers: the first swaps each secret of s for a numbered
-// mark, so that the text can be stored, and the second swaps them back.
-func Sealer(s config.Server) (seal, unseal *strings.Replacer) {
-	var there, back []string
-	for i, secret := range For(s).fixed {
-		mark := "\x00" + strconv.Itoa(i) + "\x01"
-		there, back = append(there, secret, mark), append(back, mark, secret)
-	}
-	return strings.NewReplacer(there...), strings.NewReplacer(back...)
-}
-
-// parts returns value and the pieces of it that a server may print alone: the
-// lines of a key, the token of "Bearer token", the value of "--flag=value" and
-// the credentials of a URL.
-func parts(value string) []string {
-	found := []string{value}
-	if strings.Contains(value, "\n") {
-		found = append(found, strings.FieldsFunc(value, func(r rune) bool { return r == '\n' || r == '\r' })...)
-	}
-	if _, after, ok := strings.Cut(value, "="); ok {
-		found = append(found, after)
-		found = append(found, urlSecrets(after)...)
-	}
-	if i := strings.LastIndexByte(value, ' '); i >= 0 {
-		found = append(found, value[i+1:])
-	}
-	return append(found, urlSecrets(value)...)
-}
-
-func urlSecrets(raw string) []string {
-	u, err := url.Parse(raw)
-	if err != nil || u.Host == "" {
-		return nil
-	}
-	password, _ := u.User.Password()
-	found := []string{u.User.String(), u.User.Username(), password, u.RawQuery}
-	for _, values := range u.Query() {
-		for _, value := range values {
-			found = append(found, value, url.QueryEscape(value))
-		}
-	}
-	return found
 }
 
 // Add makes m mask a token that was obtained at run time.
@@ -131,35 +64,66 @@ func (m *Masker) Add(token string) {
 func (m *Masker) AddHeaders(header http.Header) {
 	for _, values := range header {
 		for _, value := range values {
-			m.remember(&m.headers, maxHeaders, parts(value)...)
+			m.remember(&m.headers, maxHeaders, pieces(value)...)
 		}
 	}
 }
 
-// remember keeps the most recently seen secrets in list.
-func (m *Masker) remember(list *[]string, limit int, secrets ...string) {
+// remember keeps the most recently seen values in list.
+func (m *Masker) remember(list *[]secret, limit int, values ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, secret := range secrets {
-		if len(secret) >= minLength {
-			others := slices.DeleteFunc(*list, func(s string) bool { return s == secret })
-			*list = append(others[max(0, len(others)-limit+1):], secret)
+	for _, value := range values {
+		if len(value) < minLength {
+			continue
 		}
+		var latest secret
+		if i := slices.IndexFunc(*list, func(s secret) bool { return s.value == value }); i >= 0 {
+			latest = (*list)[i]
+			*list = slices.Delete(*list, i, i+1)
+		} else {
+			latest = newSecret(value)
+		}
+		*list = append((*list)[max(0, len(*list)-limit+1):], latest)
 	}
 }
 
-// Hide returns s with every secret masked.
-func (m *Masker) Hide(s string) string {
+// find returns the places of all secrets in s. They may overlap.
+func (m *Masker) find(s string) (found []span) {
 	if m == nil {
-		return s
+		return nil
 	}
 	m.mu.Lock()
 	secrets := slices.Concat(m.fixed, m.previous, m.tokens, m.headers)
 	m.mu.Unlock()
-	for _, secret := range longestFirst(secrets) {
-		s = strings.ReplaceAll(s, secret, Mask)
+	for _, secret := range secrets {
+		found = secret.find(found, s)
 	}
-	return s
+	return found
+}
+
+// Finds reports whether s holds a secret. Ask it of text that is to be stored.
+func (m *Masker) Finds(s string) bool { return len(m.find(s)) > 0 }
+
+// Hide returns s with every secret masked, also where it is escaped as in a
+// string literal or a URL, or encoded in base64.
+func (m *Masker) Hide(s string) string {
+	found := m.find(s)
+	if len(found) == 0 || m.showing {
+		return s
+	}
+	slices.SortFunc(found, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var hidden strings.Builder
+	done := 0
+	for _, place := range found {
+		if place.start >= done {
+			hidden.WriteString(s[done:place.start])
+			hidden.WriteString(Mask)
+		}
+		done = max(done, place.end)
+	}
+	hidden.WriteString(s[done:])
+	return hidden.String()
 }
 
 // Line returns s masked, as one printable line of bounded length.

@@ -1,0 +1,66 @@
+package redact
+
+import (
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpvisor/mcpvisor/config"
+)
+
+// secretsOf takes every value of an entry for a secret, but those that are known to be none.
+func secretsOf(s config.Server) []secret {
+	values := append(pieces(s.OAuth.ClientSecret), urlSecrets(s.URL)...)
+	for _, value := range s.Headers {
+		values = append(values, pieces(value)...)
+	}
+	for name, value := range s.Env {
+		if !strings.EqualFold(name, "PATH") && !isPath(name, value) {
+			values = append(values, pieces(value)...)
+		}
+	}
+	var secrets []secret
+	public := publicArguments(s.Command, s.Args)
+	for i, arg := range s.Args {
+		if public[i] {
+			continue
+		}
+		name, value, assigns := strings.Cut(arg, "=")
+		if assigns && isOption(name) && len(arg) >= minLength {
+			// The name stays, and lets even a short value be recognised.
+			whole := newSecret(arg)
+			whole.label = len(name) + 1
+			secrets = append(secrets, whole)
+			values = append(values, pieces(value)...)
+			continue
+		}
+		found := pieces(arg)
+		if i > 0 && isScriptOption(s.Command, s.Args[i-1]) && endsInPublicWord(arg) {
+			found = slices.DeleteFunc(found, func(piece string) bool { return strings.HasSuffix(arg, " "+piece) })
+		}
+		values = append(values, found...)
+	}
+	distinct := map[string]bool{}
+	for _, value := range values {
+		if len(value) >= minLength {
+			distinct[value] = true
+		}
+	}
+	for _, value := range slices.Sorted(maps.Keys(distinct)) {
+		secrets = append(secrets, newSecret(value))
+	}
+	return secrets
+}
+
+// pieces adds the login of a Basic header to the parts of value.
+func pieces(value string) []string {
+	found := parts(value)
+	scheme, encoded, _ := strings.Cut(value, " ")
+	login, err := base64.StdEncoding.DecodeString(encoded)
+	if strings.EqualFold(scheme, "Basic") && err == nil {
+		user, password, _ := strings.Cut(string(login), ":")
+		found = append(found, string(login), user, password)
+	}
+	return found
+}
