@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
 // withInherited returns server with the variables that it inherits by request
@@ -24,8 +25,7 @@ func (s *settings) withInherited(server config.Server) config.Server {
 		names = slices.Clone(names)
 		for _, variable := range os.Environ() {
 			name, _, _ := strings.Cut(variable, "=")
-			has := func(word string) bool { return strings.Contains(strings.ToUpper(name), word) }
-			if slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"}, has) {
+			if redact.SuggestsSecret(name) {
 				names = append(names, name)
 			}
 		}

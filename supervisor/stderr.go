@@ -1,25 +1,23 @@
 package supervisor
 
 import (
-	"slices"
 	"strings"
 	"sync"
 
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/internal/redact"
+	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-const stderrLines = 20
-
-// stderrTail keeps the last lines that a process wrote to stderr. They are
-// masked when read, which a flood never is.
+// stderrTail keeps the last lines that a process wrote to stderr, and its
+// latest error. They are masked when read, which a flood never is.
 type stderrTail struct {
 	log    *zap.Logger
 	masker *redact.Masker
 
 	mu   sync.Mutex
-	tail []string
+	tail text.Tail
 }
 
 func (t *stderrTail) add(line string) {
@@ -31,10 +29,7 @@ func (t *stderrTail) add(line string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.tail) == stderrLines {
-		t.tail = slices.Delete(t.tail, 0, 1)
-	}
-	t.tail = append(t.tail, line)
+	t.tail.Add(line)
 }
 
 func (t *stderrTail) lines() []string {
@@ -42,10 +37,11 @@ func (t *stderrTail) lines() []string {
 		return nil
 	}
 	t.mu.Lock()
-	lines := slices.Clone(t.tail)
+	lines := t.tail.Lines(text.TailLines)
 	t.mu.Unlock()
 	for i, line := range lines {
-		lines[i] = t.masker.Line(strings.ReplaceAll(line, "\t", "    "))
+		masked := t.masker.Hide(line) // first, since a secret may hold a tab
+		lines[i] = t.masker.Line(strings.ReplaceAll(masked, "\t", "    "))
 	}
 	return lines
 }

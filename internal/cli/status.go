@@ -116,7 +116,16 @@ func why(s commands.Status) string {
 	return text.Line(s.Cause.Error())
 }
 
-func lastStderr(s commands.Status) []string { return s.Stderr[max(0, len(s.Stderr)-8):] }
+func stderrOf(s commands.Status) *text.Tail {
+	var tail text.Tail
+	for _, line := range s.Stderr {
+		tail.Add(line)
+	}
+	return &tail
+}
+
+// lastStderr is as much of a server's stderr as fits under its row.
+func lastStderr(s commands.Status) []string { return stderrOf(s).Lines(8) }
 
 func nextAttempt(s commands.Status) string {
 	if s.NextAttempt.IsZero() {

@@ -64,7 +64,7 @@ func describeChange(s commands.Status) string {
 	if s.Cause != nil {
 		line += ": " + why(s)
 		if len(s.Stderr) > 0 {
-			line += " | " + s.Stderr[len(s.Stderr)-1]
+			line += " | " + strings.TrimLeft(stderrOf(s).Reason(), " |")
 		}
 	}
 	return line

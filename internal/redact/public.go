@@ -4,27 +4,21 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Option names, paths and package names are what a failed start complains of.
 // The rules here recognise them, and whatever they do not stays masked.
 
-// words is lower-case, Capitalised or camelCase words and short numbers, with
-// punctuation between them. A random key is almost never that.
-const (
-	word  = `(?:(?:\p{Lu}?\p{Ll}{1,20}(?:\p{Lu}\p{Ll}{2,20}){0,3}|\p{Lu}{1,6})\d{0,4}|\d{1,4})`
-	words = word + `(?:[-_./\\ :;@]+` + word + `)*`
-)
-
 var (
-	longOption = regexp.MustCompile(`^--` + words + `$`)
-	// "-psecret" is how database clients take a password.
-	oneDashOption = regexp.MustCompile(`^-(?:[a-zA-Z]|[a-oq-z][a-z]{1,15}(?:-[a-z]{1,15})*)$`)
+	wordPattern   = regexp.MustCompile(`^(?:[A-Z]?[a-z]+(?:[A-Z][a-z]{2,}){0,3}|[A-Z]{1,6})?\d{0,4}$`)
+	longOption    = regexp.MustCompile(`^--\w[\w.-]*$`)
+	oneDashOption = regexp.MustCompile(`^-(?:[a-zA-Z]|[a-oq-z][a-z-]+)$`) // not "-psecret", as database clients take it
 	pathStart     = regexp.MustCompile(`^(?:(?:~|\.\.?)?/|[a-zA-Z]:[/\\]|\.\.?\\)`)
-	wordyPath     = regexp.MustCompile(`^[~./\\]*` + words + `[/\\]?$`)
-	fileName      = regexp.MustCompile(`^(?:[a-zA-Z]:)?[\pL\d_./\\ ~@-]+\.(?:[cm]?[jt]s|py|rb|php|sh|jar|dll|exe|json|ya?ml|toml|env|txt|db|sqlite3?|pem|crt)$`)
-	scopedPackage = regexp.MustCompile(`^@[a-z0-9-]+/` + words + `$`)
-	packageName   = regexp.MustCompile(`^@?` + words + `(?:\[[a-z,-]+\])?(?:[=<>~]=[\d.]+)?$`)
+	notInPath     = regexp.MustCompile(`[!"#$%&'*+,<=>?^{|}\n]`)
+	fileName      = regexp.MustCompile(`^(?:[a-zA-Z]:)?[^:]+\.(?:[cm]?[jt]s|py|rb|php|sh|jar|dll|exe|json|ya?ml|toml|env|txt|db|sqlite3?|pem|crt)$`)
+	scopedPackage = regexp.MustCompile(`^@[a-z0-9-]+/[a-z0-9@._-]+$`)
+	packageName   = regexp.MustCompile(`^@?\w[\w./:@-]*(?:\[[a-z,-]+\])?(?:[=<>~]=[\d.]+)?$`)
 	runner        = regexp.MustCompile(`(?i)(?:^|[/\\])(?:npx|npm|pnpm|pnpx|yarn|bunx?|deno|node|uvx?|pipx|py|python[\d.]*|docker|podman)(?:\.exe|\.cmd)?$`)
 	shell         = regexp.MustCompile(`(?i)(?:^|[/\\])(?:(?:ba|da|z)?sh|cmd)(?:\.exe)?$`)
 	secretName    = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth`)
@@ -41,21 +35,39 @@ var (
 )
 
 // SuggestsSecret reports whether the name of a variable or option says that its value is a secret.
+// It also picks the inherited variables that key the listing cache, so a new word makes stored listings miss.
 func SuggestsSecret(name string) bool { return secretName.MatchString(name) }
 
+// isWords reports whether s is lower-case, Capitalised or camelCase words and
+// short numbers, with anything else between them. A random key is almost never that.
+func isWords(s string) bool {
+	const longest = 24
+	separates := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	for word := range strings.FieldsFuncSeq(s, separates) {
+		if len(word) > longest || !wordPattern.MatchString(word) {
+			return false
+		}
+	}
+	return true
+}
+
 func isOption(arg string) bool {
-	return longOption.MatchString(arg) && !strings.ContainsAny(arg, " :;@/") || oneDashOption.MatchString(arg)
+	return (longOption.MatchString(arg) || oneDashOption.MatchString(arg)) && isWords(arg)
 }
 
 // isPath judges the value of the variable or option name. A key in base64 can
 // start with a slash too, so that alone is not enough.
 func isPath(name, value string) bool {
 	rooted := pathStart.MatchString(value)
-	if SuggestsSecret(name) {
+	switch {
+	case notInPath.MatchString(value):
+		return false
+	case SuggestsSecret(name):
 		return rooted && fileName.MatchString(value)
+	case rooted:
+		return fileName.MatchString(value) || isWords(value)
 	}
-	oneWord := !strings.Contains(value, " ")
-	return rooted && wordyPath.MatchString(value) || (rooted || oneWord) && fileName.MatchString(value)
+	return fileName.MatchString(value) && !strings.Contains(value, " ")
 }
 
 // publicArguments tells for each argument whether it is known to hold no secret.
@@ -70,7 +82,7 @@ func publicArguments(command string, args []string) []bool {
 		case SuggestsSecret(option):
 			public[i] = isPath(option, arg) || strings.HasPrefix(arg, "--") && isOption(arg)
 		default:
-			public[i] = isOption(arg) || isPath(option, arg) || scopedPackage.MatchString(arg)
+			public[i] = isOption(arg) || isPath(option, arg) || scopedPackage.MatchString(arg) && isWords(arg)
 		}
 		option = ""
 		if strings.HasPrefix(arg, "-") && !assigns {
@@ -78,7 +90,7 @@ func publicArguments(command string, args []string) []bool {
 		}
 	}
 	for _, i := range packageArguments(command, args) {
-		public[i] = public[i] || packageName.MatchString(args[i])
+		public[i] = public[i] || packageName.MatchString(args[i]) && !strings.Contains(args[i], "://")
 	}
 	return public
 }

@@ -91,6 +91,7 @@ func TestOnlyNamesAndPathsOfACommandLineShow(t *testing.T) {
 		"server -transport --no-auth --read-only build/main.js":                                 "",
 		"docker run -i --rm -e TOKEN=abcdefgh ghcr.io/org/mcp-server":                           "docker run -i --rm -e *** ghcr.io/org/mcp-server",
 		"npx some-server correct-horse-battery":                                                 "npx some-server ***",
+		"npx -y https://me:open-sesame@example.com/a.tgz":                                       "npx -y ***",
 		"npx --unknown correct-horse-battery":                                                   "npx --unknown ***",
 		"server correct-horse-battery -m tiger-staple":                                          "server *** -m ***",
 		"server --api-key=abcdefgh --pin=1234":                                                  "server --api-key=*** --pin=***",
