@@ -75,7 +75,7 @@ type message struct {
 func newActor(rt *Runtime, server config.Server, predecessor *actor) *actor {
 	a := &actor{
 		rt: rt, name: server.Name, log: rt.log.With(zap.String("server", server.Name)),
-		masker: redact.For(rt.withInherited(server)), mail: newMailbox[message](), gone: make(chan struct{}),
+		masker: rt.newMasker(server), mail: newMailbox[message](), gone: make(chan struct{}),
 		subscriptions: newSubscriptions(), drains: drains{parent: rt.forced},
 	}
 	if predecessor != nil {

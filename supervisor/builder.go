@@ -56,6 +56,8 @@ type settings struct {
 	oauth     commands.OAuthHandler
 	tokens    oauth.Store
 	namespace string
+
+	showSecrets bool
 }
 
 // MCP starts a builder chain.

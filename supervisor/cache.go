@@ -118,7 +118,7 @@ func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
 		Version: cacheVersion, Probed: k.probed, Greeting: shut(greeting),
 		Tools: convert(k.listing.Tools, shut), Prompts: convert(k.listing.Prompts, shut),
 	}
-	if content := file.content(); masker.Hide(content) != content {
+	if masker.Finds(file.content()) {
 		// No later run could put back a token or a prepared secret.
 		c.log.Info("the listing is not cached, because it repeats a secret", zap.String("server", s.Name))
 		_ = os.Remove(c.path(s))

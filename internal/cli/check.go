@@ -26,7 +26,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			entries := collect(servers, describeEntry)
+			entries := collect(servers, a.shownEntry)
 			var refusals []string
 			if len(args) == 0 {
 				refusals = a.gatewayProblems(servers)

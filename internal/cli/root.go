@@ -25,6 +25,8 @@ type app struct {
 	json    bool
 	verbose bool
 
+	showSecrets bool
+
 	out, err *stream
 	activity *activity
 	// interrupt stands in for the signal, while a form has the terminal in raw mode.
@@ -113,8 +115,11 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// Whatever cobra itself refuses comes before this, and is bad usage.
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			a.accepted = true
+			if err := a.checkShowSecrets(cmd); err != nil {
+				return err
+			}
 			return checkRoots(a.roots)
 		},
 	}
@@ -125,6 +130,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringArrayVar(&a.roots, "root", nil, "offer servers the folder `DIR` as a root; repeatable")
 	flags.BoolVar(&a.json, "json", false, "print JSON, for programs")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what servers and their supervisors do")
+	flags.BoolVar(&a.showSecrets, "show-secrets", false, "do not mask secrets in the config, errors and stderr")
 	_ = root.MarkPersistentFlagDirname("root")
 	root.AddCommand(a.subcommands()...)
 	root.InitDefaultCompletionCmd()

@@ -29,6 +29,9 @@ func (a *app) builder() *supervisor.Builder {
 	if len(a.roots) > 0 {
 		b.WithRoots(a.roots...)
 	}
+	if a.showSecrets {
+		b.ShowSecrets()
+	}
 	if a.verbose {
 		format := zap.NewDevelopmentEncoderConfig()
 		format.EncodeTime = zapcore.TimeEncoderOfLayout(time.TimeOnly + ".000")

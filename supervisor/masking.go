@@ -1,0 +1,21 @@
+package supervisor
+
+import (
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/redact"
+)
+
+// ShowSecrets leaves secrets unmasked where a server repeats them in its stderr
+// or its errors, and so in statuses and the log. It is for a person who is
+// debugging an entry. The listing cache still stores no secret.
+func (b *Builder) ShowSecrets() *Builder {
+	b.showSecrets = true
+	return b
+}
+
+func (s *settings) newMasker(server config.Server) *redact.Masker {
+	if s.showSecrets {
+		return redact.Showing(s.withInherited(server))
+	}
+	return redact.For(s.withInherited(server))
+}
