@@ -116,6 +116,7 @@ func (a *actor) Serve(context.Context) error {
 	}
 	a.predecessor.Store(nil)
 	a.tasks.Wait()
+	a.flushTokens(context.Background(), a.credentials.current())
 	a.drains.close()
 	close(a.gone)
 	a.rt.manager.post(func() { a.rt.manager.gone(a) })
@@ -146,8 +147,12 @@ func (a *actor) step(in input, hangUp patience) {
 	if fx.dial {
 		a.dial()
 	}
+	if fx.checkStore {
+		a.checkStore()
+	}
 	a.arm()
-	if l := a.life; in.kind != onTick && in.kind != onDemand || l.state != before.state || l.next != before.next {
+	routine := in.kind == onTick || in.kind == onDemand || in.kind == onStoreChecked
+	if !routine || a.life.state != before.state || a.life.next != before.next || in.heldUp != a.heldUp() {
 		a.publish(before.state)
 	}
 	if in.kind == onConnected || in.kind == onListed || in.kind == onFailed || in.kind == onPark {

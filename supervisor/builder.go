@@ -40,6 +40,9 @@ type settings struct {
 	requireAll bool
 	startWait  *time.Duration
 	cacheDir   string
+	cacheOnly  bool
+	// wholeConfig is nil unless the runtime has only a part of the host's entries.
+	wholeConfig func() ([]config.Server, error)
 
 	info      mcp.Implementation
 	log       *zap.Logger
@@ -146,7 +149,9 @@ func (b *Builder) WithStartWait(d time.Duration) *Builder {
 }
 
 // WithCache keeps each server's tools, prompts, instructions and protocol era
-// in dir. Spawn does not wait for a server that is found there.
+// in dir. Spawn does not wait for a server that is found there. A listing is
+// found only with the credentials that fetched it, so the search comes after
+// [Builder.OnPrepare] and [Builder.WithHeaders].
 func (b *Builder) WithCache(dir string) *Builder {
 	if dir == "" {
 		return b.fail(errors.New("WithCache needs a folder"))
@@ -155,6 +160,21 @@ func (b *Builder) WithCache(dir string) *Builder {
 	if b.cacheDir, err = filepath.Abs(dir); err != nil {
 		return b.fail(err)
 	}
+	return b
+}
+
+// CacheOnly lists what the cache has, however old, and never starts or contacts
+// a server. Calls fail. It suits work such as completion in a shell.
+func (b *Builder) CacheOnly() *Builder {
+	b.cacheOnly = true
+	return b
+}
+
+// PartOf says that the runtime is given only some entries of a config, and how
+// to read all of them. The others are never started. They are read only to decide
+// whether a login from version 1 of the token store fits just one entry.
+func (b *Builder) PartOf(wholeConfig func() ([]config.Server, error)) *Builder {
+	b.wholeConfig = wholeConfig
 	return b
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +24,7 @@ import (
 )
 
 const (
-	cacheVersion = 1
+	cacheVersion = 2
 	// cacheFresh is how long an entry spares a lazy server its start.
 	cacheFresh = 24 * time.Hour
 	// eraLife is how long the probe is skipped, since a server may learn the modern era.
@@ -32,7 +33,7 @@ const (
 	cacheLife = 30 * cacheFresh
 )
 
-// cache keeps listings on disk, a file for each server. Any fault is a miss.
+// cache keeps listings on disk, a file for each server and set of credentials. Any fault is a miss.
 type cache struct {
 	*settings
 	prune sync.Once
@@ -40,9 +41,10 @@ type cache struct {
 
 // cacheFile is the stored format. Its modification time says when the server
 // last confirmed it. The strings are JSON in the server's bytes, with each
-// secret of the entry swapped for a mark.
+// secret of the entry swapped for a mark. Version 1 has no Login.
 type cacheFile struct {
 	Version  int       `json:"version"`
+	Login    string    `json:"login,omitempty"`
 	Probed   time.Time `json:"probed"`
 	Greeting string    `json:"greeting"`
 	Tools    []string  `json:"tools"`
@@ -54,46 +56,76 @@ func (f *cacheFile) content() string {
 	return f.Greeting + "\n" + strings.Join(f.Tools, "\n") + "\n" + strings.Join(f.Prompts, "\n")
 }
 
-func (f *cacheFile) checksum() uint32 { return crc32.ChecksumIEEE([]byte(f.content())) }
+func (f *cacheFile) checksum() uint32 { return crc32.ChecksumIEEE([]byte(f.Login + f.content())) }
+
+// belongsTo reports whether the listing may be served to id. One of version 1 was
+// fetched with no login, or with one that has since been migrated.
+func (f *cacheFile) belongsTo(id identity) bool {
+	if f.Version == 1 {
+		return id.login == "" || id.migrated
+	}
+	return f.Version == cacheVersion && f.Login == id.login
+}
+
+func readCacheFile(path string) (file cacheFile, ok bool) {
+	data, err := os.ReadFile(path)
+	if err != nil || jsonx.Unmarshal(data, &file) != nil {
+		return cacheFile{}, false
+	}
+	return file, file.Checksum == file.checksum()
+}
 
 // wants leaves out in-memory servers, which start at once and change with the host's code.
 func (c *cache) wants(s config.Server) bool {
 	return c.cacheDir != "" && s.Transport != config.InMemory
 }
 
-// path hashes all that can change what a server lists.
-func (c *cache) path(s config.Server) string {
+// cacheKey is all that can change what a server lists, but for the login. Its
+// JSON names the file, so a new member must be left out while it is empty.
+type cacheKey struct {
+	Name, Command, Cwd, URL, Protocol, Client, Namespace string
+	Args                                                 []string
+	Env, Headers                                         map[string]string
+	OAuth                                                config.OAuth
+	NoElicitation, Sampling, Roots                       bool
+	HostHeaders                                          http.Header `json:",omitempty"`
+}
+
+// key takes a prepared entry, and the headers that the host adds to it.
+func (c *cache) key(s config.Server, hostHeaders http.Header) cacheKey {
+	s = c.withInherited(s)
 	if s.Command != "" && s.Cwd == "" {
 		s.Cwd, _ = os.Getwd()
 	}
-	key, _ := jsonx.Marshal(struct { // strings and booleans always encode
-		Name, Command, Cwd, URL, Protocol, Client, Namespace string
-		Args                                                 []string
-		Env, Headers                                         map[string]string
-		OAuth                                                config.OAuth
-		NoElicitation, Sampling, Roots                       bool
-	}{
+	return cacheKey{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil,
-	})
-	return filepath.Join(c.cacheDir, fmt.Sprintf("listing-%x.json", sha256.Sum256(key)))
+		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders,
+	}
 }
 
-func (c *cache) load(s config.Server) (k *knowledge, fresh bool) {
+func (key cacheKey) digest() string {
+	encoded, _ := jsonx.Marshal(key) // strings and booleans always encode
+	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}
+
+func (c *cache) path(digest string) string {
+	return filepath.Join(c.cacheDir, "listing-"+digest+".json")
+}
+
+func (c *cache) load(s config.Server, id identity) (k *knowledge, fresh bool) {
 	if !c.wants(s) {
 		return nil, false
 	}
-	s = c.withInherited(s)
-	path := c.path(s)
+	path := c.path(id.entry)
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, false
 	}
-	var file cacheFile
-	data, err := os.ReadFile(path)
-	if err != nil || jsonx.Unmarshal(data, &file) != nil || file.Version != cacheVersion || file.Checksum != file.checksum() {
+	file, ok := readCacheFile(path)
+	if !ok || !file.belongsTo(id) {
 		return nil, false
 	}
+	s = c.withInherited(s)
 	_, unseal := redact.Sealer(s)
 	open := func(sealed string) json.RawMessage { return json.RawMessage(unseal.Replace(sealed)) }
 	var greeting mcp.InitializeResult
@@ -101,27 +133,29 @@ func (c *cache) load(s config.Server) (k *knowledge, fresh bool) {
 		return nil, false
 	}
 	return &knowledge{
+		fetchedBy: id, ownerUnknown: file.Version == 1,
 		greeting: greeting, listing: client.Listing{Tools: convert(file.Tools, open), Prompts: convert(file.Prompts, open)},
 		probed: file.Probed, legacy: greeting.ProtocolVersion < transport.Modern && time.Since(file.Probed) < eraLife,
 	}, time.Since(info.ModTime()).Abs() < cacheFresh
 }
 
 func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
-	if !c.wants(s) {
+	if !c.wants(s) || k.fetchedBy.entry == "" {
 		return
 	}
+	path := c.path(k.fetchedBy.entry)
 	s = c.withInherited(s)
 	seal, _ := redact.Sealer(s)
 	shut := func(raw json.RawMessage) string { return strings.ToValidUTF8(seal.Replace(string(raw)), "\uFFFD") }
 	greeting, err := jsonx.Marshal(&k.greeting)
 	file := cacheFile{
-		Version: cacheVersion, Probed: k.probed, Greeting: shut(greeting),
+		Version: cacheVersion, Login: k.fetchedBy.login, Probed: k.probed, Greeting: shut(greeting),
 		Tools: convert(k.listing.Tools, shut), Prompts: convert(k.listing.Prompts, shut),
 	}
 	if masker.Finds(file.content()) {
-		// No later run could put back a token or a prepared secret.
+		// No later run could put back a token or a header of the host.
 		c.log.Info("the listing is not cached, because it repeats a secret", zap.String("server", s.Name))
-		_ = os.Remove(c.path(s))
+		_ = os.Remove(path)
 		return
 	}
 	file.Checksum = file.checksum()
@@ -130,7 +164,7 @@ func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
 		data, err = jsonx.Marshal(&file)
 	}
 	if err == nil {
-		err = atomicfile.Write(c.path(s), data)
+		err = atomicfile.Write(path, data)
 	}
 	if err != nil {
 		c.log.Warn("the cache could not be written", zap.String("server", s.Name), zap.Error(err))
@@ -138,14 +172,42 @@ func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
 	c.prune.Do(c.removeOld)
 }
 
-func (c *cache) removeOld() {
-	files, _ := os.ReadDir(c.cacheDir)
-	for _, file := range files {
-		ours, _ := filepath.Match("listing-"+strings.Repeat("[0-9a-f]", 2*sha256.Size)+".json", file.Name())
-		if info, err := file.Info(); ours && err == nil && time.Since(info.ModTime()) > cacheLife {
-			_ = os.Remove(filepath.Join(c.cacheDir, file.Name()))
+// forget deletes the listings that a login has fetched, whichever host wrote them.
+func (c *cache) forget(key cacheKey, login string) {
+	if c.cacheDir == "" {
+		return
+	}
+	// A file of version 1 does not name its login. It is found by its entry, under
+	// each set of capabilities that a host can declare.
+	for set := range 8 {
+		key.NoElicitation, key.Sampling, key.Roots = set&1 != 0, set&2 != 0, set&4 != 0
+		_ = os.Remove(c.path(key.digest()))
+	}
+	for _, path := range c.files() {
+		if file, _ := readCacheFile(path); login != "" && file.Login == login {
+			_ = os.Remove(path)
 		}
 	}
+}
+
+func (c *cache) removeOld() {
+	for _, path := range c.files() {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > cacheLife {
+			_ = os.Remove(path)
+		}
+	}
+}
+
+// files returns the paths of the listings. The folder may hold other things too.
+func (c *cache) files() (paths []string) {
+	pattern := "listing-" + strings.Repeat("[0-9a-f]", 2*sha256.Size) + ".json"
+	entries, _ := os.ReadDir(c.cacheDir)
+	for _, entry := range entries {
+		if ours, _ := filepath.Match(pattern, entry.Name()); ours {
+			paths = append(paths, filepath.Join(c.cacheDir, entry.Name()))
+		}
+	}
+	return paths
 }
 
 func convert[A, B any](list []A, f func(A) B) []B {

@@ -29,20 +29,30 @@ type cached struct {
 }
 
 func newCached(t *testing.T) *cached {
-	return &cached{t, filepath.Join(t.TempDir(), "cache"), config.Server{Name: "a", Command: "server"}}
+	entry := testserver.Entry("a", testserver.Script{})
+	entry.Env, entry.InheritEnv = nil, []string{"*"}
+	return &cached{t, filepath.Join(t.TempDir(), "cache"), entry}
 }
 
-// builder plays s, once gate is closed if there is one.
+// builder plays s, once gate is closed if there is one. The script reaches the
+// child among all inherited variables, which are no part of the key.
 func (c *cached) builder(s testserver.Script, gate <-chan struct{}) *supervisor.Builder {
-	return supervisor.MCP().WithServers(c.entry).WithCache(c.dir).OnPrepare(func(ctx context.Context, _ config.Server) (config.Server, error) {
+	variables := testserver.Entry("a", s).Env
+	for name := range variables {
+		c.Setenv(name, os.Getenv(name)) // only what the host has can be inherited
+	}
+	return supervisor.MCP().WithServers(c.entry).WithCache(c.dir).WithEnv(func(name string) (string, bool) {
+		value, scripted := variables[name]
+		if !scripted {
+			return os.LookupEnv(name)
+		}
 		if gate != nil {
 			select {
 			case <-gate:
-			case <-ctx.Done():
-				return config.Server{}, ctx.Err()
+			case <-c.Context().Done():
 			}
 		}
-		return testserver.Entry("a", s), nil
+		return value, true
 	})
 }
 
@@ -54,11 +64,9 @@ func (c *cached) fill(s testserver.Script) []commands.Tool {
 	return rt.Tools()
 }
 
-// stored returns what a runtime lists whose server never comes up.
+// stored returns what the cache has.
 func (c *cached) stored() []commands.Tool {
-	rt := spawn(c, c.builder(testserver.Script{}, nil).OnPrepare(func(_ context.Context, s config.Server) (config.Server, error) {
-		return s, errors.New("down")
-	}))
+	rt := spawn(c, c.builder(testserver.Script{}, nil).CacheOnly())
 	defer rt.Close()
 	return rt.Tools()
 }
@@ -194,7 +202,7 @@ func TestADamagedCacheIsAMiss(t *testing.T) {
 	for name, damaged := range map[string][]byte{
 		"empty": nil, "cut short": good[:len(good)/2], "zeroed": make([]byte, len(good)), "null": []byte("null"),
 		"one letter":    bytes.Replace(good, []byte("echo"), []byte("ecko"), 1),
-		"later version": bytes.Replace(good, []byte(`"version":1`), []byte(`"version":2`), 1),
+		"later version": bytes.Replace(good, []byte(`"version":2`), []byte(`"version":3`), 1),
 	} {
 		if saveFile(t, path, string(damaged)); len(c.stored()) > 0 {
 			t.Errorf("%s: tools are listed", name)
@@ -256,7 +264,7 @@ func TestACacheOfVersion1Opens(t *testing.T) {
 
 func TestTheCacheIsKeyedByInheritedValues(t *testing.T) {
 	c := newCached(t)
-	c.entry.InheritEnv = []string{"TOOLSETS"}
+	c.entry.InheritEnv = []string{"*", "TOOLSETS"}
 	t.Setenv("TOOLSETS", "issues")
 	if c.fill(listing()); len(c.stored()) == 0 {
 		t.Error("a miss for the same value")

@@ -50,21 +50,15 @@ func (a *actor) boot(reply statusReply, hangUp patience) {
 		return
 	}
 
-	cached, fresh := a.rt.cache.load(a.server)
-	if cached != nil && !a.known.live {
-		a.known = *cached
-	}
 	a.buildCatalogue()
-	lazy := a.lazy()
-	// With a cache to fill, a lazy server is started once: no model calls tools that are not listed.
-	if a.sampling = lazy && a.rt.cache.wants(a.server) && !fresh; lazy && !a.sampling {
+	// With a cache, a lazy server gets an attempt, which ends once its tools are
+	// known from there or from the server: no model calls tools that are not listed.
+	a.sampling = a.lazy() && a.rt.cache.wants(a.server)
+	if a.lazy() && !a.sampling {
 		a.step(input{kind: onPark, state: commands.Idle}, hangUp)
 		return
 	}
 	a.step(input{kind: onStart}, hangUp)
-	if cached != nil {
-		a.ready()
-	}
 }
 
 // lazy reports whether the server is to start only when it is called.

@@ -25,7 +25,7 @@ const (
 type lifecycle struct {
 	rules     config.Restart
 	idleAfter time.Duration
-	// recheckAuth retries a server that needs a login, which another process may supply.
+	// recheckAuth looks at the token store while a login is needed, which another process may supply.
 	recheckAuth bool
 
 	state commands.State
@@ -41,6 +41,7 @@ type lifecycle struct {
 	next        time.Time // the next attempt, if one is planned
 	notBefore   time.Time // the server's own Retry-After
 	lastUsed    time.Time
+	checkAt     time.Time // the next look at the token store, while a login is needed
 	refuseAt    time.Time // when the calls that an old process holds up are refused
 
 	restarts int
@@ -52,15 +53,17 @@ type lifecycle struct {
 type inputKind int
 
 const (
-	onStart     inputKind = iota // the host wants the server (re)started
-	onPark                       // the host wants it at rest, in input.state
-	onConnected                  // the attempt succeeded
-	onListed                     // the server's tools are known, which was all that the attempt was for
-	onFailed                     // the attempt failed
-	onLost                       // the connection ended
-	onDemand                     // a call is waiting
-	onSettings                   // the entry's own settings have changed
-	onTick                       // the time given by alarm has come
+	onStart        inputKind = iota // the host wants the server (re)started
+	onPark                          // the host wants it at rest, in input.state
+	onConnected                     // the attempt succeeded
+	onRecalled                      // the cache has a listing, so the server has run before
+	onListed                        // the server's tools are known, which was all that the attempt was for
+	onFailed                        // the attempt failed
+	onLost                          // the connection ended
+	onDemand                        // a call is waiting
+	onStoreChecked                  // the token store was looked at
+	onSettings                      // the entry's own settings have changed
+	onTick                          // the time given by alarm has come
 )
 
 type input struct {
@@ -70,6 +73,8 @@ type input struct {
 	err    error
 	used   time.Time // for onTick: the last time that a call was in flight
 	jitter float64   // in [0, 1)
+	// newToken is, for onStoreChecked, whether there is a token that the server has not refused.
+	newToken bool
 	// heldUp says that the attempt waits for the calls of an old process.
 	heldUp bool
 }
@@ -79,6 +84,8 @@ type effects struct {
 	hangUp bool // end the present connection or attempt
 	dial   bool // begin an attempt
 	refuse bool // fail the waiting calls
+	// checkStore asks for a look at the token store, and then onStoreChecked.
+	checkStore bool
 	// refuseHeldUp fails them because an old process is still at work.
 	refuseHeldUp bool
 }
@@ -101,6 +108,8 @@ func (l lifecycle) step(in input) (lifecycle, effects) {
 		l.attempting, l.failures, l.lastUsed = false, 0, in.now
 		l.hasRun, l.refuseAt = true, time.Time{}
 		l.enter(commands.Connected, nil, in.now)
+	case onRecalled:
+		l.hasRun = true
 	case onListed:
 		l.hasRun = true
 		fx = l.rest(commands.Idle, nil, in.now)
@@ -115,6 +124,8 @@ func (l lifecycle) step(in input) (lifecycle, effects) {
 		if in.heldUp && l.refuseAt.IsZero() {
 			l.refuseAt = in.now.Add(drainWait)
 		}
+	case onStoreChecked:
+		fx = l.storeChecked(in)
 	case onSettings:
 		l.lastUsed = in.now // a new idle timeout counts from here
 	case onTick:
@@ -142,6 +153,8 @@ func (l lifecycle) stateAlarm() time.Time {
 		return l.lastUsed.Add(l.idleAfter)
 	case l.state == commands.Restarting && l.cause != nil && (l.next.IsZero() || down.Before(l.next)):
 		return down
+	case l.awaitsLogin():
+		return l.checkAt
 	}
 	return l.next
 }
@@ -190,7 +203,7 @@ func (l *lifecycle) recover(in input) effects {
 	case errors.Is(in.err, commands.ErrNeedsAuth):
 		fx := l.rest(commands.NeedsAuth, in.err, in.now)
 		if l.recheckAuth {
-			l.next = in.now.Add(l.rules.MaxDelay)
+			l.checkAt = in.now.Add(l.rules.MaxDelay)
 		}
 		return fx
 	case clean && in.kind == onLost && l.rules.Policy != config.RestartAlways:
@@ -218,11 +231,23 @@ func (l *lifecycle) recover(in input) effects {
 }
 
 func (l *lifecycle) retry(now time.Time) effects {
-	if l.state != commands.NeedsAuth {
-		l.restarts++
-		l.streak++
-	}
+	l.restarts++
+	l.streak++
 	return l.attempt(now)
+}
+
+func (l lifecycle) awaitsLogin() bool { return l.state == commands.NeedsAuth && !l.attempting }
+
+// storeChecked asks the server again only if there is something new to show it.
+func (l *lifecycle) storeChecked(in input) effects {
+	if !l.awaitsLogin() {
+		return effects{}
+	}
+	if in.newToken {
+		return l.attempt(in.now)
+	}
+	l.checkAt = in.now.Add(l.rules.MaxDelay)
+	return effects{}
 }
 
 func (l *lifecycle) demand(now time.Time) effects {
@@ -257,6 +282,10 @@ func (l *lifecycle) tick(in input) effects {
 			return l.rest(commands.Idle, nil, in.now)
 		}
 		return effects{}
+	}
+	if l.awaitsLogin() && !l.checkAt.IsZero() && !in.now.Before(l.checkAt) {
+		l.checkAt = time.Time{}
+		return effects{checkStore: true}
 	}
 	if l.state == commands.Restarting && l.cause != nil && in.now.Sub(l.since) >= downLimit {
 		l.enter(commands.Failed, l.cause, in.now)

@@ -76,8 +76,14 @@ func TestLifecycleTranscripts(t *testing.T) {
 			10s up: connected`},
 		"a login is waited for": {transcript: `
 			0s start: starting dial
-			0s 401: needs-auth refuse
-			9s call: needs-auth refuse`},
+			0s 401: needs-auth refuse alarm 30s
+			9s call: needs-auth refuse alarm 30s
+			30s tick: needs-auth check-store
+			31s old-token: needs-auth alarm 1m1s
+			1m1s tick: needs-auth check-store
+			1m1s new-token: needs-auth dial
+			1m2s up: connected
+			1m3s new-token: connected`},
 		"on failure only, up to a limit": {config.Server{Restart: config.Restart{Policy: config.RestartOnFailure, Limit: 1}}, `
 			0s start: starting dial
 			0s up: connected
@@ -107,6 +113,7 @@ func play(t *testing.T, entry config.Server, transcript string) {
 	inputs := map[string]input{
 		"start": {kind: onStart}, "up": {kind: onConnected}, "tick": {kind: onTick}, "call": {kind: onDemand},
 		"listed": {kind: onListed}, "call-held": {kind: onDemand, heldUp: true}, "tick-held": {kind: onTick, heldUp: true},
+		"old-token": {kind: onStoreChecked}, "new-token": {kind: onStoreChecked, newToken: true},
 		"fail":     {kind: onFailed, err: errors.New("no")},
 		"hopeless": {kind: onFailed, err: transport.ErrHopeless},
 		"401":      {kind: onFailed, err: commands.ErrNeedsAuth},
@@ -115,7 +122,7 @@ func play(t *testing.T, entry config.Server, transcript string) {
 		"expired":  {kind: onLost, err: transport.ErrSessionExpired},
 	}
 	epoch := time.Unix(0, 0)
-	l := lifecycle{rules: entry.Restart, idleAfter: entry.Timeouts.Idle}
+	l := lifecycle{rules: entry.Restart, idleAfter: entry.Timeouts.Idle, recheckAuth: true}
 	for line := range strings.Lines(strings.TrimSpace(transcript)) {
 		given, want, _ := strings.Cut(strings.TrimSpace(line), ": ")
 		at, name, _ := strings.Cut(given, " ")
@@ -133,6 +140,9 @@ func play(t *testing.T, entry config.Server, transcript string) {
 		}
 		if fx.refuse {
 			got += " refuse"
+		}
+		if fx.checkStore {
+			got += " check-store"
 		}
 		if fx.refuseHeldUp {
 			got += " refuse-held"

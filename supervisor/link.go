@@ -20,7 +20,12 @@ import (
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
-var errStartTimeout = errors.New("the server did not start in time")
+var (
+	errStartTimeout = errors.New("the server did not start in time")
+	errCacheOnly    = errors.New("the runtime lists only from its cache")
+	// errFreshInCache ends an attempt that the cache has made needless.
+	errFreshInCache = errors.New("the cache has a fresh listing")
+)
 
 // link is one attempt to reach a server and, if that succeeds, the connection
 // until it is closed. Its goroutine does the actor's blocking work, and reports
@@ -31,6 +36,11 @@ type link struct {
 	known   knowledge
 	timeout time.Duration
 	stderr  *stderrTail
+	// onlyToList says that the server is lazy, and is not started if its listing is cached.
+	onlyToList bool
+
+	prepared config.Server // server, as the host's hook completed it
+	identity identity      // at the start of the attempt, and then at the last listing
 
 	ctx    context.Context // ends when the actor hangs up
 	hangUp context.CancelFunc
@@ -58,6 +68,7 @@ func (a *actor) dial() {
 		actor: a, server: a.server, known: a.known, timeout: a.life.startTimeout(a.server.Timeouts.Start),
 		stderr: &stderrTail{log: a.log, masker: a.masker}, drain: a.drains.current(), vacated: make(chan struct{}),
 	}
+	l.onlyToList = a.sampling
 	l.ctx, l.hangUp = context.WithCancel(context.Background())
 	l.previous = a.vacated
 	a.link, a.vacated, a.session = l, l.vacated, nil
@@ -93,18 +104,23 @@ func (l *link) report(f func(*actor)) {
 }
 
 func (l *link) run() {
-	a := l.actor
 	session, listing, err := l.connect()
 	if err != nil {
 		close(l.vacated)
-		l.report(func(a *actor) { a.failed(l, err) })
+		if errors.Is(err, errFreshInCache) {
+			l.report((*actor).listedFromCache)
+		} else {
+			l.report(func(a *actor) { a.failed(l, err) })
+		}
 		return
 	}
 	update := func(listing client.Listing, apply func(*actor, knowledge)) {
-		l.known = l.known.learn(session, listing)
+		before := l.identity
+		l.identity = l.identityAfterListing()
+		l.known = l.known.learn(session, listing, l.identity)
 		known := l.known
 		l.report(func(a *actor) { apply(a, known) })
-		a.rt.cache.store(l.server, known, a.masker)
+		l.remember(before)
 	}
 	update(listing, func(a *actor, known knowledge) { a.connected(l, session, known) })
 	session.Follow(l.ctx, listing, func(listing client.Listing) { update(listing, (*actor).relisted) })
@@ -133,15 +149,28 @@ func (l *link) connect() (*client.Session, client.Listing, error) {
 	if err != nil {
 		return nil, client.Listing{}, err
 	}
+	l.prepared = server
+	fresh := l.recall(ctx)
+	if fresh && l.onlyToList {
+		return nil, client.Listing{}, errFreshInCache
+	}
+	if l.actor.rt.cacheOnly {
+		return nil, client.Listing{}, errCacheOnly
+	}
 	if server.URL != "" && l.known.transport != "" && l.known.live {
 		server.Transport = l.known.transport
 	}
-	session, err := client.Connect(ctx, server, l.options(server))
+	session, err := client.Connect(ctx, server, l.options(ctx, server))
 	if err != nil {
 		return nil, client.Listing{}, err
 	}
 	session.Listen(ctx)
-	listing, err := session.List(ctx, l.known.listing)
+	// What the server is slow to list is filled in from the last listing.
+	var last client.Listing
+	if !l.holdsAnothersListing() {
+		last = l.known.listing
+	}
+	listing, err := session.List(ctx, last)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = fmt.Errorf("%w: it does not list its tools", context.Cause(ctx))
@@ -168,13 +197,20 @@ func (a *actor) prepared(ctx context.Context, s config.Server) (config.Server, e
 	if err != nil {
 		return s, fmt.Errorf("preparing the entry: %w", err)
 	}
+	// An entry that the hook leaves alone keeps its place in the cache.
+	if len(p.Env) == 0 && len(s.Env) == 0 {
+		p.Env = s.Env
+	}
+	if len(p.Headers) == 0 && len(s.Headers) == 0 {
+		p.Headers = s.Headers
+	}
 	s.Command, s.Args, s.Env, s.Cwd, s.InheritEnv = p.Command, p.Args, p.Env, p.Cwd, p.InheritEnv
 	s.URL, s.Headers, s.OAuth, s.Input = p.URL, p.Headers, p.OAuth, p.Input
 	a.masker.Renew(a.rt.withInherited(s))
 	return s, s.Validate()
 }
 
-func (l *link) options(server config.Server) client.Options {
+func (l *link) options(ctx context.Context, server config.Server) client.Options {
 	a, rt := l.actor, l.actor.rt
 	opts := client.Options{
 		Options: transport.Options{
@@ -183,7 +219,7 @@ func (l *link) options(server config.Server) client.Options {
 		Info: rt.info, Legacy: l.known.legacy, LogLevel: rt.logLevel, Mask: a.masker.Hide, Notify: a.notified,
 	}
 	if server.URL != "" {
-		opts.Authorizer = a.authorizer(server)
+		opts.Authorizer = a.authorizer(ctx, server)
 	}
 	if rt.headers != nil {
 		opts.Headers = func(ctx context.Context) (http.Header, error) {

@@ -222,6 +222,7 @@ func (m *manager) addByCommand(c *commands.Add) error {
 	if err != nil {
 		return fmt.Errorf("server %q: %w", name, err)
 	}
+	m.noteEntries(server)
 	m.add(server).start(replier(m, &c.Future), nil)
 	return nil
 }

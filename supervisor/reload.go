@@ -74,6 +74,7 @@ func (m *manager) reconcile(servers []config.Server, exact bool, reply func(comm
 	}
 	pending.Add(1)
 
+	m.noteEntries(servers...)
 	before := m.declared
 	m.declared = make(map[string]config.Server, len(servers))
 	for _, server := range servers {
@@ -103,6 +104,7 @@ func (m *manager) reconcile(servers []config.Server, exact bool, reply func(comm
 			m.remove(m.actors[name], true, await(&changes.Removed, name))
 		}
 	}
+	m.noteEntries()
 	m.tasks.Go(func() { done(commands.Status{}, nil) }) // it may log, which the manager must not
 }
 

@@ -19,12 +19,15 @@ import (
 // knowledge is what has been learnt of a server. It outlasts connections.
 type knowledge struct {
 	live      bool // from the server as it is now configured, and not from the cache
-	greeting  mcp.InitializeResult
-	transport config.Transport
-	listing   client.Listing
-	catalogue *client.Catalogue
-	legacy    bool      // skip the probe for the modern era
-	probed    time.Time // when the era was last found out
+	fetchedBy identity
+	// ownerUnknown marks a listing from version 1 of the cache, which did not name its login.
+	ownerUnknown bool
+	greeting     mcp.InitializeResult
+	transport    config.Transport
+	listing      client.Listing
+	catalogue    *client.Catalogue
+	legacy       bool      // skip the probe for the modern era
+	probed       time.Time // when the era was last found out
 
 	stderr *stderrTail
 	exit   *commands.Exit
@@ -32,9 +35,9 @@ type knowledge struct {
 
 // learn returns what is known after a listing. The catalogue is left to the
 // actor, since the entry's filter and prefix can change while a link runs.
-func (k knowledge) learn(session *client.Session, listing client.Listing) knowledge {
+func (k knowledge) learn(session *client.Session, listing client.Listing, by identity) knowledge {
 	greeting := session.Greeting()
-	k.listing = listing
+	k.listing, k.fetchedBy, k.ownerUnknown = listing, by, false
 	if !k.legacy {
 		k.probed = time.Now()
 	}
@@ -82,6 +85,16 @@ func (a *actor) connected(l *link, session *client.Session, known knowledge) {
 	a.resubscribe(l.ctx, session)
 }
 
+// listedFromCache ends an attempt that was only to list, and found a fresh listing.
+func (a *actor) listedFromCache() {
+	a.sampling = false
+	if len(a.waiting) > 0 || !a.lazy() {
+		a.step(input{kind: onStart}, untilDone)
+		return
+	}
+	a.step(input{kind: onListed}, untilDone)
+}
+
 func (a *actor) relisted(known knowledge) {
 	a.adopt(known)
 	a.publish(a.life.state)
@@ -89,6 +102,9 @@ func (a *actor) relisted(known knowledge) {
 
 func (a *actor) failed(l *link, err error) {
 	a.known.stderr = l.stderr
+	if errors.Is(err, commands.ErrNeedsAuth) && l.holdsAnothersListing() {
+		a.forgetListing()
+	}
 	// An era is forgotten on a failure. But some servers stop answering once they
 	// have seen the probe, so after a silent attempt the next goes without it.
 	a.known.legacy = errors.Is(err, errStartTimeout) && !a.known.legacy

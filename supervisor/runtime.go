@@ -22,6 +22,7 @@ type Runtime struct {
 
 	manager   *manager
 	board     *board
+	roster    roster
 	questions questions
 	commands  chan commands.McpCommand
 

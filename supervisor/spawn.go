@@ -37,6 +37,7 @@ func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
 
 	m := newManager(rt)
 	rt.manager = m
+	m.noteEntries(servers...)
 	ready := make(chan error, len(servers))
 	required := make(chan error, len(servers))
 	awaited := 0

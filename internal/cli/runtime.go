@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -55,19 +54,33 @@ func (a *app) spawn(ctx context.Context, servers []config.Server, from freshness
 	if from == cached && ownPath(os.UserCacheDir, "") == "" {
 		from = live // with no cache to fill, a lazy server would never be listed
 	}
-	b := a.builder().WithStartWait(0)
+	b := a.builder().WithStartWait(0).PartOf(a.wholeConfig)
 	for _, s := range servers {
 		s.Required, s.Lazy = false, from != live
 		b.WithServers(s)
 	}
 	if from == cachedOnly {
-		b.OnPrepare(func(_ context.Context, s config.Server) (config.Server, error) { return s, errors.ErrUnsupported })
+		b.CacheOnly()
 	}
 	rt, err := b.Spawn(ctx)
 	if err != nil {
 		return nil, misuse(err)
 	}
 	return rt, nil
+}
+
+// wholeConfig reads all entries again, also those that the command does not start.
+func (a *app) wholeConfig() ([]config.Server, error) {
+	files, err := a.files()
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range files {
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("%s cannot be read a second time", path)
+		}
+	}
+	return a.read(presetInput)
 }
 
 // run calls use once each server has finished its first attempt, and then stops them.
