@@ -47,22 +47,22 @@ type actor struct {
 	given config.Server // the latest entry; it belongs to the manager
 
 	// The rest belongs to the actor's goroutine.
-	server   config.Server // with defaults; Disabled follows the commands
-	life     lifecycle
-	timer    *time.Timer
-	known    knowledge
-	link     *link           // the present attempt or connection, or nil
-	vacated  <-chan struct{} // closed when the last link's process is gone
-	session  *client.Session // while connected
-	drains   drains
-	waiting  []*job
-	awaiting []statusReply // answered by the outcome of the next attempt
-	onReady  func()        // tells Spawn that it need not wait any more
-	onGone   func()
-	sampling bool // a lazy server that was started only to be listed
-	draining bool
-	retired  bool
-	tasks    sync.WaitGroup
+	server     config.Server // with defaults; Disabled follows the commands
+	life       lifecycle
+	timer      *time.Timer
+	known      knowledge
+	link       *link           // the present attempt or connection, or nil
+	vacated    <-chan struct{} // closed when the last link's process is gone
+	session    *client.Session // while connected
+	drains     drains
+	waiting    []*job
+	awaiting   []statusReply // answered by the outcome of the next attempt
+	onReady    func()        // tells Spawn that it need not wait any more
+	onGone     func()
+	onlyToList bool // the attempt is to learn the tools of a lazy server
+	draining   bool
+	retired    bool
+	tasks      sync.WaitGroup
 }
 
 // message is a job to run, or else something for the actor to do.

@@ -172,6 +172,8 @@ func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
 	c.prune.Do(c.removeOld)
 }
 
+func (c *cache) remove(digest string) { _ = os.Remove(c.path(digest)) }
+
 // forget deletes the listings that a login has fetched, whichever host wrote them.
 func (c *cache) forget(key cacheKey, login string) {
 	if c.cacheDir == "" {
@@ -181,7 +183,7 @@ func (c *cache) forget(key cacheKey, login string) {
 	// each set of capabilities that a host can declare.
 	for set := range 8 {
 		key.NoElicitation, key.Sampling, key.Roots = set&1 != 0, set&2 != 0, set&4 != 0
-		_ = os.Remove(c.path(key.digest()))
+		c.remove(key.digest())
 	}
 	for _, path := range c.files() {
 		if file, _ := readCacheFile(path); login != "" && file.Login == login {

@@ -53,8 +53,8 @@ func (a *actor) boot(reply statusReply, hangUp patience) {
 	a.buildCatalogue()
 	// With a cache, a lazy server gets an attempt, which ends once its tools are
 	// known from there or from the server: no model calls tools that are not listed.
-	a.sampling = a.lazy() && a.rt.cache.wants(a.server)
-	if a.lazy() && !a.sampling {
+	a.onlyToList = a.lazy() && a.rt.cache.wants(a.server)
+	if a.lazy() && !a.onlyToList {
 		a.step(input{kind: onPark, state: commands.Idle}, hangUp)
 		return
 	}
@@ -105,7 +105,7 @@ func (a *actor) reconnect(reply statusReply, hangUp patience) {
 	case a.server.Validate() != nil:
 		a.boot(reply, hangUp)
 	default:
-		a.awaiting, a.sampling = append(a.awaiting, reply), false
+		a.awaiting, a.onlyToList = append(a.awaiting, reply), false
 		a.step(input{kind: onStart}, hangUp)
 	}
 }
@@ -153,7 +153,7 @@ func (a *actor) reconfigure(server config.Server, switched bool, reply statusRep
 	if a.session != nil {
 		a.session.Configure(a.server)
 	}
-	a.sampling = a.sampling && a.lazy()
+	a.onlyToList = a.onlyToList && a.lazy()
 	a.buildCatalogue()
 	a.step(input{kind: onSettings}, untilDone)
 	reply(a.rt.board.statusOf(a.entry), nil)

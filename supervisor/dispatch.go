@@ -54,7 +54,7 @@ func (a *actor) pump() {
 }
 
 func (a *actor) launch(j *job) {
-	a.sampling = false
+	a.onlyToList = false
 	a.running.Add(1)
 	j.run(a.session, a.known.catalogue)
 }

@@ -2,12 +2,15 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/transport"
 )
 
 // identity is who a server takes us for. It may list other tools for each, so a
@@ -98,9 +101,25 @@ func (l *link) identityAfterListing() identity {
 func (l *link) remember(before identity) {
 	after := l.known.fetchedBy
 	loggedInMeanwhile := before.login == "" && before.entry == after.entry
-	if before == after || loggedInMeanwhile {
-		l.actor.rt.cache.store(l.prepared, l.known, l.actor.masker)
+	a := l.actor
+	if before != after && !loggedInMeanwhile || !a.rt.cache.wants(l.prepared) {
+		return
 	}
+	a.rt.cache.store(l.prepared, l.known, a.masker)
+
+	// A logout that has just cleared the cache did not see this file.
+	if authorizer := a.credentials.current(); after.login != "" && authorizer != nil {
+		login, _, err := authorizer.LoginID(l.ctx)
+		if err == nil && login != after.login {
+			a.rt.cache.remove(after.entry)
+		}
+	}
+}
+
+// refusesCredentials reports whether err is a server's refusal of a login, or of an entry's own header.
+func refusesCredentials(err error) bool {
+	status, ok := errors.AsType[*transport.StatusError](err)
+	return ok && status.Code == http.StatusUnauthorized || errors.Is(err, commands.ErrNeedsAuth)
 }
 
 // holdsAnothersListing reports whether the known listing may have been fetched

@@ -90,10 +90,15 @@ func TestAListingGoesWithItsLogin(t *testing.T) {
 
 func TestANewLoginDoesNotSeeTheLastOnesListing(t *testing.T) {
 	g := newGuarded(t, false)
-	rt := g.loggedIn(supervisor.MCP())
-	login := commands.NewAuthenticateToken(t.Context(), "hosted", &oauth2.Token{AccessToken: "one-that-is-refused"})
-	rt.Commands() <- login
-	if _, err := login.Wait(); err == nil || len(rt.Tools()) > 0 {
+	rt := g.spawn(supervisor.MCP())
+	logIn := func(token *oauth2.Token) error {
+		login := commands.NewAuthenticateToken(t.Context(), "hosted", token)
+		rt.Commands() <- login
+		_, err := login.Wait()
+		return err
+	}
+	g.ok(logIn(&oauth2.Token{AccessToken: g.issuer.Mint(g.server.URL, "read").AccessToken}))
+	if err := logIn(&oauth2.Token{AccessToken: "one-that-is-refused"}); err == nil || len(rt.Tools()) > 0 {
 		t.Errorf("got %v and the tools %v", err, toolNames(rt))
 	}
 }

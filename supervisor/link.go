@@ -68,7 +68,7 @@ func (a *actor) dial() {
 		actor: a, server: a.server, known: a.known, timeout: a.life.startTimeout(a.server.Timeouts.Start),
 		stderr: &stderrTail{log: a.log, masker: a.masker}, drain: a.drains.current(), vacated: make(chan struct{}),
 	}
-	l.onlyToList = a.sampling
+	l.onlyToList = a.onlyToList
 	l.ctx, l.hangUp = context.WithCancel(context.Background())
 	l.previous = a.vacated
 	a.link, a.vacated, a.session = l, l.vacated, nil

@@ -76,8 +76,8 @@ func (a *actor) connected(l *link, session *client.Session, known knowledge) {
 	for _, warning := range a.known.catalogue.Warnings {
 		a.log.Warn(a.masker.Hide(warning))
 	}
-	if a.sampling && len(a.waiting) == 0 {
-		a.sampling = false
+	if a.onlyToList && len(a.waiting) == 0 {
+		a.onlyToList = false
 		a.step(input{kind: onListed}, untilDone)
 		return
 	}
@@ -87,7 +87,7 @@ func (a *actor) connected(l *link, session *client.Session, known knowledge) {
 
 // listedFromCache ends an attempt that was only to list, and found a fresh listing.
 func (a *actor) listedFromCache() {
-	a.sampling = false
+	a.onlyToList = false
 	if len(a.waiting) > 0 || !a.lazy() {
 		a.step(input{kind: onStart}, untilDone)
 		return
@@ -102,7 +102,7 @@ func (a *actor) relisted(known knowledge) {
 
 func (a *actor) failed(l *link, err error) {
 	a.known.stderr = l.stderr
-	if errors.Is(err, commands.ErrNeedsAuth) && l.holdsAnothersListing() {
+	if refusesCredentials(err) && l.holdsAnothersListing() {
 		a.forgetListing()
 	}
 	// An era is forgotten on a failure. But some servers stop answering once they

@@ -3,10 +3,10 @@
 //
 //	daemon -config mcp.json -tool backup__run -every 1h
 //
-// It reloads when the file changes and on SIGHUP. On SIGTERM or Ctrl-C it lets
-// the call in flight finish; a second signal ends it at once. It logs JSON to
-// stderr, and GET /healthz shows each server's state. mcpvisor-daemon.service
-// runs it under systemd.
+// It reloads on SIGHUP, and when the file or one that it includes changes. On
+// SIGTERM or Ctrl-C it lets the call in flight finish; a second signal ends it at
+// once. It logs JSON to stderr, and GET /healthz shows each server's state.
+// mcpvisor-daemon.service runs it under systemd.
 package main
 
 import (
