@@ -18,6 +18,7 @@ import (
 // cuttable are files that still parse without their last line, which denies a tool.
 var cuttable = map[string]struct{ start, denial string }{
 	"config.toml": {"[mcp_servers.a]\nprefix = \"a\"\n", "disabled_tools = [\"write\"]\n"},
+	"config.yaml": {"mcpServers:\n  a:\n    prefix: a\n", "    disabledTools: [write]\n"},
 }
 
 // beginSave rewrites a file up to the end of start, and leaves it open.
