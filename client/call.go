@@ -9,10 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -34,10 +33,11 @@ type Call struct {
 	// session is lost and the call belongs on the next one.
 	Done func(result json.RawMessage, err error)
 
-	whole    json.RawMessage        // the handshake's params, as go-sdk wrote them
-	standing chan<- json.RawMessage // of a subscription, which has no time limit: gets its acknowledgement
-	header   http.Header
-	meta     []byte
+	handshake *handshakeParams       // set for a request of the handshake, in place of Params
+	name      string                 // of the prompt or resource that the request is about
+	standing  chan<- json.RawMessage // of a subscription, which has no time limit: gets its acknowledgement
+	header    http.Header
+	meta      []byte
 
 	// Guarded by the session's lock.
 	first    transport.Request
@@ -89,7 +89,7 @@ func (c *Call) prepare(s *Session) error {
 	if err := c.Context.Err(); err != nil || c.Tool == nil {
 		return err
 	}
-	c.Method, c.Params = "tools/call", c.Tool.params
+	c.Method, c.Params, c.name = wire.CallTool, c.Tool.params, c.Tool.OriginalName
 	if limit := s.server().Limits.MessageBytes; len(c.Arguments) > limit {
 		return fmt.Errorf("%w: the arguments are over the limit of %d bytes", commands.ErrTooLarge, limit)
 	}
@@ -98,7 +98,7 @@ func (c *Call) prepare(s *Session) error {
 	} else if !jsonx.IsObject(c.Arguments) || !jsonx.Valid(c.Arguments) {
 		return fmt.Errorf("%w: they must be one JSON object", commands.ErrInvalidArguments)
 	}
-	c.header = c.Tool.mirrored.headers(c.Arguments)
+	c.header = c.Tool.mirrored.Headers(c.Arguments)
 	return nil
 }
 
@@ -110,10 +110,12 @@ func (s *Session) send(c *Call, r *transport.Request, input []byte) error {
 		return s.unavailable()
 	}
 	s.lastID++
-	*r = transport.Request{ID: s.lastID, Method: c.Method, Params: s.params(c, s.lastID, input), Caller: c.Context, Header: c.header}
-	r.Crowded = len(s.calls) > 1 // one may be a subscription
-	if c.Tool != nil {
-		r.Tool = c.Tool.OriginalName
+	*r = transport.Request{ID: s.lastID, Method: c.Method, Params: s.params(c, s.lastID, input), Version: s.version, Name: c.name, Header: c.header}
+	r.MoreMayFollow = len(s.calls) > 1 // one may be a subscription
+	r.Harmless = c.Tool == nil && c.Options == nil
+	r.Caller = c.Context
+	if c.handshake != nil {
+		r.Version, r.Caller = c.handshake.version, nil
 	}
 	c.sent = s.now()
 	if c.active = c.sent; c.request == nil {
@@ -191,16 +193,18 @@ func (s *Session) abandon(c *Call, reason error) {
 
 // disown deals with a request that the server has and nobody waits for.
 func (s *Session) disown(c *Call, reason error) {
-	if c.whole != nil {
+	if c.handshake != nil {
 		return // the handshake cannot be cancelled
 	}
 	if c.standing == nil {
 		s.remember(c)
-		s.watchdog.abandoned(c.sent, s.now())
+		if !s.conn.Unread(c.request) {
+			s.watchdog.abandoned(c.sent, s.now())
+		}
 		if errors.Is(reason, context.DeadlineExceeded) {
-			s.doubt()
+			s.probeNow()
 		}
 	}
-	params := `{"requestId":` + strconv.FormatInt(c.request.ID, 10) + `,"reason":"the caller stopped waiting"}`
-	s.spawn(func() { s.post(&jsonrpc.Request{Method: "notifications/cancelled", Params: []byte(params)}) })
+	params := encode(wire.Cancellation{RequestID: strconv.AppendInt(nil, c.request.ID, 10), Reason: "the caller stopped waiting"})
+	s.spawn(func() { s.post(wire.Message{Method: wire.Cancelled, Params: params}) })
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/names"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // maxWarnings keeps a status readable when a whole listing is malformed.
@@ -22,7 +22,7 @@ const maxWarnings = 20
 type Tool struct {
 	*commands.Tool
 	params   []byte // the member that names it in a request
-	mirrored mirroredParams
+	mirrored wire.MirroredParams
 }
 
 // Catalogue is a Listing that was checked, filtered, named and sorted by name.
@@ -41,7 +41,7 @@ type Catalogue struct {
 func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 	server = server.WithDefaults()
 	c := &Catalogue{callable: make(map[string]*Tool, len(l.Tools))}
-	mirrors := server.Transport == config.HTTP && version >= transport.Modern
+	mirrors := server.Transport == config.HTTP && wire.IsModern(version)
 	for i, raw := range l.Tools {
 		d, err := readDefinition(raw)
 		if d.Name != "" && !server.Tools.Keeps(d.Name) {
@@ -49,7 +49,7 @@ func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 		}
 		tool := &Tool{params: member("name", d.Name)}
 		if err = checkTool(&d, err); err == nil && mirrors {
-			tool.mirrored, err = readMirrored(d.InputSchema)
+			tool.mirrored, err = wire.ReadMirrored(d.InputSchema)
 		}
 		if err != nil {
 			c.warn("tool %q (number %d) is left out: %v", text.Cut(d.Name, 128), i+1, err)

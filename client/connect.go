@@ -11,13 +11,12 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
-const lastLegacy = "2025-11-25"
-
-// errDiedOnProbe marks the end of a process that had read server/discover.
-var errDiedOnProbe = errors.New("the server ended after server/discover")
+// errDiedOnDiscover marks the end of a process that had read server/discover.
+var errDiedOnDiscover = errors.New("the server ended after server/discover")
 
 // Connect reaches a server and agrees on a protocol version with it. ctx bounds
 // only that; the caller must close the session.
@@ -41,15 +40,15 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 	// In memory the legacy era is the better one: go-sdk serves a call in half the
 	// time, and a handler can also ask its questions directly.
 	if version == "" && (opts.Legacy || server.Transport == config.InMemory) {
-		version = lastLegacy
+		version = wire.LastLegacy
 	}
 	s, err := connect(ctx, server, opts, version)
 	_, refused := errors.AsType[*commands.ServerError](err)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return s, err
-	case errors.Is(err, errDiedOnProbe) && server.Protocol == "":
-		return connect(ctx, server, opts, lastLegacy)
+	case errors.Is(err, errDiedOnDiscover) && server.Protocol == "":
+		return connect(ctx, server, opts, wire.LastLegacy)
 	case refused && version != server.Protocol:
 		return connect(ctx, server, opts, "")
 	case errors.Is(err, transport.ErrWrongTransport):
@@ -68,9 +67,10 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 
 func connect(ctx context.Context, server config.Server, opts Options, version string) (*Session, error) {
 	if server.Transport == config.SSE {
-		version = cmp.Or(version, lastLegacy) // the modern era has no SSE transport
+		version = cmp.Or(version, wire.LastLegacy) // the modern era has no SSE transport
 	}
 	s := newSession(server, opts)
+	opts.MessageLimit = func() int { return s.server().Limits.MessageBytes }
 	conn, err := transport.Dial(ctx, server, opts.Options, (*receiver)(s))
 	if err != nil {
 		s.end(err)
@@ -80,13 +80,31 @@ func connect(ctx context.Context, server config.Server, opts Options, version st
 	s.conn = conn
 	s.mu.Unlock()
 
-	if err := s.negotiate(ctx, version); err != nil {
+	h := handshake{session: s, client: describe(&opts)}
+	info, err := h.run(ctx, version)
+	if err != nil {
 		s.Abort(err)
 		return nil, err
 	}
-	s.mu.Lock()
-	s.negotiated, s.watchdog = true, watchdog{silence: server.Timeouts.Probe}
-	s.wakeAt(s.now() + server.Timeouts.Probe)
-	s.mu.Unlock()
+	s.begin(info, h.client)
+	if !s.modern {
+		// A server that refuses this notification shows whether it works at the listing.
+		_ = conn.Post(ctx, wire.Message{Method: wire.Initialized, Params: []byte("{}")})
+	}
 	return s, nil
+}
+
+// begin puts the outcome of the handshake in force, and starts the watchdog.
+func (s *Session) begin(info mcp.InitializeResult, client clientDescription) {
+	s.conn.Negotiated(info.ProtocolVersion)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.greeting, s.version, s.modern = info, info.ProtocolVersion, wire.IsModern(info.ProtocolVersion)
+	s.declared = declaration{identity: member(wire.MetaVersion, s.version), capabilities: client.capabilities}
+	// go-sdk in memory remembers the optional name from server/discover, and is slow to decode it.
+	if s.Transport() != config.InMemory {
+		s.declared.identity = fmt.Appendf(s.declared.identity, ",%q:%s", wire.MetaClientInfo, client.info)
+	}
+	s.watchdog = watchdog{silence: s.server().Timeouts.Probe}
+	s.wakeAt(s.now() + s.watchdog.silence)
 }

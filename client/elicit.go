@@ -6,24 +6,14 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // questionLife is how long a question stays open.
 const questionLife = 10 * time.Minute
-
-// question is the params of elicitation/create.
-type question struct {
-	Mode    string          `json:"mode"`
-	Message string          `json:"message"`
-	Schema  json.RawMessage `json:"requestedSchema"`
-	URL     string          `json:"url"`
-	ID      string          `json:"elicitationId"`
-}
 
 func (s *Session) elicit(ctx context.Context, params json.RawMessage, from origin) (json.RawMessage, error) {
 	q, err := s.readQuestion(params, from)
@@ -39,7 +29,7 @@ func (s *Session) elicit(ctx context.Context, params json.RawMessage, from origi
 	}
 	switch {
 	case relay != nil:
-		answer, err := s.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, methodElicit, params) })
+		answer, err := s.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, wire.Elicit, params) })
 		if ctx.Err() == nil {
 			return answer, err
 		}
@@ -50,22 +40,22 @@ func (s *Session) elicit(ctx context.Context, params json.RawMessage, from origi
 }
 
 func (s *Session) readQuestion(params json.RawMessage, from origin) (commands.Question, error) {
-	wire := jsonx.Lenient[question](params)
-	q := commands.Question{Server: s.server().Name, Message: wire.Message}
+	asked := jsonx.Lenient[wire.Question](params)
+	q := commands.Question{Server: s.server().Name, Message: asked.Message}
 	if len(from.suspects) == 1 && from.owner != nil && from.owner.Tool != nil {
 		q.Tool = from.owner.Tool.Name
 	}
-	if wire.Mode != "url" && (wire.URL == "" || wire.Mode != "") {
-		if q.Schema = wire.Schema; !jsonx.IsObject(q.Schema) {
+	if !asked.IsVisit() {
+		if q.Schema = asked.Schema; !jsonx.IsObject(q.Schema) {
 			q.Schema = json.RawMessage(`{"type":"object","properties":{}}`)
 		}
 		return q, nil
 	}
-	u, err := url.Parse(wire.URL)
+	u, err := url.Parse(asked.URL)
 	if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Host == "" {
-		return q, &commands.ServerError{Code: jsonrpc.CodeInvalidParams, Message: "the URL of a question must be http or https"}
+		return q, &commands.ServerError{Code: wire.CodeInvalidParams, Message: "the URL of a question must be http or https"}
 	}
-	q.URL = wire.URL
+	q.URL = asked.URL
 	return q, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -19,6 +20,11 @@ const (
 	echoWait = 250 * time.Millisecond
 	// maxRapid is how many such changes in a row are believed because the lists differ.
 	maxRapid = 8
+
+	// shortestTTL keeps a server from being asked without pause, and longestTTL a number from overflowing.
+	shortestTTL, longestTTL = time.Second, 24 * time.Hour
+	// slowestPoll is how rarely a listing that never changes is read again, unless its own ttlMs is longer.
+	slowestPoll = time.Minute
 )
 
 func (s *Session) markChanged() {
@@ -34,8 +40,35 @@ func (l Listing) Equal(other Listing) bool {
 	return slices.EqualFunc(l.Tools, other.Tools, same) && slices.EqualFunc(l.Prompts, other.Prompts, same)
 }
 
-// Follow lists again whenever the server says that its lists changed, and calls
-// update if they did. It returns when ctx ends or the session is lost.
+// freshFor turns the ttlMs of a modern server's tools and prompts into [Listing.freshFor].
+// Most servers give 0, "stale at once", and mean nothing by it if they announce their changes.
+func (s *Session) freshFor(tools, prompts time.Duration) time.Duration {
+	caps := s.greeting.Capabilities
+	if tools == 0 && caps.Tools != nil && caps.Tools.ListChanged {
+		tools = never
+	}
+	if prompts == 0 && caps.Prompts != nil && caps.Prompts.ListChanged {
+		prompts = never
+	}
+	if ttl := min(tools, prompts); s.modern && ttl != never {
+		return max(ttl, shortestTTL)
+	}
+	return 0
+}
+
+// expiry returns a channel that fires when a listing is to be read again though
+// the server has said nothing. Hosts hold on to tools, so there is no "next access"
+// to wait for, and the protocol asks such polling for backoff and jitter.
+func (l Listing) expiry(timesUnchanged int) <-chan time.Time {
+	if l.freshFor == 0 {
+		return nil
+	}
+	wait := backoff.Delay(l.freshFor, max(l.freshFor, slowestPoll), timesUnchanged/3)
+	return time.After(wait + rand.N(wait/10))
+}
+
+// Follow lists again whenever the server says that its lists changed or their
+// time is up, and calls update if they did change. It returns when ctx ends or the session is lost.
 //
 // Some servers announce a change after every listing. So an announcement that
 // closely follows a listing is put off, for longer each time in a row, while
@@ -47,10 +80,12 @@ func (s *Session) Follow(ctx context.Context, current Listing, update func(Listi
 
 	var putOff <-chan time.Time
 	var listed time.Duration
-	for echoes, rapid := 0, 0; ; {
+	for echoes, rapid, timesUnchanged := 0, 0, 0; ; {
 		wait := optionalWait
 		select {
 		case <-s.changed:
+		case <-current.expiry(timesUnchanged):
+			timesUnchanged++
 		case <-putOff:
 			wait = s.server().Timeouts.Start // what was too slow before gets its time
 		case <-ctx.Done():
@@ -61,9 +96,15 @@ func (s *Session) Follow(ctx context.Context, current Listing, update func(Listi
 		}
 		backoff.Sleep(ctx, burstWait)
 		listing, err := s.list(ctx, current, wait)
-		if putOff, listed = nil, s.now(); err == nil && !listing.Equal(current) {
+		putOff, listed = nil, s.now()
+		changed := err == nil && !listing.Equal(current)
+		if err == nil {
 			current = listing
-			if update(listing); rapid < maxRapid {
+		}
+		if changed {
+			timesUnchanged = 0
+			update(listing)
+			if rapid < maxRapid {
 				continue
 			}
 		}

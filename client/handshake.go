@@ -5,213 +5,216 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"sync"
+	"regexp"
+	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
 const (
-	// probeWait is how long server/discover goes alone. Silence can be a legacy
+	// discoverWait is how long server/discover goes alone. Silence can be a legacy
 	// server that ignores it or any server that is slow to start, so after this
-	// initialize is sent as well, and a late answer to the probe still counts.
-	probeWait = 2 * time.Second
-	// lateProbeWait is how far that answer may trail the one to initialize.
-	lateProbeWait = 250 * time.Millisecond
+	// initialize is sent as well, and a late answer to server/discover still counts.
+	discoverWait = 2 * time.Second
+	// lateDiscoverWait is how far that answer may trail the one to initialize.
+	lateDiscoverWait = 250 * time.Millisecond
+	// discoverTries is how often server/discover is sent to a proxy that answers 5xx.
+	discoverTries = 3
 )
 
-var errProbeAnswered = errors.New("server/discover was answered late")
-
-// handshake answers the requests of go-sdk's client from the server.
+// handshake agrees on a protocol version with a server. It first asks
+// server/discover, which only a modern server answers, and else sends initialize.
 type handshake struct {
 	session *Session
-	ctx     context.Context
-	probe   *probe
-	failure error // the first that ends the handshake, before go-sdk wraps it
+	client  clientDescription
+	// discovery is the latest server/discover request, or nil.
+	discovery *discovery
 }
 
-// probe is a server/discover request and, once done is closed, its outcome.
-type probe struct {
-	params json.RawMessage
-	cancel context.CancelFunc
+// discovery is a server/discover request and, once done is closed, its outcome.
+type discovery struct {
 	done   chan struct{}
-	late   bool
 	result json.RawMessage
 	err    error
 }
 
-func (h *handshake) run(version string) (*mcp.InitializeResult, error) {
-	h.failure = nil
-	sdk := mcp.NewClient(&h.session.opts.Info, &mcp.ClientOptions{Capabilities: h.session.capabilities()})
-	conn := &handshakeConn{handshake: h, replies: make(chan jsonrpc.Message, 1), closed: make(chan struct{})}
-	session, err := sdk.Connect(h.ctx, conn, &mcp.ClientSessionOptions{ProtocolVersion: version})
+// run returns what the server says of itself. It begins with the version in
+// offer, which is the newest if that is empty.
+func (h *handshake) run(ctx context.Context, offer string) (mcp.InitializeResult, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // withdraws a server/discover that was never answered
+	info, err := h.negotiate(ctx, offer)
 	if err != nil {
-		if h.failure != nil {
-			err = h.failure
-		}
-		return nil, err
+		return info, h.explain(ctx, err)
 	}
-	defer session.Close()
-	return session.InitializeResult(), nil
+	return info, nil
 }
 
-func (h *handshake) explain(err error) error {
+func (h *handshake) negotiate(ctx context.Context, offer string) (mcp.InitializeResult, error) {
+	if offer != "" && !wire.IsModern(offer) {
+		return h.initialize(ctx, offer)
+	}
+	if answered := h.discover(ctx); answered {
+		if info, modern := readDiscovery(h.discovery.result); modern {
+			return info, nil
+		}
+		if endsHandshake(h.discovery.err) {
+			return mcp.InitializeResult{}, h.discovery.err
+		}
+		return h.initialize(ctx, wire.LastLegacy)
+	}
+
+	info, err := h.initialize(ctx, wire.LastLegacy)
+	wait := lateDiscoverWait
+	if err != nil {
+		wait = discoverWait
+	}
+	if h.discovery.await(wait) {
+		if lateInfo, modern := readDiscovery(h.discovery.result); modern {
+			return lateInfo, nil
+		}
+	}
+	return info, err
+}
+
+// discover sends server/discover, and reports whether its outcome came in time.
+//
+// It repeats one that meets a proxy's error. Falling back after a passing error
+// would downgrade a modern server, but one that lasts can be a legacy server's way to say no.
+func (h *handshake) discover(ctx context.Context) (answered bool) {
+	for try := 1; ; try++ {
+		d := &discovery{done: make(chan struct{})}
+		h.discovery = d
+		h.session.Start(&Call{
+			Context: ctx, Method: wire.Discover, handshake: h.client.discoverParams(),
+			Done: func(result json.RawMessage, err error) {
+				d.result, d.err = result, err
+				close(d.done)
+			},
+		})
+		if !d.await(discoverWait) {
+			return false
+		}
+		status, ok := errors.AsType[*transport.StatusError](d.err)
+		passing := ok && status.Code >= http.StatusInternalServerError && status.RetryAfter == 0
+		if !passing || try == discoverTries {
+			return true
+		}
+		backoff.Sleep(ctx, 100*time.Millisecond)
+	}
+}
+
+func (d *discovery) await(limit time.Duration) (done bool) {
+	select {
+	case <-d.done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// endsHandshake tells a fault that initialize would meet too from a legacy server's "no" to server/discover.
+func endsHandshake(err error) bool {
+	if status, ok := errors.AsType[*transport.StatusError](err); ok {
+		return status.RetryAfter > 0 || status.Code == http.StatusTooManyRequests || status.Code == http.StatusUnauthorized
+	}
+	return errors.Is(err, commands.ErrNeedsAuth) || errors.Is(err, commands.ErrUnavailable) || errors.Is(err, transport.ErrWrongTransport)
+}
+
+// initialize is the legacy handshake. A server should answer an offer that it
+// does not like with its own version, but some refuse, and name theirs in the error.
+func (h *handshake) initialize(ctx context.Context, offer string) (mcp.InitializeResult, error) {
+	result, err := h.session.Do(&Call{Context: ctx, Method: wire.Initialize, handshake: h.client.initializeParams(offer)})
+	if named := versionNamedIn(err, offer); named != "" {
+		result, err = h.session.Do(&Call{Context: ctx, Method: wire.Initialize, handshake: h.client.initializeParams(named)})
+	}
+	if err != nil {
+		return mcp.InitializeResult{}, err
+	}
+	info := readInitializeResult(result)
+	if !wire.Accepts(info.ProtocolVersion) {
+		return info, fmt.Errorf("the server speaks protocol version %q, and we speak %q", text.Cut(info.ProtocolVersion, 64), wire.Versions())
+	}
+	return info, nil
+}
+
+// versionNamedIn returns the newest legacy version, other than the refused one,
+// that a server's error names in its data or its message. There may be none.
+func versionNamedIn(err error, refused string) string {
+	var words string
+	if own, ok := errors.AsType[*commands.ServerError](err); ok {
+		words = own.Message + string(own.Data)
+	} else if status, ok := errors.AsType[*transport.StatusError](err); ok && status.Refusal != nil {
+		words = status.Refusal.Message + string(status.Refusal.Data)
+	} else {
+		return ""
+	}
+	named := regexp.MustCompile(`\d{4}-\d\d-\d\d`).FindAllString(words, 100)
+	named = slices.DeleteFunc(named, func(version string) bool { return version == refused || wire.IsModern(version) })
+	return wire.Newest(named)
+}
+
+// explain returns the cause of a failed handshake, of which err may be only an effect.
+func (h *handshake) explain(ctx context.Context, err error) error {
 	lost := h.session.Err()
 	switch {
-	case h.ctx.Err() != nil:
-		return context.Cause(h.ctx)
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
 	case lost == nil || errors.Is(err, transport.ErrWrongTransport):
 		return err
-	case h.probe != nil && h.session.server().Transport == config.Stdio:
-		if <-h.probe.done; !errors.Is(h.probe.err, commands.ErrNotSent) {
-			return fmt.Errorf("%w: %w", errDiedOnProbe, lost)
+	case h.discovery != nil && h.session.Transport() == config.Stdio:
+		<-h.discovery.done
+		if !errors.Is(h.discovery.err, commands.ErrNotSent) {
+			return fmt.Errorf("%w: %w", errDiedOnDiscover, lost)
 		}
 	}
 	return lost
 }
 
-func (h *handshake) dropProbe() {
-	if h.probe != nil {
-		h.probe.cancel()
+// readDiscovery reads the result of server/discover, and reports whether it
+// offers a modern version that we speak.
+func readDiscovery(result json.RawMessage) (info mcp.InitializeResult, modern bool) {
+	version := wire.Newest(jsonx.Lenient[[]string](jsonx.Field(result, "supportedVersions")))
+	if !wire.IsModern(version) {
+		return info, false
 	}
+	info = readInitializeResult(result)
+	info.ProtocolVersion, info.Meta = version, nil
+	_ = json.Unmarshal(jsonx.Field(jsonx.Field(result, "_meta"), wire.MetaServerInfo), info.ServerInfo) // it is optional
+	return info, true
 }
 
-// discover repeats a probe that meets a gateway's error. Falling back after a
-// passing one would downgrade a modern server, but one that lasts can be a legacy
-// server's way to say no.
-func (h *handshake) discover(params json.RawMessage) (json.RawMessage, error) {
-	for try := 0; ; try++ {
-		result, err := h.probeOnce(params)
-		status, ok := errors.AsType[*transport.StatusError](err)
-		if !ok || status.Code < http.StatusInternalServerError || status.RetryAfter > 0 || try == 2 {
-			if !rejectsProbe(err) {
-				h.failure = err
-			}
-			return result, err
-		}
-		backoff.Sleep(h.ctx, 100*time.Millisecond)
+// readInitializeResult takes what it can from a result whose meaning is plain
+// though its types are wrong: a capability given as true, a numeric server
+// version, a missing protocol version.
+func readInitializeResult(result json.RawMessage) mcp.InitializeResult {
+	var info mcp.InitializeResult
+	_ = json.Unmarshal(result, &info) // it keeps every member that has the right type
+	if info.ProtocolVersion == "" {
+		info.ProtocolVersion = wire.First
 	}
-}
-
-func (h *handshake) probeOnce(params json.RawMessage) (json.RawMessage, error) {
-	if p := h.probe; p != nil && p.late {
-		p.late = false
-		return p.result, nil
+	if info.ServerInfo == nil {
+		info.ServerInfo = &mcp.Implementation{}
 	}
-	ctx, cancel := context.WithCancel(h.ctx)
-	h.dropProbe()
-	p := &probe{params: params, cancel: cancel, done: make(chan struct{})}
-	h.probe = p
-	h.session.Start(&Call{Context: ctx, Method: "server/discover", whole: params, Done: func(result json.RawMessage, err error) {
-		p.result, p.err = result, err
-		close(p.done)
-	}})
-	select {
-	case <-p.done:
-		return p.result, p.err
-	case <-time.After(probeWait):
-		p.late = true
-		return nil, errors.New("no answer yet")
+	if info.Capabilities == nil {
+		info.Capabilities = &mcp.ServerCapabilities{}
 	}
-}
-
-// rejectsProbe tells a legacy server's "no" from a fault that ends the handshake.
-func rejectsProbe(err error) bool {
-	if status, ok := errors.AsType[*transport.StatusError](err); ok {
-		return status.RetryAfter == 0 && status.Code != http.StatusTooManyRequests && status.Code != http.StatusUnauthorized
+	capabilities := jsonx.Field(result, "capabilities")
+	if string(jsonx.Field(capabilities, "prompts")) == "false" {
+		info.Capabilities.Prompts = nil
 	}
-	return !errors.Is(err, commands.ErrNeedsAuth) && !errors.Is(err, commands.ErrUnavailable) && !errors.Is(err, transport.ErrWrongTransport)
-}
-
-func (h *handshake) initialize(params json.RawMessage) (json.RawMessage, error) {
-	if h.failure != nil {
-		return nil, h.failure
+	if string(jsonx.Field(capabilities, "resources")) == "false" {
+		info.Capabilities.Resources = nil
 	}
-	result, err := h.session.Do(&Call{Context: h.ctx, Method: "initialize", whole: params})
-	if p := h.probe; p != nil && p.late {
-		wait := lateProbeWait
-		if err != nil {
-			wait = probeWait
-		}
-		select {
-		case <-p.done:
-			var answer struct {
-				Versions []string `json:"supportedVersions"`
-			}
-			if p.err == nil && jsonx.Unmarshal(p.result, &answer) == nil && offersModern(answer.Versions) {
-				err = errProbeAnswered
-			}
-		case <-time.After(wait):
-		}
-	}
-	h.failure = err
-	return tidyGreeting(result), err
-}
-
-func offersModern(versions []string) bool {
-	for _, ours := range mcp.SupportedProtocolVersions() {
-		for _, theirs := range versions {
-			if ours == theirs && ours >= transport.Modern {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// handshakeConn is the mcp.Connection that go-sdk negotiates over.
-type handshakeConn struct {
-	*handshake
-	replies chan jsonrpc.Message
-	closed  chan struct{}
-	closing sync.Once
-}
-
-func (c *handshakeConn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
-
-func (c *handshakeConn) SessionID() string { return "" }
-
-func (c *handshakeConn) Close() error {
-	c.closing.Do(func() { close(c.closed) })
-	return nil
-}
-
-func (c *handshakeConn) Read(context.Context) (jsonrpc.Message, error) {
-	select {
-	case m := <-c.replies:
-		return m, nil
-	case <-c.closed:
-		return nil, io.EOF
-	}
-}
-
-func (c *handshakeConn) Write(_ context.Context, m jsonrpc.Message) error {
-	req, ok := m.(*jsonrpc.Request)
-	if !ok || !req.IsCall() {
-		return nil // notifications/initialized follows once the transport knows the version
-	}
-	ask := c.initialize
-	if req.Method == "server/discover" {
-		ask = c.discover
-	}
-	reply := &jsonrpc.Response{ID: req.ID}
-	if result, err := ask(req.Params); err != nil {
-		reply.Error = wireError(err)
-	} else {
-		reply.Result = result
-	}
-	select {
-	case c.replies <- reply:
-	case <-c.closed:
-	}
-	return nil
+	return info
 }

@@ -6,20 +6,16 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 const (
-	methodElicit = "elicitation/create"
-	methodSample = "sampling/createMessage"
-
 	// maxInbound bounds a server's open questions and sampling requests; further ones are refused.
 	maxInbound = 256
 )
@@ -38,26 +34,18 @@ func (in *inbound) release() {
 	}
 }
 
-func requestID(raw json.RawMessage) (jsonrpc.ID, error) {
-	var id any
-	if err := jsonx.Unmarshal(raw, &id); err != nil {
-		return jsonrpc.ID{}, err
-	}
-	return jsonrpc.MakeID(id)
-}
-
-func (s *Session) onRequest(m *transport.Message) {
-	id, err := requestID(m.ID)
+func (s *Session) onRequest(m wire.Message, via int64) {
+	id := string(m.ID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.calls[transport.ParseID(m.ID)]; err != nil || s.conn == nil || s.inbound[id] != nil || (c != nil && c.Method == m.Method) {
+	if c := s.calls[wire.NumericID(m.ID)]; s.conn == nil || s.inbound[id] != nil || (c != nil && c.Method == m.Method) {
 		return // unanswerable, a repeat, or the server's log of our own request
 	}
 	ctx, cancel := context.WithCancelCause(s.life)
 	in := &inbound{cancel: cancel}
 	var from origin
-	if m.Method == methodElicit || m.Method == methodSample {
-		if from = s.trace(m.Via); from.orphan || len(s.inbound) >= maxInbound {
+	if m.Method == wire.Elicit || m.Method == wire.Sample {
+		if from = s.trace(via); from.orphan || len(s.inbound) >= maxInbound {
 			cancel(nil)
 		}
 	}
@@ -84,43 +72,46 @@ func (s *Session) onRequest(m *transport.Message) {
 			return
 		}
 		if err != nil {
-			s.post(&jsonrpc.Response{ID: id, Error: wireError(err)})
+			s.post(wire.Message{ID: m.ID, Error: wireError(err)})
 		} else {
-			s.post(&jsonrpc.Response{ID: id, Result: result})
+			s.post(wire.Message{ID: m.ID, Result: result})
 		}
 	}) {
 		done()
 	}
 }
 
-func (s *Session) onCancelled(raw json.RawMessage) {
-	id, err := requestID(raw)
+// onCancelled acts on the end of a server's request or, in the modern era, of one of our subscriptions.
+func (s *Session) onCancelled(id json.RawMessage) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if in := s.inbound[id]; err == nil && in != nil {
+	in, c := s.inbound[string(id)], s.calls[wire.NumericID(id)]
+	s.mu.Unlock()
+	if in != nil {
 		in.cancel(errWithdrawn)
+	} else if c != nil && c.standing != nil {
+		s.finish(c, json.RawMessage("{}"), nil)
 	}
 }
 
 // serve answers a request of the server's, in either era.
 func (s *Session) serve(ctx context.Context, method string, params json.RawMessage, from origin) (json.RawMessage, error) {
 	switch relay := from.relay(); {
-	case method == "ping":
+	case method == wire.Ping:
 		return json.RawMessage("{}"), nil
-	case method == "roots/list":
+	case method == wire.ListRoots:
 		roots := []*mcp.Root{}
 		if s.opts.Roots != nil {
 			roots = append(roots, s.opts.Roots()...)
 		}
 		return jsonx.Marshal(mcp.ListRootsResult{Roots: roots})
-	case method == methodElicit:
+	case method == wire.Elicit:
 		return s.elicit(ctx, params, from)
-	case method == methodSample && relay != nil:
+	case method == wire.Sample && relay != nil:
 		return s.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, method, params) })
-	case method == methodSample && s.opts.Sample != nil:
+	case method == wire.Sample && s.opts.Sample != nil:
 		return s.delegate(ctx, func() (json.RawMessage, error) { return s.opts.Sample(ctx, params) })
 	}
-	return nil, &commands.ServerError{Code: jsonrpc.CodeMethodNotFound, Message: "the client does not support " + method}
+	return nil, &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the client does not support " + method}
 }
 
 func (o origin) relay() func(context.Context, string, json.RawMessage) (json.RawMessage, error) {

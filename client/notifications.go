@@ -8,27 +8,25 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 func ignoreNotification(string, json.RawMessage) {}
 
-func (s *Session) onNotification(m *transport.Message) {
+func (s *Session) onNotification(m wire.Message, via int64) {
 	switch m.Method {
-	case "notifications/progress":
+	case wire.Progress:
 		s.onProgress(m.Params)
-	case "notifications/message":
-		s.onLog(m)
-	case "notifications/cancelled":
-		s.onCancelled(jsonx.Lenient[struct {
-			ID json.RawMessage `json:"requestId"`
-		}](m.Params).ID)
-	case "notifications/tools/list_changed", "notifications/prompts/list_changed":
+	case wire.Log:
+		s.onLog(m, via)
+	case wire.Cancelled:
+		s.onCancelled(jsonx.Lenient[wire.Cancellation](m.Params).RequestID)
+	case wire.ToolsChanged, wire.PromptsChanged:
 		s.markChanged()
-	case "notifications/subscriptions/acknowledged":
-		s.onAcknowledged(m)
-	case "notifications/elicitation/complete":
-		s.onVisited(jsonx.Lenient[question](m.Params).ID)
+	case wire.ListenAcknowledged:
+		s.onAcknowledged(m, via)
+	case wire.ElicitationComplete:
+		s.onVisited(jsonx.Lenient[wire.Question](m.Params).ID)
 		s.opts.Notify(m.Method, m.Params)
 	default:
 		s.opts.Notify(m.Method, m.Params)
@@ -44,7 +42,7 @@ func (s *Session) onProgress(params json.RawMessage) {
 	}](params)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.calls[transport.ParseID(p.Token)]
+	c := s.calls[wire.NumericID(p.Token)]
 	if c == nil || c.Options == nil {
 		return
 	}
@@ -54,9 +52,9 @@ func (s *Session) onProgress(params json.RawMessage) {
 	}
 }
 
-func (s *Session) onLog(m *transport.Message) {
+func (s *Session) onLog(m wire.Message, via int64) {
 	message := jsonx.Lenient[commands.LogMessage](m.Params)
-	message.Tied = m.Via != 0
+	message.Tied = via != 0
 	if entry := s.log.Check(logLevel(message.Level), "server log"); entry != nil {
 		data := jsonx.Lenient[string](message.Data)
 		if data == "" {
@@ -66,7 +64,7 @@ func (s *Session) onLog(m *transport.Message) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.trace(m.Via).owner; c != nil && c.Options.OnLog != nil {
+	if c := s.trace(via).owner; c != nil && c.Options.OnLog != nil {
 		s.courier(c).add(func() { c.Options.OnLog(message) })
 	}
 }

@@ -1,21 +1,25 @@
 package client
 
 import (
-	"bytes"
 	"encoding/json"
 	"strconv"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
+
+// declaration is what a modern request says about the client.
+type declaration struct {
+	identity     []byte // _meta members: the protocol version and the client's name
+	capabilities json.RawMessage
+}
 
 // params writes one round's params around the caller's bytes. input is the
 // members that answer an input_required result.
 func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
-	if c.whole != nil {
-		return c.whole
+	if c.handshake != nil {
+		return c.handshake.params
 	}
 	var relay commands.Relay
 	if c.Options != nil && c.Options.Relay != nil && s.modern {
@@ -45,7 +49,7 @@ func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
 		}
 		b = append(b, '}')
 	}
-	return oneLine(append(b, '}'))
+	return append(b, '}')
 }
 
 func (s *Session) appendDeclaration(b []byte, relay *commands.Relay) []byte {
@@ -57,9 +61,9 @@ func (s *Session) appendDeclaration(b []byte, relay *commands.Relay) []byte {
 		level = relay.LogLevel
 	}
 	b = appendMembers(b, s.declared.identity)
-	b = append(append(b, `,"`+mcp.MetaKeyClientCapabilities+`":`...), capabilities...)
+	b = append(append(b, `,"`+wire.MetaCapabilities+`":`...), capabilities...)
 	if level != "" {
-		b = jsonx.AppendString(append(b, `,"`+mcp.MetaKeyLogLevel+`":`...), level)
+		b = jsonx.AppendString(append(b, `,"`+wire.MetaLogLevel+`":`...), level)
 	}
 	return b
 }
@@ -85,18 +89,4 @@ func inputMembers(responses json.RawMessage, state string) []byte {
 
 func member(key, value string) []byte {
 	return jsonx.AppendString([]byte(`"`+key+`":`), value)
-}
-
-// oneLine blanks the line breaks of valid JSON, where they can only be white space.
-func oneLine(b []byte) []byte {
-	for _, c := range []byte("\n\r") {
-		for rest := b; ; {
-			i := bytes.IndexByte(rest, c)
-			if i < 0 {
-				break
-			}
-			rest[i], rest = ' ', rest[i+1:]
-		}
-	}
-	return b
 }

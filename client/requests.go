@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // GetPrompt fills in the prompt that the server calls name.
@@ -15,7 +16,7 @@ func (s *Session) GetPrompt(ctx context.Context, name string, arguments map[stri
 	if arguments == nil {
 		arguments = map[string]string{}
 	}
-	raw, err := s.Do(&Call{Context: ctx, Method: "prompts/get", Options: opts, Params: members(struct {
+	raw, err := s.Do(&Call{Context: ctx, Method: wire.GetPrompt, name: name, Options: opts, Params: members(struct {
 		Name      string            `json:"name"`
 		Arguments map[string]string `json:"arguments"`
 	}{name, arguments})})
@@ -27,7 +28,7 @@ func (s *Session) GetPrompt(ctx context.Context, name string, arguments map[stri
 
 // ReadResource reads a resource.
 func (s *Session) ReadResource(ctx context.Context, uri string, opts *commands.CallOptions) (*commands.ResourceResult, error) {
-	raw, err := s.Do(&Call{Context: ctx, Method: "resources/read", Params: member("uri", uri), Options: opts})
+	raw, err := s.Do(&Call{Context: ctx, Method: wire.ReadResource, name: uri, Params: member("uri", uri), Options: opts})
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +48,7 @@ func (s *Session) Complete(ctx context.Context, p commands.Partial) (*commands.C
 	if len(p.Filled) > 0 {
 		params.Context = &mcp.CompleteContext{Arguments: p.Filled}
 	}
-	raw, err := s.Do(&Call{Context: ctx, Method: "completion/complete", Params: members(params)})
+	raw, err := s.Do(&Call{Context: ctx, Method: wire.Complete, Params: members(params)})
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +59,6 @@ func (s *Session) Complete(ctx context.Context, p commands.Partial) (*commands.C
 
 // members encodes a struct of strings, which cannot fail, and drops its braces.
 func members[T any](params T) json.RawMessage {
-	encoded, _ := jsonx.Marshal(params)
+	encoded := encode(params)
 	return encoded[1 : len(encoded)-1]
 }

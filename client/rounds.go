@@ -9,11 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -22,43 +21,6 @@ const (
 	// maxVisitRounds allows about as long for a visit as a question stays open.
 	maxVisitRounds = 24
 )
-
-// inputRequired is a modern server's way to ask: the call is sent again with the answers.
-type inputRequired struct {
-	Type     string `json:"resultType"`
-	State    string `json:"requestState"`
-	Requests map[string]struct {
-		Method string          `json:"method"`
-		Params json.RawMessage `json:"params"`
-	} `json:"inputRequests"`
-}
-
-// needsInput reports whether reply asks for something before c can go on, and
-// if so starts getting it.
-func (s *Session) needsInput(c *Call, reply *transport.Message) bool {
-	if c.Options == nil {
-		return false
-	}
-	relay := c.Options.Relay
-	var gather func(context.Context) ([]byte, error)
-	if reply.Error != nil {
-		if reply.Error.Code != mcp.CodeURLElicitationRequired || relay != nil {
-			return false
-		}
-		gather = func(ctx context.Context) ([]byte, error) { return nil, s.visit(ctx, c, reply.Error) }
-	} else {
-		if !s.modern || (relay != nil && relay.Rounds) || !jsonx.MayHave(reply.Result, `"resultType"`, `"input_required"`) {
-			return false
-		}
-		asked := jsonx.Lenient[inputRequired](reply.Result)
-		if asked.Type != "input_required" {
-			return false
-		}
-		gather = func(ctx context.Context) ([]byte, error) { return s.answer(ctx, c, &asked) }
-	}
-	s.nextRound(c, gather)
-	return true
-}
 
 // nextRound sends c again with the input that gather gets.
 func (s *Session) nextRound(c *Call, gather func(context.Context) ([]byte, error)) {
@@ -94,7 +56,7 @@ func (s *Session) nextRound(c *Call, gather func(context.Context) ([]byte, error
 	}
 }
 
-func (s *Session) answer(ctx context.Context, c *Call, asked *inputRequired) ([]byte, error) {
+func (s *Session) answer(ctx context.Context, c *Call, asked *wire.InputRequired) ([]byte, error) {
 	if c.rounds > maxRounds {
 		return nil, fmt.Errorf("the server still asks for input after %d rounds", maxRounds)
 	}
@@ -119,16 +81,14 @@ func (s *Session) answer(ctx context.Context, c *Call, asked *inputRequired) ([]
 // visit handles a legacy server's refusal to run a call before a person has
 // been to some URLs. Accepting only means that they are on their way, and the
 // server need not say when they are done, so the call is also tried at intervals.
-func (s *Session) visit(ctx context.Context, c *Call, refusal *commands.ServerError) error {
-	questions := jsonx.Lenient[struct {
-		Questions []json.RawMessage `json:"elicitations"`
-	}](refusal.Data).Questions
+func (s *Session) visit(ctx context.Context, c *Call, refusal *wire.Error) error {
+	questions := jsonx.Lenient[wire.VisitRequired](refusal.Data).Questions
 	if len(questions) == 0 || c.rounds > maxVisitRounds {
 		return s.masked(refusal)
 	}
 	visited := make(chan struct{}, 1)
 	for _, params := range questions {
-		q := jsonx.Lenient[question](params)
+		q := jsonx.Lenient[wire.Question](params)
 		s.mu.Lock()
 		s.visits[q.ID] = visited
 		s.mu.Unlock()

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -51,10 +51,12 @@ type Session struct {
 	conn  transport.Conn
 
 	// Fixed by negotiation.
-	negotiated bool
-	greeting   mcp.InitializeResult
-	modern     bool
-	declared   declaration
+	version  string // empty until then
+	greeting mcp.InitializeResult
+	modern   bool
+	declared declaration
+
+	hasListed atomic.Bool // the server has answered tools/list
 
 	born  time.Time
 	heard atomic.Int64 // when the server last spoke, by now()
@@ -66,22 +68,21 @@ type Session struct {
 	background sync.WaitGroup
 	changed    chan struct{} // the lists may have changed
 
-	mu        sync.Mutex
-	lastID    int64
-	calls     map[int64]*Call // by the id of their latest request
-	abandoned []abandonedCall
-	inbound   map[jsonrpc.ID]*inbound
-	visits    map[string]chan struct{} // URL questions that await completion, by id
-	listens   map[string]context.CancelFunc
-	tasks     int
-	quiet     chan struct{} // closed when a drain has no call left
-	watchdog  watchdog
-	probes    []*transport.Request
-	// Whether the latest first probe was answered, and whether one has ever gone unanswered.
-	probeAnswered, ignoresProbe bool
-	timer                       *time.Timer
-	timerAt                     time.Duration
-	ended                       bool
+	mu              sync.Mutex
+	lastID          int64
+	calls           map[int64]*Call // by the id of their latest request
+	abandoned       []abandonedCall
+	inbound         map[string]*inbound
+	visits          map[string]chan struct{} // URL questions that await completion, by id
+	listens         map[string]context.CancelFunc
+	tasks           int
+	quiet           chan struct{} // closed when a drain has no call left
+	watchdog        watchdog
+	probes          probes
+	timer           *time.Timer
+	timerAt         time.Duration
+	excusedLateness bool // the last tick came late, and judged nothing
+	ended           bool
 }
 
 // firstID keeps our request ids apart from a server's own, which matters when
@@ -97,7 +98,7 @@ func newSession(server config.Server, opts Options) *Session {
 	s := &Session{
 		opts: opts, log: opts.Logger, born: time.Now(), lastID: firstID,
 		changed: make(chan struct{}, 1),
-		calls:   map[int64]*Call{}, inbound: map[jsonrpc.ID]*inbound{},
+		calls:   map[int64]*Call{}, inbound: map[string]*inbound{},
 		visits: map[string]chan struct{}{}, listens: map[string]context.CancelFunc{},
 	}
 	s.entry.Store(&server)
@@ -157,16 +158,20 @@ func (s *Session) Drain(ctx context.Context) {
 }
 
 func (s *Session) noteQuiet() {
-	if s.quiet == nil {
-		return
+	if s.quiet != nil && !s.hasCallInFlight() {
+		close(s.quiet)
+		s.quiet = nil
 	}
+}
+
+// hasCallInFlight leaves out subscriptions. The caller holds s.mu.
+func (s *Session) hasCallInFlight() bool {
 	for _, c := range s.calls {
 		if c.standing == nil {
-			return
+			return true
 		}
 	}
-	close(s.quiet)
-	s.quiet = nil
+	return false
 }
 
 // Close fails the calls in flight with cause and stops the server. It returns
@@ -231,7 +236,7 @@ func (s *Session) spawn(f func()) bool {
 }
 
 // post sends a notification or a reply. One that is lost has no caller to tell.
-func (s *Session) post(m jsonrpc.Message) {
+func (s *Session) post(m wire.Message) {
 	ctx, cancel := context.WithTimeout(s.life, s.server().Timeouts.Start)
 	defer cancel()
 	if err := s.conn.Post(ctx, m); err != nil && s.life.Err() == nil {
@@ -247,5 +252,5 @@ func (s *Session) RootsChanged() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spawn(func() { s.post(&jsonrpc.Request{Method: "notifications/roots/list_changed"}) })
+	s.spawn(func() { s.post(wire.Message{Method: wire.RootsChanged}) })
 }

@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // ackWait is how long the first listing waits for list changes to be
@@ -28,7 +27,7 @@ func (s *Session) Listen(ctx context.Context) {
 		if caps.Logging != nil && s.opts.LogLevel != "" {
 			ctx, cancel := context.WithTimeout(ctx, optionalWait)
 			defer cancel()
-			_, _ = s.Do(&Call{Context: ctx, Method: "logging/setLevel", Params: member("level", s.opts.LogLevel)})
+			_, _ = s.Do(&Call{Context: ctx, Method: wire.SetLogLevel, Params: member("level", s.opts.LogLevel)})
 		}
 		return
 	}
@@ -60,7 +59,7 @@ func (s *Session) listen(ctx context.Context, filter mcp.NotificationSubscriptio
 
 	stream := func() (again bool) {
 		acks, ended := make(chan json.RawMessage, 1), make(chan error, 1)
-		s.Start(&Call{Context: ctx, Method: "subscriptions/listen", Params: params, standing: acks,
+		s.Start(&Call{Context: ctx, Method: wire.Listen, Params: params, standing: acks,
 			Done: func(_ json.RawMessage, err error) { ended <- err }})
 		var err error
 		select {
@@ -76,7 +75,7 @@ func (s *Session) listen(ctx context.Context, filter mcp.NotificationSubscriptio
 			report(err)
 		}
 		refusal, refused := errors.AsType[*commands.ServerError](err)
-		return s.lost.Err() == nil && (!refused || refusal.Code != jsonrpc.CodeMethodNotFound)
+		return s.lost.Err() == nil && (!refused || refusal.Code != wire.CodeMethodNotFound)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,15 +85,13 @@ func (s *Session) listen(ctx context.Context, filter mcp.NotificationSubscriptio
 	return first
 }
 
-var errNoSubscriptions = &commands.ServerError{Code: jsonrpc.CodeMethodNotFound, Message: "the server does not offer resource subscriptions"}
+var errNoSubscriptions = &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the server does not offer resource subscriptions"}
 
-func (s *Session) onAcknowledged(m *transport.Message) {
-	id := transport.ParseID(jsonx.Lenient[struct {
-		Meta map[string]json.RawMessage `json:"_meta"`
-	}](m.Params).Meta[mcp.MetaKeySubscriptionID])
+func (s *Session) onAcknowledged(m wire.Message, via int64) {
+	id := wire.NumericID(jsonx.Field(jsonx.Field(m.Params, "_meta"), wire.MetaSubscriptionID))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.calls[max(id, m.Via)]; c != nil {
+	if c := s.calls[max(id, via)]; c != nil {
 		select {
 		case c.standing <- m.Params:
 		default:
@@ -105,7 +102,7 @@ func (s *Session) onAcknowledged(m *transport.Message) {
 // Subscribe asks for notifications/resources/updated about a resource.
 func (s *Session) Subscribe(ctx context.Context, uri string) error {
 	if !s.modern {
-		_, err := s.Do(&Call{Context: ctx, Method: "resources/subscribe", Params: member("uri", uri)})
+		_, err := s.Do(&Call{Context: ctx, Method: wire.Subscribe, Params: member("uri", uri)})
 		return err
 	}
 	life, cancel := context.WithCancel(s.life)
@@ -130,7 +127,7 @@ func (s *Session) Subscribe(ctx context.Context, uri string) error {
 // Unsubscribe undoes Subscribe.
 func (s *Session) Unsubscribe(ctx context.Context, uri string) error {
 	if !s.modern {
-		_, err := s.Do(&Call{Context: ctx, Method: "resources/unsubscribe", Params: member("uri", uri)})
+		_, err := s.Do(&Call{Context: ctx, Method: wire.Unsubscribe, Params: member("uri", uri)})
 		return err
 	}
 	s.mu.Lock()

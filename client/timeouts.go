@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/transport"
 )
 
 // ErrHung is why a session is lost when its server answers nothing any more.
@@ -35,7 +34,7 @@ func (s *Session) wakeAt(at time.Duration) {
 
 // deadline returns when c times out. The handshake has the start timeout instead.
 func (s *Session) deadline(c *Call) (at time.Duration, ok bool) {
-	if c.standing != nil || c.whole != nil {
+	if c.standing != nil || c.handshake != nil {
 		return 0, false
 	}
 	limits := s.server().Timeouts
@@ -52,37 +51,64 @@ func (s *Session) deadline(c *Call) (at time.Duration, ok bool) {
 
 func (s *Session) tick() {
 	s.mu.Lock()
-	now, next := s.now(), never
+	now := s.now()
+	wait := s.timeToCatchUp(now - s.timerAt)
+	s.timerAt = never
+	if wait > 0 {
+		s.wakeAt(now + wait)
+		s.mu.Unlock()
+		return
+	}
+
 	var expired []*Call
-	oldest := never // when the oldest request still awaited was sent
+	next := never
+	oldest := never // when the oldest call that the server may be working on was sent
 	for _, c := range s.calls {
-		if at, ok := s.deadline(c); ok {
-			if oldest = min(oldest, c.sent); at <= now {
-				expired = append(expired, c)
-			} else {
-				next = min(next, at)
-			}
+		at, limited := s.deadline(c)
+		if !limited {
+			continue
+		}
+		if at <= now {
+			expired = append(expired, c)
+		} else {
+			next = min(next, at)
+		}
+		if c.sent < oldest && !s.conn.Unread(c.request) {
+			oldest = c.sent
 		}
 	}
 	action, at := s.watchdog.check(now, time.Duration(s.heard.Load()), oldest)
 	s.act(action)
-	s.timerAt = never
 	if next = min(next, at); next != never {
 		s.wakeAt(next)
 	}
 	s.mu.Unlock()
 
+	limits := s.server().Timeouts
 	for _, c := range expired {
-		reason := fmt.Errorf("%w after %v without progress", commands.ErrTimeout, s.server().Timeouts.Call)
-		if now >= c.started+s.server().Timeouts.Total {
-			reason = fmt.Errorf("%w after %v in all", commands.ErrTimeout, s.server().Timeouts.Total)
+		reason := fmt.Errorf("%w after %v without progress", commands.ErrTimeout, limits.Call)
+		if now >= c.started+limits.Total {
+			reason = fmt.Errorf("%w after %v in all", commands.ErrTimeout, limits.Total)
 		}
 		s.abandon(c, reason)
 	}
 }
 
-// doubt has the server probed now. The caller holds s.mu.
-func (s *Session) doubt() {
+// timeToCatchUp returns how long to put off judging, after a tick that came late.
+// Then this process was suspended or starved, and replies may be waiting unread.
+// A machine that is always a little late gets only one delay in a row.
+func (s *Session) timeToCatchUp(lateness time.Duration) time.Duration {
+	const noticeable, suspended = 20 * time.Millisecond, time.Second
+	const shortest, longest = 250 * time.Millisecond, 5 * time.Second
+	s.excusedLateness = lateness > suspended || (lateness > noticeable && !s.excusedLateness)
+	if !s.excusedLateness {
+		return 0
+	}
+	return min(max(lateness, shortest), longest)
+}
+
+// probeNow has the server probed without waiting for its silence. The caller holds s.mu.
+func (s *Session) probeNow() {
 	if s.watchdog.doubt() {
 		s.wakeAt(s.now())
 	}
@@ -94,34 +120,13 @@ func (s *Session) act(action verdict) {
 	}
 	switch action {
 	case firstProbe:
-		for _, old := range s.probes {
-			s.conn.Recall(old)
-		}
-		// An ignored probe would leave the next call to a single-threaded server without its excuse.
-		s.ignoresProbe = s.ignoresProbe || (len(s.probes) > 1 && !s.probeAnswered)
-		s.probes, s.probeAnswered = s.probes[:0], false
-		switch {
-		case s.ignoresProbe:
-			s.sendProbe("tools/list")
-		case s.modern:
-			s.sendProbe("server/discover")
-		default:
-			s.sendProbe("ping")
-		}
+		s.firstProbe()
 	case secondProbe:
-		s.sendProbe("tools/list")
+		s.secondProbe()
 	case hung:
 		// Killed first and without grace, so that the calls it never read are known.
 		s.lose(ErrHung)
 		s.spawn(func() { s.conn.Close(0) })
 	case carryOn:
 	}
-}
-
-// sendProbe waits for no reply: any message at all shows life.
-func (s *Session) sendProbe(method string) {
-	s.lastID++
-	r := &transport.Request{ID: s.lastID, Method: method, Params: s.params(&Call{}, 0, nil), Probe: true}
-	s.probes = append(s.probes, r)
-	s.conn.Send(r)
 }

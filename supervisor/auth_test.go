@@ -197,7 +197,7 @@ func TestOAuthStepUpFailsOnlyItsCall(t *testing.T) {
 		rt := g.loggedIn(supervisor.MCP())
 		before := rt.Statuses()[0]
 		g.wantNeedsAuth(g.call(rt, "erase"))
-		if err := g.call(rt, "forbidden"); !errors.Is(err, commands.ErrNotSent) || errors.Is(err, commands.ErrNeedsAuth) {
+		if err := g.call(rt, "forbidden"); !errors.Is(err, commands.ErrOutcomeUnknown) || errors.Is(err, commands.ErrNeedsAuth) {
 			g.Errorf("a plain 403 gave %v", err)
 		}
 		g.ok(g.call(rt, "hello"))

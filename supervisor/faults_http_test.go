@@ -134,9 +134,9 @@ func TestHTTPFaultFailsOnlyItsCall(t *testing.T) {
 		"stream not resumed": {func(w http.ResponseWriter, _ *http.Request) { stream(w, "id: 1\ndata:\n\n") }, []error{commands.ErrOutcomeUnknown}},
 		"502":                {answerStatus(http.StatusBadGateway), []error{commands.ErrOutcomeUnknown}},
 		"429":                {answerStatus(http.StatusTooManyRequests), []error{commands.ErrNotSent, commands.ErrBusy}},
-		"400":                {answerStatus(http.StatusBadRequest), []error{commands.ErrNotSent}},
-		"403":                {answerStatus(http.StatusForbidden), []error{commands.ErrNotSent}},
-		"413":                {answerStatus(http.StatusRequestEntityTooLarge), []error{commands.ErrNotSent}},
+		"400":                {answerStatus(http.StatusBadRequest), []error{commands.ErrOutcomeUnknown}},
+		"403":                {answerStatus(http.StatusForbidden), []error{commands.ErrOutcomeUnknown}},
+		"413":                {answerStatus(http.StatusRequestEntityTooLarge), []error{commands.ErrOutcomeUnknown, commands.ErrTooLarge}},
 		"HTML page": {func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, "<html>Please sign in</html>")
 		}, []error{commands.ErrOutcomeUnknown}},

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,23 +9,28 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
+
+// Message is a JSON-RPC message, in its sender's bytes.
+type Message = wire.Message
 
 // Conn is a connection to one server. It is safe for concurrent use.
 type Conn interface {
 	// Send starts a request on its way. It neither blocks nor calls the Receiver.
 	Send(*Request)
 	// Recall gives up on a request, and reports whether the server may have got
-	// it. After Receiver.Ended it can tell the most.
+	// it. If not, it never will. After Receiver.Ended it can tell the most.
 	Recall(*Request) (sent bool)
+	// Unread reports that the server has certainly not read a request yet.
+	Unread(*Request) bool
 	// Post sends a notification, or a reply to a request of the server's.
-	Post(context.Context, jsonrpc.Message) error
+	Post(context.Context, Message) error
 	// Negotiated tells the connection the protocol version that was agreed on.
 	Negotiated(version string)
 	// Close ends the connection, allowing the server grace for each step of
@@ -37,17 +43,19 @@ type Conn interface {
 // Receiver gets what comes of a connection. Its methods are called
 // concurrently and must not block.
 type Receiver interface {
-	Receive(*Message)
+	// Receive gets a message, whose bytes it may keep. via is the id of the
+	// request that caused it, or 0 if the transport cannot tell.
+	Receive(m Message, via int64)
 	// Failed says that a request will get no reply. The error matches
 	// commands.ErrNotSent if it provably did not arrive. The id is 0 if a reply
 	// was lost and its request cannot be told.
 	Failed(id int64, err error)
 	// Noise is output that is not a message.
 	Noise([]byte)
-	// Doubt says that the server may be gone.
-	Doubt()
-	// Missed says that notifications may have been lost.
-	Missed()
+	// ProbeNow says that the server may be gone.
+	ProbeNow()
+	// MissedNotifications says that some may have been lost.
+	MissedNotifications()
 	// Stale says that new requests need a new connection. Those under way still
 	// get their own outcomes.
 	Stale(error)
@@ -59,27 +67,36 @@ type Receiver interface {
 type Request struct {
 	ID     int64
 	Method string
-	// Params is a JSON object on one line.
+	// Params is a JSON object.
 	Params json.RawMessage
-	// Crowded says that other requests are in flight, so more may follow at once.
-	Crowded bool
-	// Probe says that the request only asks for a sign of life.
-	Probe bool
+	// MoreMayFollow says that other requests are in flight, so that it pays to
+	// wait a moment and write several at once.
+	MoreMayFollow bool
 
-	// For HTTP: the name in a tools/call, the context given to Options.Headers, and further headers.
-	Tool   string
-	Caller context.Context
+	// The rest is for HTTP.
+
+	// Version is the protocol version to name. It is empty for initialize.
+	Version string
+	// Name is the tool, prompt or resource that the request is about, if any.
+	Name string
+	// Header holds the arguments that are repeated in headers.
 	Header http.Header
+	// Caller is the context of the host's call, which Options.Headers gets. It is
+	// nil for a request of our own.
+	Caller context.Context
+	// Harmless says that the server runs no tool for the request, so that a second
+	// run costs nothing. Probe says that it only asks for a sign of life.
+	Harmless, Probe bool
 
-	end      int64 // stdio: the stream's length once this is written; 0 while queued
-	exchange *exchange
+	end      int64     // stdio: the stream's length once this is written; 0 while queued
+	exchange *exchange // HTTP
 }
 
 // Authorizer supplies bearer tokens.
 type Authorizer interface {
 	// Token returns the token to send, or "".
 	Token(context.Context) (string, error)
-	// Rejected is told of a 401 or 403, and returns nil if a better token is ready.
+	// Rejected is told of a response that asks for a better token, and returns nil if one is ready.
 	Rejected(ctx context.Context, token string, resp *http.Response) error
 }
 
@@ -89,6 +106,8 @@ type Factory func(context.Context, config.Server) (*mcp.Server, error)
 // Options are what a connection needs beside the server's entry. All are optional.
 type Options struct {
 	Logger *zap.Logger
+	// MessageLimit gives the size of the largest message, if that can change. By default it is the entry's.
+	MessageLimit func() int
 
 	// Env looks up the host's variables for a child, and Stderr gets its lines.
 	Env    func(string) (string, bool)
@@ -103,38 +122,36 @@ type Options struct {
 	Factory Factory
 }
 
-// Errors of dialling.
 var (
-	// ErrHopeless marks a failure that trying again cannot mend.
+	// ErrHopeless marks a failure to dial that trying again cannot mend.
 	ErrHopeless = errors.New("cannot start")
 	// ErrWrongTransport means that the URL may speak the other HTTP transport.
 	ErrWrongTransport = errors.New("the URL does not speak this transport")
-)
+	// ErrSessionExpired means that the server has forgotten our session.
+	ErrSessionExpired = errors.New("the server has forgotten the session")
 
-var errClosed = errors.New("the connection was closed")
+	errClosed = errors.New("the connection was closed")
+)
 
 // Dial connects to a server. ctx bounds the dialling only.
 func Dial(ctx context.Context, server config.Server, opts Options, r Receiver) (Conn, error) {
 	server = server.WithDefaults()
-	if opts.Logger == nil {
-		opts.Logger = zap.NewNop()
+	opts.Logger = cmp.Or(opts.Logger, zap.NewNop())
+	if opts.MessageLimit == nil {
+		limit := server.Limits.MessageBytes
+		opts.MessageLimit = func() int { return limit }
 	}
 	switch server.Transport {
 	case config.Stdio:
 		return dialStdio(server, opts, r)
 	case config.HTTP:
-		return dialStreamable(ctx, server, opts, r)
+		return dialStreamable(server, opts, r)
 	case config.SSE:
 		return dialSSE(ctx, server, opts, r)
 	case config.InMemory:
 		return dialMemory(ctx, server, opts, r)
 	}
 	return nil, fmt.Errorf("%w: unknown transport %q", ErrHopeless, server.Transport)
-}
-
-func (r *Request) sdk() *jsonrpc.Request {
-	id, _ := jsonrpc.MakeID(float64(r.ID)) // a float64 is always an id, and ours are far below 2^53
-	return &jsonrpc.Request{ID: id, Method: r.Method, Params: r.Params}
 }
 
 func tooLarge(limit int) error {

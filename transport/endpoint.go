@@ -1,38 +1,36 @@
 package transport
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
-	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
 const (
 	// maxHold is the longest Retry-After that a request waits out.
 	maxHold = 30 * time.Second
-	// maxRetries bounds the repeats of a request that was turned away unread.
+	// maxRetries bounds the repeats of a request that was turned away, for each kind of reason.
 	maxRetries = 2
 )
 
-// endpoint makes the HTTP requests of one connection: it adds credentials,
-// renews tokens and honours Retry-After.
+// endpoint makes the HTTP requests of one connection. It adds credentials and
+// cookies, follows redirects, renews tokens and honours Retry-After. It sends a
+// request again only with proof that the server did not act on it.
 type endpoint struct {
 	url     *url.URL
-	headers http.Header
+	headers http.Header // the entry's, and our user agent
 	opts    Options
-	base    http.RoundTripper
+	network http.RoundTripper
+	cookies cookies
 	// stale is told when the server is unreachable or wants a login.
 	stale func(error)
 
@@ -45,163 +43,137 @@ func newEndpoint(s config.Server, opts Options, stale func(error)) (*endpoint, e
 		return nil, fmt.Errorf("%w: the URL is malformed", ErrHopeless)
 	}
 	opts.HTTPClient = cmp.Or(opts.HTTPClient, http.DefaultClient)
-	e := &endpoint{url: u, headers: http.Header{}, opts: opts, base: opts.HTTPClient.Transport, stale: stale}
-	for name, value := range s.Headers {
-		e.headers.Set(name, value)
+	e := &endpoint{url: u, headers: entryHeaders(s, u), opts: opts, network: opts.HTTPClient.Transport, stale: stale}
+	if e.network == nil {
+		e.network = http.DefaultTransport
 	}
-	if e.base == nil {
-		e.base = http.DefaultTransport
-	}
+	e.cookies.hostJar = opts.HTTPClient.Jar
 	return e, nil
 }
 
-// client returns the host's client over another RoundTripper. Its timeout is
-// left out, since it would cut streams.
-func (e *endpoint) client(rt http.RoundTripper) *http.Client {
-	return &http.Client{Transport: rt, Jar: e.opts.HTTPClient.Jar, CheckRedirect: e.opts.HTTPClient.CheckRedirect}
-}
-
-// owns reports whether u is the configured origin, or its upgrade to https.
-func (e *endpoint) owns(u *url.URL) bool {
-	port := func(u *url.URL) string {
-		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	}
-	if u.Scheme == e.url.Scheme && u.Host == e.url.Host {
-		return true
-	}
-	same := u.Scheme == e.url.Scheme && port(u) == port(e.url)
-	upgraded := u.Scheme == "https" && port(e.url) == "80" && port(u) == "443"
-	return strings.EqualFold(u.Hostname(), e.url.Hostname()) && (same || upgraded)
-}
-
-// do sends req, with the body of x's request if it has one. It completes req in
-// place, which a RoundTripper may only because all its callers are in this package
-// or go-sdk, and use a request once.
-func (e *endpoint) do(req *http.Request, x *exchange, extra http.Header) (*http.Response, error) {
-	ctx := req.Context()
-	if !e.owns(req.URL) {
-		return nil, fmt.Errorf("the server points to another origin, %s://%s", req.URL.Scheme, req.URL.Host)
-	}
-	perCaller, err := e.addHeaders(req, extra)
+// do sends x, and returns its response if that is a success. Otherwise the error
+// is a *StatusError, or says why there is no response.
+func (e *endpoint) do(x *exchange) (*http.Response, error) {
+	creds, err := e.addHeaders(x)
 	if err != nil {
 		return nil, err
 	}
-	authorizer := e.opts.Authorizer
-	if req.Header.Get("Authorization") != "" {
-		authorizer = nil
-	}
-	if x.request != nil {
-		body := x.encoded()
-		req.ContentLength = int64(len(body))
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	}
-	for try := 0; ; try++ {
-		if err := e.hold(ctx, x.request != nil && x.request.Probe); err != nil {
+	var redirects []*http.Request
+	for retries := 0; ; {
+		if err := e.awaitHold(x); err != nil {
 			return nil, err
 		}
-		if try > 0 {
-			req = req.Clone(ctx) // the transport may still be reading the last
-		}
-		if req.GetBody != nil {
-			if req.Body, err = req.GetBody(); err != nil {
-				return nil, err
-			}
-		}
-		var token string
-		if authorizer != nil {
-			if token, err = authorizer.Token(ctx); err != nil {
-				return nil, e.unauthorized(err)
-			} else if token != "" {
-				req.Header.Set("Authorization", "Bearer "+token)
-			}
-		}
-		resp, err := e.roundTrip(req, &x.delivery)
-		if err != nil {
+		if err := e.addToken(x, &creds); err != nil {
 			return nil, err
 		}
-		switch code := resp.StatusCode; {
-		case code == http.StatusTooManyRequests && try < maxRetries && retryAfter(resp) > 0:
-		case code == http.StatusUnauthorized && perCaller && authorizer == nil:
-			err = fmt.Errorf("%w: %w", commands.ErrNeedsAuth, &StatusError{Code: code})
-		case authorizer == nil || (code != http.StatusUnauthorized && code != http.StatusForbidden):
-			return resp, nil
+		req, resp, err := e.roundTrip(x, creds)
+		if err != nil || resp.StatusCode/100 == 2 {
+			return resp, err
+		}
+
+		status := readStatus(x, resp, e.opts.MessageLimit())
+		if status.RetryAfter > 0 {
+			e.holdUntil.Store(new(time.Now().Add(status.RetryAfter)))
+		}
+		mayRepeat := !x.runsTool() || provesNotRun(resp, status)
+		if mayRepeat {
+			x.turnedAway()
+		}
+		switch {
+		case mayRepeat && isRedirect(resp):
+			redirects = append(redirects, req)
+			err = e.follow(x, resp, redirects)
+		case mayRepeat && wantsToken(resp):
+			err = e.renewToken(x, creds, resp, status, retries)
+			retries++
+		case mayRepeat && status.Code == http.StatusTooManyRequests && status.RetryAfter > 0 && retries < maxRetries:
+			retries++
+		case wantsToken(resp) && resp.Header.Get("WWW-Authenticate") != "":
+			// This call is not sent again, but the next should have a better token.
+			_ = e.renewToken(x, creds, resp, status, 0)
+			err = status
+		case isRedirect(resp):
+			err = unfollowed(x, resp, status)
 		default:
-			if err = authorizer.Rejected(ctx, token, resp); err == nil && try >= maxRetries {
-				err = fmt.Errorf("%w: each new token was refused", commands.ErrNeedsAuth)
-			}
-			// A 403, or a 401 to a caller's own credentials, leaves other requests allowed.
-			if code == http.StatusUnauthorized && req.Method == http.MethodPost && (token != "" || !perCaller) {
-				err = e.unauthorized(err)
-			}
+			err = status
 		}
-		discard(resp)
 		if err != nil {
 			return nil, err
 		}
+		x.header = x.header.Clone() // net/http may still be reading the last try's
 	}
 }
 
-func (e *endpoint) unauthorized(err error) error {
-	if errors.Is(err, commands.ErrNeedsAuth) {
-		e.stale(err)
-	}
-	return err
-}
-
-// addHeaders adds ours to the protocol's own, which win, and reports whether the
-// caller's context supplied some, which may be credentials.
-func (e *endpoint) addHeaders(req *http.Request, extra http.Header) (perCaller bool, err error) {
-	var own http.Header
-	if e.opts.Headers != nil {
-		ctx := req.Context()
-		own, err = guard.Call(ctx, e.opts.Logger, "the header hook", func() (http.Header, error) { return e.opts.Headers(ctx) })
-		if err != nil {
-			return false, fmt.Errorf("getting headers: %w", err)
-		}
-	}
-	for _, from := range [...]http.Header{extra, own, e.headers} {
-		for name, values := range from {
-			if name = http.CanonicalHeaderKey(name); req.Header[name] == nil {
-				req.Header[name] = values
-			}
-		}
-	}
-	return len(own) > 0, nil
-}
-
-func (e *endpoint) roundTrip(req *http.Request, sent *delivery) (*http.Response, error) {
-	if !sent.begin() {
-		return nil, context.Canceled
-	}
-	resp, err := e.base.RoundTrip(req)
-	if err != nil {
-		if unreachable(err) && req.Context().Err() == nil {
-			sent.refused()
-			err = fmt.Errorf("%w: %w", commands.ErrUnavailable, err)
-			e.stale(err)
-		}
-		return nil, err
-	}
-	if turnedAway(resp.StatusCode) {
-		sent.refused()
-	}
-	if wait := retryAfter(resp); wait > 0 {
-		e.holdUntil.Store(new(time.Now().Add(wait)))
-	}
-	return resp, nil
-}
-
-// hold waits out the server's Retry-After. A probe fails as busy instead, or
+// awaitHold waits out the server's Retry-After. A probe fails as busy instead, or
 // the silence that we keep ourselves would pass for a hang.
-func (e *endpoint) hold(ctx context.Context, probe bool) error {
+func (e *endpoint) awaitHold(x *exchange) error {
 	until := e.holdUntil.Load()
 	if until == nil {
 		return nil
 	}
-	if wait := time.Until(*until); wait > maxHold || (wait > 0 && probe) {
+	wait := time.Until(*until)
+	switch {
+	case wait <= 0:
+		return nil
+	case wait > maxHold || (x.request != nil && x.request.Probe):
 		return &StatusError{Code: http.StatusTooManyRequests, RetryAfter: wait}
-	} else if wait > 0 && !backoff.Sleep(ctx, wait) {
-		return ctx.Err()
+	case !backoff.Sleep(x, wait):
+		return x.Err()
 	}
 	return nil
+}
+
+// roundTrip gets a response to x. It tries again while the request provably does
+// not get through, as when a kept connection turns out to be closed.
+func (e *endpoint) roundTrip(x *exchange, creds credentials) (*http.Request, *http.Response, error) {
+	var dialling *dialWatch // only a repeat pays for watching
+	for try := 0; ; try++ {
+		req := e.newRequest(dialling.context(x), x)
+		var body *upload
+		if x.body != nil {
+			if body = x.newUpload(); body == nil {
+				return nil, nil, context.Canceled
+			}
+			req.Body, req.ContentLength = body, int64(len(x.body))
+		}
+		resp, err := e.network.RoundTrip(req)
+		if err == nil {
+			e.cookies.keep(x, creds, resp)
+			return req, resp, nil
+		}
+
+		refused := refusedUnread(err)
+		mayHaveBegun := body != nil && body.stop() != untouched && !refused
+		if x.Err() != nil || mayHaveBegun {
+			return nil, nil, err
+		}
+		x.turnedAway()
+		if isDialError(err) || dialling.foundNoConnection() || (refused && try == maxRetries) {
+			err = fmt.Errorf("%w: %w", commands.ErrUnavailable, err)
+			e.stale(err)
+			return nil, nil, err
+		}
+		if try == maxRetries {
+			return nil, nil, err
+		}
+		dialling = new(dialWatch)
+	}
+}
+
+func (e *endpoint) newRequest(ctx context.Context, x *exchange) *http.Request {
+	req := &http.Request{
+		Method: x.method, URL: x.url, Host: x.url.Host, Header: x.header,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+	}
+	req = req.WithContext(ctx)
+	e.cookies.add(req)
+	return req
+}
+
+// staleIfLoginNeeded passes err on, and ends the connection's use if only a person can mend it.
+func (e *endpoint) staleIfLoginNeeded(err error) error {
+	if errors.Is(err, commands.ErrNeedsAuth) {
+		e.stale(err)
+	}
+	return err
 }

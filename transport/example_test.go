@@ -12,15 +12,15 @@ import (
 )
 
 // inbox is a Receiver that wants only messages.
-type inbox chan *transport.Message
+type inbox chan transport.Message
 
-func (in inbox) Receive(m *transport.Message) { in <- m }
-func (inbox) Failed(int64, error)             {}
-func (inbox) Noise([]byte)                    {}
-func (inbox) Doubt()                          {}
-func (inbox) Missed()                         {}
-func (inbox) Stale(error)                     {}
-func (inbox) Ended(error)                     {}
+func (in inbox) Receive(m transport.Message, _ int64) { in <- m }
+func (inbox) Failed(int64, error)                     {}
+func (inbox) Noise([]byte)                            {}
+func (inbox) ProbeNow()                               {}
+func (inbox) MissedNotifications()                    {}
+func (inbox) Stale(error)                             {}
+func (inbox) Ended(error)                             {}
 
 func Example() {
 	replies := make(inbox, 1)

@@ -15,12 +15,13 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // memory is a go-sdk server in this process. Messages cross without framing.
 type memory struct {
 	receiver Receiver
-	limit    int
+	limit    func() int
 	cancel   context.CancelFunc // the factory's context
 	stopped  chan struct{}      // closed when the server's handlers have returned
 	end      sync.Once
@@ -38,7 +39,7 @@ func dialMemory(ctx context.Context, s config.Server, opts Options, r Receiver) 
 		return nil, fmt.Errorf("%w: no in-memory server is registered as %q", ErrHopeless, s.Name)
 	}
 	life, cancel := context.WithCancel(context.Background())
-	c := &memory{receiver: r, limit: s.Limits.MessageBytes, cancel: cancel, stopped: make(chan struct{})}
+	c := &memory{receiver: r, limit: opts.MessageLimit, cancel: cancel, stopped: make(chan struct{})}
 	c.filled.L = &c.mu
 
 	server, err := guard.Call(ctx, opts.Logger, "the factory", func() (*mcp.Server, error) { return opts.Factory(life, s) })
@@ -66,7 +67,7 @@ func dialMemory(ctx context.Context, s config.Server, opts Options, r Receiver) 
 func contain(log *zap.Logger) mcp.Middleware {
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (result mcp.Result, err error) {
-			if method != "subscriptions/listen" {
+			if method != wire.Listen {
 				ctx = context.WithValue(ctx, viaKey{}, req.GetID().Raw())
 			}
 			if panicked := guard.Run(log, "the handler", func() { result, err = next(ctx, method, req) }); panicked != nil {
@@ -77,11 +78,17 @@ func contain(log *zap.Logger) mcp.Middleware {
 	}
 }
 
-func (c *memory) Send(r *Request) { c.push(r.sdk()) }
+func (c *memory) Send(r *Request) {
+	id, _ := jsonrpc.MakeID(float64(r.ID)) // a float64 is always an id, and ours are far below 2^53
+	c.push(&jsonrpc.Request{ID: id, Method: r.Method, Params: r.Params})
+}
 
-func (c *memory) Post(_ context.Context, m jsonrpc.Message) error {
-	c.push(m)
-	return nil
+func (c *memory) Post(_ context.Context, m Message) error {
+	decoded, err := jsonrpc.DecodeMessage(m.Append(nil))
+	if err == nil {
+		c.push(decoded)
+	}
+	return err
 }
 
 func (c *memory) push(m jsonrpc.Message) {
@@ -101,6 +108,8 @@ func (c *memory) Recall(r *Request) (sent bool) {
 	})
 	return len(c.queue) == before
 }
+
+func (c *memory) Unread(*Request) bool { return false }
 
 func (c *memory) Negotiated(string) {}
 
@@ -150,10 +159,10 @@ func (e serverEnd) Read(context.Context) (jsonrpc.Message, error) {
 func (e serverEnd) Write(ctx context.Context, m jsonrpc.Message) error {
 	r := e.c.receiver
 	if reply, ok := m.(*jsonrpc.Response); ok && reply.Error == nil {
-		if id, _ := reply.ID.Raw().(int64); len(reply.Result) > e.c.limit {
-			r.Failed(id, tooLarge(e.c.limit))
+		if id, _ := reply.ID.Raw().(int64); len(reply.Result) > e.c.limit() {
+			r.Failed(id, tooLarge(e.c.limit()))
 		} else {
-			r.Receive(&Message{Result: reply.Result, Via: id})
+			r.Receive(Message{Result: reply.Result}, id)
 		}
 		return nil
 	}
@@ -161,10 +170,8 @@ func (e serverEnd) Write(ctx context.Context, m jsonrpc.Message) error {
 	if err != nil {
 		return err
 	}
-	split(encoded, func(m *Message) {
-		m.Via, _ = ctx.Value(viaKey{}).(int64)
-		r.Receive(m)
-	}, r.Noise)
+	via, _ := ctx.Value(viaKey{}).(int64)
+	wire.Find(encoded, func(m Message) { r.Receive(m, via) }, r.Noise)
 	return nil
 }
 

@@ -4,128 +4,144 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // endpointWait is how long an open stream may take to name its endpoint. A
 // streamable server opens one too, and never does.
 const endpointWait = 3 * time.Second
 
-// sse is the HTTP+SSE transport: go-sdk posts the messages, and all replies come
-// on one event stream, whose end is the end of the session.
+var (
+	errNoEndpoint   = fmt.Errorf("%w: the stream names no endpoint", ErrWrongTransport)
+	errStreamClosed = errors.New("the server closed its event stream")
+)
+
+// sse is the HTTP+SSE transport: messages are posted to a URL that the server
+// names, and all replies come on one event stream, whose end is the end of the session.
 type sse struct {
-	web
-	sdk     mcp.Connection
-	opened  func() // called when the stream's headers have come
-	closing sync.Once
+	*httpConn
+	postURL atomic.Pointer[url.URL]
+	// streamEnded is closed when the goroutine that reads the stream is done.
+	streamEnded chan struct{}
+	closing     sync.Once
 }
 
 func dialSSE(ctx context.Context, s config.Server, opts Options, r Receiver) (Conn, error) {
-	e, err := newEndpoint(s, opts, r.Stale)
+	conn, err := newHTTPConn(s, opts, r)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	mute := time.AfterFunc(time.Hour, func() { cancel(fmt.Errorf("%w: the stream names no endpoint", ErrWrongTransport)) })
-	defer mute.Stop()
-
-	c := &sse{web: web{endpoint: e, receiver: r, limit: s.Limits.MessageBytes}, opened: func() { mute.Reset(endpointWait) }}
-	t := &mcp.SSEClientTransport{Endpoint: s.URL, HTTPClient: e.client(c)}
-	if c.sdk, err = t.Connect(ctx); err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		return nil, bare(err)
-	}
-	c.open()
+	c := &sse{httpConn: conn, streamEnded: make(chan struct{})}
+	ready, failed := make(chan struct{}), make(chan error, 1)
 	go func() {
-		_, _ = c.sdk.Read(c.life) // it is given no messages, so this waits for the stream's end
-		c.shut(errors.New("the server closed its event stream"))
+		failed <- c.contain(func() error { return c.readStream(ready) })
+		close(c.streamEnded)
+		if c.postURL.Load() != nil {
+			c.close(errStreamClosed)
+		}
 	}()
-	return c, nil
-}
 
-// RoundTrip is the layer below go-sdk, which reads only the stream's endpoint.
-func (c *sse) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := c.do(req, exchangeOf(req), nil)
-	if err != nil || resp.StatusCode/100 == 3 {
-		return resp, err
+	select {
+	case <-ready:
+		return c, nil
+	case err = <-failed:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
 	}
-	status := &StatusError{Code: resp.StatusCode, RetryAfter: retryAfter(resp)}
-	switch {
-	case req.Method == http.MethodPost && status.Code/100 == 2:
-		discard(resp)
-		resp.Body = io.NopCloser(http.NoBody)
-		return resp, nil
-	case req.Method == http.MethodPost && status.Code == http.StatusNotFound:
-		c.receiver.Stale(ErrSessionExpired)
-		err = fmt.Errorf("%w: %w", commands.ErrUnavailable, ErrSessionExpired)
-	case isEventStream(resp):
-		c.opened()
-		resp.Body = &sseBody{Closer: resp.Body, stream: newEventStream(resp.Body, c.limit, true), receiver: c.receiver}
-		return resp, nil
-	case req.Method == http.MethodGet && (status.Code/100 == 2 || status.Code == http.StatusBadRequest ||
-		status.Code == http.StatusNotFound || status.Code == http.StatusMethodNotAllowed):
-		err = fmt.Errorf("%w: %w", ErrWrongTransport, status)
-	default:
-		err = status
-	}
-	discard(resp)
+	c.workers.stop()
+	<-c.streamEnded
 	return nil, err
 }
 
-// sseBody delivers a stream's messages while go-sdk waits to read from it.
-type sseBody struct {
-	io.Closer
-	stream   *eventStream
-	receiver Receiver
-	endpoint strings.Reader
-}
-
-func (b *sseBody) Read(p []byte) (int, error) {
-	if b.endpoint.Len() == 0 {
-		b.stream.deliver(b.receiver, func(e *event) bool {
-			if e.name == "endpoint" {
-				b.endpoint.Reset("event: endpoint\ndata: " + string(e.data) + "\n\n")
-			}
-			return b.endpoint.Len() == 0
-		})
+// readStream delivers the stream's messages until it ends. It closes ready once the endpoint is known.
+func (c *sse) readStream(ready chan<- struct{}) error {
+	x := newExchange(c.workers.life, http.MethodGet, c.endpoint.url)
+	defer x.cancel()
+	resp, err := c.endpoint.do(x)
+	if status, ok := errors.AsType[*StatusError](err); ok && status.mayMeanWrongTransport() {
+		return fmt.Errorf("%w: %w", ErrWrongTransport, err)
+	} else if err != nil {
+		return err
 	}
-	return b.endpoint.Read(p)
-}
+	defer resp.Body.Close()
+	if !isEventStream(resp) {
+		return fmt.Errorf("%w: %w", ErrWrongTransport, errNoStream)
+	}
 
-func (c *sse) Send(r *Request) {
-	x := c.newExchange(r)
-	r.exchange = x
-	c.spawn(func() {
-		defer x.cancel()
-		if err := c.sdk.Write(x, &jsonrpc.Request{Method: r.Method}); err != nil { // the body is put in below
-			c.fail(x, err)
+	giveUp := time.AfterFunc(endpointWait, x.cancel)
+	defer giveUp.Stop()
+	events := wire.NewEventReader(resp.Body, c.limit)
+	events.SkipLong = true
+	defer events.Release()
+	for e, ok := events.Next(); ok; e, ok = events.Next() {
+		deliverEvent(&e, c.limit(), c.receiver)
+		if e.Name != "endpoint" || c.postURL.Load() != nil {
+			continue
 		}
-	})
+		giveUp.Stop()
+		if err := c.setEndpoint(x.url, string(e.Data)); err != nil {
+			return err
+		}
+		close(ready)
+	}
+	if c.postURL.Load() == nil {
+		return errNoEndpoint
+	}
+	return errStreamClosed
 }
 
-func (c *sse) Post(ctx context.Context, m jsonrpc.Message) error { return bare(c.sdk.Write(ctx, m)) }
+func (c *sse) setEndpoint(stream *url.URL, named string) error {
+	target, err := stream.Parse(strings.TrimSpace(named))
+	if err != nil {
+		return errors.New("the endpoint that the stream names is not a URL")
+	}
+	if !c.endpoint.owns(target) {
+		return otherOrigin(target)
+	}
+	c.postURL.Store(target)
+	return nil
+}
+
+// noHeaders is for a transport that repeats nothing outside the body.
+func noHeaders(*exchange) {}
+
+func (c *sse) Send(r *Request) { c.start(r, c.postURL.Load(), c.send) }
+
+func (c *sse) send(x *exchange) error {
+	err := c.doAndDiscard(x)
+	status, refused := errors.AsType[*StatusError](err)
+	if !refused {
+		return err
+	}
+	if gone := c.checkSession(x, status, noHeaders); gone != nil {
+		return gone
+	}
+	if c.deliverReplyIn(x, status) {
+		return nil
+	}
+	return err
+}
+
+func (c *sse) Post(ctx context.Context, m Message) error {
+	return c.post(ctx, c.postURL.Load(), m, noHeaders)
+}
 
 func (c *sse) Negotiated(string) {}
 
-func (c *sse) Close(time.Duration) { c.shut(errClosed) }
+func (c *sse) Close(time.Duration) { c.close(errClosed) }
 
-func (c *sse) shut(cause error) {
+func (c *sse) close(cause error) {
 	c.closing.Do(func() {
-		c.stop()
-		_ = c.sdk.Close()
+		c.workers.stop()
+		<-c.streamEnded
 		c.receiver.Ended(cause)
 	})
 }

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"sync"
@@ -9,55 +8,85 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// listen opens the standing stream of a legacy session, on which the server
-// speaks first. It is optional, so it is awaited only for a moment.
-func (c *streamable) listen() {
-	opened := make(chan struct{})
-	tried := sync.OnceFunc(func() { close(opened) })
-	c.spawn(func() {
-		var lastID string
-		backoff.Reopen(c.life, func() bool {
+// standingWait is how long the handshake waits for the standing stream, which is optional.
+const standingWait = 50 * time.Millisecond
+
+var errNoStream = errors.New("the response is not an event stream")
+
+// openStream asks a legacy server for an event stream, from after lastID if that
+// is set. The stream ends with parent, and goes with parent's caller.
+func (c *streamable) openStream(parent *exchange, lastID string) (*http.Response, error) {
+	x := &exchange{Context: parent, method: http.MethodGet, url: c.endpoint.url, caller: parent.caller}
+	x.header = http.Header{"Accept": acceptEvents}
+	c.addProtocolHeaders(x)
+	if id := c.session.Load(); id != nil {
+		x.header[wire.HeaderSession] = []string{*id} // also while the handshake is not over
+	}
+	if lastID != "" {
+		x.header[wire.HeaderLastEventID] = []string{lastID}
+	}
+	resp, err := c.endpoint.do(x)
+	if err == nil && !isEventStream(resp) {
+		discard(resp)
+		return nil, errNoStream
+	}
+	return resp, err
+}
+
+// openStandingStream keeps a stream open on which a legacy server can speak first.
+func (c *streamable) openStandingStream() {
+	firstTryOver := make(chan struct{})
+	tried := sync.OnceFunc(func() { close(firstTryOver) })
+	c.workers.run(func() {
+		var place streamPlace
+		backoff.Reopen(c.workers.life, func() (again bool) {
 			defer tried()
-			return c.standingStream(&lastID, tried)
+			err := c.contain(func() error { return c.readStandingStream(&place, tried) })
+			if err != nil {
+				return worthReopening(err, &place)
+			}
+			c.receiver.ProbeNow()
+			return backoff.Sleep(c.workers.life, place.retry)
 		})
 	})
 	select {
-	case <-opened:
-	case <-time.After(50 * time.Millisecond):
+	case <-firstTryOver:
+	case <-time.After(standingWait):
 	}
 }
 
-func (c *streamable) standingStream(lastID *string, opened func()) (again bool) {
-	req, err := http.NewRequestWithContext(c.life, http.MethodGet, c.url.String(), nil)
+// readStandingStream delivers one stream's messages until it ends, or says why it did not open.
+func (c *streamable) readStandingStream(place *streamPlace, opened func()) error {
+	resp, err := c.openStream(&exchange{Context: c.workers.life}, place.lastID)
 	if err != nil {
-		return false
-	}
-	req.Header.Set("Accept", "text/event-stream")
-	for name, value := range map[string]string{"Mcp-Session-Id": c.sdk.SessionID(), "Last-Event-ID": *lastID} {
-		if value != "" {
-			req.Header.Set(name, value)
-		}
-	}
-	resp, err := c.client(c).Do(req)
-	if status, ok := errors.AsType[*StatusError](err); ok {
-		resumed := *lastID != ""
-		*lastID = ""
-		return resumed || status.Code >= 500 || status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict
-	} else if err != nil {
-		return !errors.Is(err, commands.ErrNeedsAuth)
+		return err
 	}
 	defer resp.Body.Close()
-	if !isEventStream(resp) {
-		return false
-	}
-	c.receiver.Missed()
+	c.receiver.MissedNotifications()
 	opened()
-	newEventStream(resp.Body, c.limit, true).deliver(c.receiver, func(e *event) bool {
-		*lastID = cmp.Or(e.id, *lastID)
+
+	events := wire.NewEventReader(resp.Body, c.limit)
+	events.SkipLong = true
+	defer events.Release()
+	for e, ok := events.Next(); ok; e, ok = events.Next() {
+		place.note(&e)
+		deliverEvent(&e, c.limit(), c.receiver)
+	}
+	return nil
+}
+
+// worthReopening tells a passing failure from a server that offers no standing stream.
+func worthReopening(err error, place *streamPlace) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	if !ok {
+		return !errors.Is(err, commands.ErrNeedsAuth) && !errors.Is(err, errNoStream)
+	}
+	if place.lastID != "" { // it may only have forgotten that event
+		place.lastID = ""
 		return true
-	})
-	c.receiver.Doubt()
-	return true
+	}
+	return status.Code >= http.StatusInternalServerError || status.Code == http.StatusTooManyRequests || status.Code == http.StatusConflict
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // ExitError says that a server's process ended.
@@ -29,12 +29,9 @@ type stdio struct {
 	*outbox
 	process  *proc.Process
 	receiver Receiver
-	limit    int
+	limit    func() int
 	grace    time.Duration
-
-	started time.Time
-	heard   atomic.Int64 // when the last line came, as a time.Duration since started
-	ended   chan struct{}
+	closed   chan struct{} // closed after Receiver.Ended
 }
 
 func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
@@ -52,18 +49,17 @@ func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 	}
 	c := &stdio{
 		outbox: newOutbox(), process: process, receiver: r,
-		limit: s.Limits.MessageBytes, grace: s.Timeouts.Stop,
-		started: time.Now(), ended: make(chan struct{}),
+		limit: opts.MessageLimit, grace: s.Timeouts.Stop, closed: make(chan struct{}),
 	}
 	go c.run()
 	return c, nil
 }
 
 func (c *stdio) run() {
-	defer close(c.ended)
+	defer close(c.closed)
 	written := make(chan int64)
 	go func() {
-		n, err := c.drain(c.process.Stdin, c.process.Done(), c.doomed)
+		n, err := c.writeTo(c.process.Stdin, c.process.Done(), c.process.Dying)
 		if err != nil {
 			c.process.Stop(c.grace) // it has closed its stdin, and is of no more use
 		}
@@ -85,44 +81,36 @@ func (c *stdio) run() {
 		code, signal := c.process.Exit()
 		cause = &ExitError{commands.Exit{Code: code, Signal: signal}}
 	}
-	c.settle(<-written - int64(c.process.Unread()))
+	c.end(<-written - int64(c.process.Unread()))
 	c.process.Close()
 	c.receiver.Ended(cause)
 }
 
-// doomed reports whether the process is dying. A killed process can still take
-// one read from its pipe, which would leave that call's outcome unknown. The
-// check is spared where the server has only just spoken.
-func (c *stdio) doomed() bool {
-	const moment = 25 * time.Microsecond
-	return time.Since(c.started)-time.Duration(c.heard.Load()) > moment && c.process.Dying()
-}
-
 // read delivers stdout until it ends, or returns why it cannot go on.
 func (c *stdio) read(stdout io.Reader) error {
-	lines := newLineReader(stdout, c.limit)
-	defer lines.release()
+	lines := wire.NewLineReader(stdout, c.limit)
+	defer lines.Release()
 	var indented []byte // the lines so far of a pretty-printed message
 	for {
-		line, err := lines.next()
+		line, err := lines.Next()
 		switch {
-		case errors.Is(err, errLongLine):
-			if err = c.refuse(line, lines); errors.Is(err, errLongLine) {
-				return fmt.Errorf("%w: the process writes a line without end", commands.ErrTooLarge)
-			}
+		case errors.Is(err, wire.ErrLongLine):
+			err = c.skipLongLine(line, lines)
 		case string(line) == "{":
-			indented = line
-		case indented != nil && len(indented) < c.limit && continuesIndented(line):
-			if indented = append(indented, line...); line[0] == '}' {
+			indented = bytes.Clone(line)
+		case indented != nil && len(indented) < c.limit() && continuesIndented(line):
+			indented = append(indented, line...)
+			if line[0] == '}' {
 				deliver(indented, c.receiver)
 				indented = nil
 			}
 		default:
 			indented = nil
-			deliver(line, c.receiver)
+			deliver(bytes.Clone(line), c.receiver)
 		}
-		c.heard.Store(int64(time.Since(c.started)))
-		if err != nil {
+		if errors.Is(err, wire.ErrEndlessLine) {
+			return fmt.Errorf("%w: the process writes a line without end", commands.ErrTooLarge)
+		} else if err != nil {
 			return nil //nolint:nilerr // any end of the pipe is the end of the process
 		}
 	}
@@ -132,20 +120,22 @@ func continuesIndented(line []byte) bool {
 	return string(line) == "}" || len(bytes.TrimLeft(line, " \t")) < len(line)
 }
 
-// refuse fails the request that a long line answers, as early as its id is known.
-func (c *stdio) refuse(head []byte, lines *lineReader) error {
-	id := sniffID(head, nil)
-	if id != 0 || resultFirst().Match(head) {
-		c.receiver.Failed(id, tooLarge(c.limit))
+// skipLongLine fails the request that a long line answers, as early as its id is known.
+func (c *stdio) skipLongLine(head []byte, lines *wire.LineReader) error {
+	idFromHead := wire.SniffReplyID(head, nil)
+	if wire.StartsAsReply(head) {
+		c.receiver.Failed(idFromHead, tooLarge(c.limit()))
 	} else {
 		c.receiver.Noise(head)
 	}
-	tail, err := lines.skip()
-	if last := sniffID(head, tail); last != id {
-		c.receiver.Failed(last, tooLarge(c.limit))
+	tail, err := lines.Skip()
+	if id := wire.SniffReplyID(head, tail); id != idFromHead {
+		c.receiver.Failed(id, tooLarge(c.limit()))
 	}
 	return err
 }
+
+func (c *stdio) Unread(r *Request) bool { return c.unread(r, c.process.Buffered) }
 
 func (c *stdio) Negotiated(string) {}
 
@@ -153,5 +143,5 @@ func (c *stdio) PID() int { return c.process.PID() }
 
 func (c *stdio) Close(grace time.Duration) {
 	c.process.Stop(grace)
-	<-c.ended
+	<-c.closed
 }

@@ -74,6 +74,8 @@ const (
 	EndsListen       Mode = "ends-listen"        // ends its first subscriptions/listen at once
 	RefusesListen    Mode = "refuses-listen"
 	WithholdsListen  Mode = "withholds-listen"
+	CancelsListen    Mode = "cancels-listen"    // ends its first subscriptions/listen with notifications/cancelled
+	AnnouncesNothing Mode = "announces-nothing" // does not declare listChanged
 )
 
 // Script says how a server behaves. The zero value is a sound modern server.
@@ -82,6 +84,12 @@ type Script struct {
 	Legacy    bool
 	ProbeCode int
 	Modes     []Mode
+	// Version is what initialize answers, in place of 2025-11-25. With
+	// RefusesOthers, an offer of any other gets an error that names it.
+	Version       string
+	RefusesOthers bool
+	// TTL is the ttlMs of its tool lists.
+	TTL time.Duration
 	// StartDelay passes before a child reads anything.
 	StartDelay time.Duration
 	// Journal is a file that gets a line for each "start PID", each method

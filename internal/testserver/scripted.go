@@ -30,6 +30,7 @@ type message struct {
 	Error  json.RawMessage `json:"error"`
 	Params struct {
 		Name           string                     `json:"name"`
+		Version        string                     `json:"protocolVersion"`
 		Cursor         string                     `json:"cursor"`
 		Arguments      json.RawMessage            `json:"arguments"`
 		Meta           map[string]json.RawMessage `json:"_meta"`
@@ -102,6 +103,10 @@ func (s *scripted) handle(m *message, send func(string)) {
 	if s.has(WrongCapability) {
 		capabilities = `{"resources":{},"prompts":{}}`
 	}
+	if s.has(AnnouncesNothing) {
+		capabilities = `{"tools":{}}`
+	}
+	version := cmp.Or(s.Version, "2025-11-25")
 	greeting := `"capabilities":` + capabilities + `,"instructions":` + quote(Instructions)
 
 	s.mu.Lock()
@@ -123,8 +128,10 @@ func (s *scripted) handle(m *message, send func(string)) {
 		result(`{"resultType":"complete","supportedVersions":["2026-07-28"],` + greeting + `}`)
 	case m.Method == "initialize" && s.has(SloppyGreeting):
 		result(`{"capabilities":{"tools":true,"prompts":false},"serverInfo":{"name":"scripted","version":1.5}}`)
+	case m.Method == "initialize" && s.RefusesOthers && m.Params.Version != version:
+		s.reply(m, send, "error", `{"code":-32602,"message":"Unsupported protocol version","data":{"supported":[`+quote(version)+`]}}`)
 	case m.Method == "initialize":
-		result(`{"protocolVersion":"2025-11-25","serverInfo":{"name":"scripted","version":"1"},` + greeting + `}`)
+		result(`{"protocolVersion":` + quote(version) + `,"serverInfo":{"name":"scripted","version":"1"},` + greeting + `}`)
 	case m.Method == "ping" && !s.has(RejectsPing):
 		result(`{}`)
 	case m.Method == "subscriptions/listen" && !s.has(RefusesListen):
@@ -159,6 +166,9 @@ func (s *scripted) listen(m *message, send func(string)) {
 	if first && s.has(EndsListen) {
 		s.reply(m, send, "result", `{"resultType":"complete"}`)
 	}
+	if first && s.has(CancelsListen) {
+		send(notification("notifications/cancelled", `{"requestId":`+string(m.ID)+`}`))
+	}
 }
 
 func (s *scripted) page(cursor string) string {
@@ -176,6 +186,9 @@ func (s *scripted) page(cursor string) string {
 	}
 	if next == "" && s.has(EmptyCursor) {
 		next = `,"nextCursor":""`
+	}
+	if s.TTL > 0 {
+		next += fmt.Sprintf(`,"ttlMs":%d`, s.TTL.Milliseconds())
 	}
 	return `{"tools":[` + strings.Join(tools, ",") + `]` + next + `}`
 }

@@ -1,8 +1,7 @@
-package client
+package wire
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,13 +14,13 @@ import (
 
 const mirrorKey = "x-mcp-header"
 
-// mirroredParams are the arguments that modern HTTP repeats in headers: the
-// path to each, by header name. go-sdk does this only inside its own CallTool.
-type mirroredParams map[string][]string
+// MirroredParams are the arguments that modern HTTP repeats in headers: the
+// path to each, by header name.
+type MirroredParams map[string][]string
 
-// readMirrored finds a schema's x-mcp-header marks. The protocol has a client
+// ReadMirrored finds a schema's x-mcp-header marks. The protocol has a client
 // drop a tool whose marks break its rules.
-func readMirrored(schema json.RawMessage) (mirroredParams, error) {
+func ReadMirrored(schema json.RawMessage) (MirroredParams, error) {
 	if !bytes.Contains(schema, []byte(mirrorKey)) {
 		return nil, nil
 	}
@@ -29,12 +28,12 @@ func readMirrored(schema json.RawMessage) (mirroredParams, error) {
 	if err := jsonx.Unmarshal(schema, &root); err != nil {
 		return nil, err
 	}
-	m := mirroredParams{}
+	m := MirroredParams{}
 	return m, m.collect(root, nil, true)
 }
 
 // collect walks a schema. reachable says that only "properties" led to it.
-func (m mirroredParams) collect(node any, path []string, reachable bool) error {
+func (m MirroredParams) collect(node any, path []string, reachable bool) error {
 	var errs []error
 	list, _ := node.([]any)
 	for _, item := range list {
@@ -58,9 +57,9 @@ func (m mirroredParams) collect(node any, path []string, reachable bool) error {
 	return errors.Join(errs...)
 }
 
-func (m mirroredParams) add(mark, kind any, path []string, reachable bool) error {
+func (m MirroredParams) add(mark, kind any, path []string, reachable bool) error {
 	name, _ := mark.(string)
-	header := http.CanonicalHeaderKey("Mcp-Param-" + name)
+	header := http.CanonicalHeaderKey(HeaderParamPrefix + name)
 	notToken := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
 	switch {
 	case name == "" || strings.ContainsFunc(name, notToken):
@@ -76,23 +75,19 @@ func (m mirroredParams) add(mark, kind any, path []string, reachable bool) error
 	return nil
 }
 
-func (m mirroredParams) headers(arguments json.RawMessage) http.Header {
+// Headers returns the headers that go with a call's arguments.
+func (m MirroredParams) Headers(arguments json.RawMessage) http.Header {
 	if len(m) == 0 {
 		return nil
 	}
 	header := http.Header{}
 	for name, path := range m {
-		value := arguments
-		for _, key := range path {
-			var members map[string]json.RawMessage
-			_ = jsonx.Unmarshal(value, &members) // what is no object has no members
-			value = members[key]
-		}
+		value := argumentAt(arguments, path)
 		if jsonx.IsNull(value) || value[0] == '{' || value[0] == '[' {
 			continue
 		}
-		if value[0] == '"' {
-			header.Set(name, headerValue(jsonx.Lenient[string](value)))
+		if text, isText := jsonx.String(value); isText {
+			header.Set(name, EncodeHeaderValue(text))
 		} else {
 			header.Set(name, string(value))
 		}
@@ -100,12 +95,10 @@ func (m mirroredParams) headers(arguments json.RawMessage) http.Header {
 	return header
 }
 
-// headerValue wraps text that a header cannot carry as it is.
-func headerValue(s string) string {
-	const prefix, suffix = "=?base64?", "?="
-	if strings.TrimSpace(s) == s && !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) &&
-		(!strings.HasPrefix(s, prefix) || !strings.HasSuffix(s, suffix)) {
-		return s
+// argumentAt returns the value at a path of keys, or nil.
+func argumentAt(value json.RawMessage, path []string) json.RawMessage {
+	for _, key := range path {
+		value = jsonx.Field(value, key)
 	}
-	return prefix + base64.StdEncoding.EncodeToString([]byte(s)) + suffix
+	return value
 }

@@ -1,0 +1,43 @@
+package client_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testserver"
+)
+
+func TestVersionIsAgreedOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		script testserver.Script
+		pinned string
+		want   string
+	}{
+		"modern":                       {testserver.Script{}, "", "2026-07-28"},
+		"legacy":                       {testserver.Script{Legacy: true}, "", "2025-11-25"},
+		"pinned to legacy":             {testserver.Script{}, "2025-11-25", "2025-11-25"},
+		"answers with its own":         {testserver.Script{Legacy: true, Version: "2025-03-26"}, "", "2025-03-26"},
+		"refuses ours and names its":   {testserver.Script{Legacy: true, Version: "2025-06-18", RefusesOthers: true}, "", "2025-06-18"},
+		"answers with the first draft": {testserver.Script{Legacy: true, Version: "2024-10-07"}, "", "2024-10-07"},
+		"names no version":             {testserver.Script{Legacy: true, Modes: []testserver.Mode{testserver.SloppyGreeting}}, "", "2024-11-05"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, entry := range []config.Server{testserver.Entry("s", c.script), httpEntry(t, &testserver.HTTP{Script: c.script})} {
+				entry.Protocol = c.pinned
+				p := connect(t, entry, client.Options{})
+				if got := p.Greeting().ProtocolVersion; got != c.want || p.mustCall("echo", `{"text":"hi"}`) != "hi" {
+					t.Errorf("over %s the version is %s, want %s", p.Transport(), got, c.want)
+				}
+			}
+		})
+	}
+}
+
+func TestUnknownVersionIsRefusedByName(t *testing.T) {
+	entry := testserver.Entry("s", testserver.Script{Legacy: true, Version: "2099-01-01"})
+	if _, err := client.Connect(t.Context(), entry, client.Options{}); err == nil || !strings.Contains(err.Error(), "2099-01-01") {
+		t.Errorf("Connect gave %v", err)
+	}
+}

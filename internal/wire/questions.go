@@ -1,0 +1,42 @@
+package wire
+
+import "encoding/json"
+
+// Question is the params of elicitation/create.
+type Question struct {
+	Mode    string          `json:"mode"`
+	Message string          `json:"message"`
+	Schema  json.RawMessage `json:"requestedSchema"`
+	URL     string          `json:"url"`
+	// ID ties a legacy server's URL question to the notification that ends it.
+	ID string `json:"elicitationId"`
+}
+
+// IsVisit reports whether the person is asked to visit a URL, and not to fill in a form.
+func (q Question) IsVisit() bool { return q.Mode == "url" || (q.Mode == "" && q.URL != "") }
+
+// VisitRequired is the data of an error with [CodeVisitRequired].
+type VisitRequired struct {
+	// Questions each hold a [Question].
+	Questions []json.RawMessage `json:"elicitations"`
+}
+
+// InputRequired is the result by which a modern server asks. The client sends
+// its request again, with the answers under the same keys and with the state.
+type InputRequired struct {
+	Type     string                  `json:"resultType"`
+	Requests map[string]InputRequest `json:"inputRequests,omitempty"`
+	State    string                  `json:"requestState,omitempty"`
+}
+
+// InputRequest is one thing that a server asks for: [Elicit], [Sample] or [ListRoots].
+type InputRequest struct {
+	Method string          `json:"method"`
+	Params json.RawMessage `json:"params"`
+}
+
+// Cancellation is the params of notifications/cancelled.
+type Cancellation struct {
+	RequestID json.RawMessage `json:"requestId"`
+	Reason    string          `json:"reason,omitempty"`
+}

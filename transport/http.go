@@ -1,0 +1,152 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
+)
+
+var (
+	contentJSON        = []string{wire.ContentJSON}
+	acceptEvents       = []string{wire.ContentEvents}
+	acceptJSONOrEvents = []string{wire.ContentJSON + ", " + wire.ContentEvents}
+)
+
+// httpConn is what the two HTTP transports share.
+type httpConn struct {
+	endpoint *endpoint
+	workers  *workers
+	receiver Receiver
+	// checks numbers the requests of checkSession. A session's own ids are far higher.
+	checks atomic.Int64
+}
+
+func newHTTPConn(s config.Server, opts Options, r Receiver) (*httpConn, error) {
+	e, err := newEndpoint(s, opts, r.Stale)
+	if err != nil {
+		return nil, err
+	}
+	return &httpConn{endpoint: e, workers: newWorkers(), receiver: r}, nil
+}
+
+func (c *httpConn) limit() int { return c.endpoint.opts.MessageLimit() }
+
+// newExchange returns an exchange that ends with ctx. Its caller must cancel it.
+func newExchange(ctx context.Context, method string, target *url.URL) *exchange {
+	x := &exchange{method: method, url: target, header: make(http.Header, 8)}
+	x.Context, x.cancel = context.WithCancel(ctx)
+	switch method {
+	case http.MethodPost:
+		x.header["Content-Type"] = contentJSON
+		x.header["Accept"] = acceptJSONOrEvents
+	case http.MethodGet:
+		x.header["Accept"] = acceptEvents
+	}
+	return x
+}
+
+// contain runs f, which may call the host's RoundTripper or token store. A panic there becomes f's error.
+func (c *httpConn) contain(f func() error) (err error) {
+	panicked := guard.Run(c.endpoint.opts.Logger, "the HTTP client", func() { err = f() })
+	return cmp.Or(panicked, err)
+}
+
+// start runs send for a request on a goroutine of its own, and fails the request if send does.
+func (c *httpConn) start(r *Request, target *url.URL, send func(*exchange) error) {
+	x := newExchange(c.workers.life, http.MethodPost, target)
+	x.request, x.caller = r, r.Caller
+	r.exchange = x
+	c.workers.run(func() {
+		defer x.cancel()
+		x.body = r.appendTo(nil)
+		err := c.contain(func() error { return send(x) })
+		if err == nil || x.Err() != nil {
+			return
+		}
+		if x.recall() {
+			c.receiver.ProbeNow()
+		} else {
+			err = notSent(err)
+		}
+		c.receiver.Failed(r.ID, err)
+	})
+}
+
+// post sends a notification or a reply. prepare adds the transport's headers.
+func (c *httpConn) post(ctx context.Context, target *url.URL, m Message, prepare func(*exchange)) error {
+	x := newExchange(c.workers.life, http.MethodPost, target)
+	defer x.cancel()
+	defer context.AfterFunc(ctx, x.cancel)()
+	x.body = m.Append(nil)
+	prepare(x)
+	return c.doAndDiscard(x)
+}
+
+// doAndDiscard sends a request of whose response only the status matters.
+func (c *httpConn) doAndDiscard(x *exchange) error {
+	return c.contain(func() error {
+		resp, err := c.endpoint.do(x)
+		if err == nil {
+			discard(resp)
+		}
+		return err
+	})
+}
+
+// checkSession finds out whether a request was refused because its session is
+// gone. Servers give a tool's own failure the same statuses, so a request that
+// cannot be bad is sent too. If that is refused as well, the connection is stale.
+// If it is refused in the same words, the first never got to its tool, and
+// checkSession returns the error that has it sent again. Otherwise it returns nil.
+func (c *httpConn) checkSession(x *exchange, status *StatusError, prepare func(*exchange)) error {
+	if !status.mayMeanNoSession() {
+		return nil
+	}
+	check := newExchange(x, http.MethodPost, x.url)
+	defer check.cancel()
+	check.request = &Request{ID: c.checks.Add(1), Method: wire.ListTools, Params: []byte("{}"), Version: x.request.Version, Harmless: true}
+	check.body, check.caller = check.request.appendTo(nil), x.caller
+	prepare(check)
+	again, refused := errors.AsType[*StatusError](c.doAndDiscard(check))
+	if !refused || !again.mayMeanNoSession() {
+		return nil
+	}
+
+	c.receiver.Stale(ErrSessionExpired)
+	if x.runsTool() && !status.sameRefusal(again) {
+		return nil
+	}
+	x.turnedAway()
+	return fmt.Errorf("%w: %w", commands.ErrUnavailable, ErrSessionExpired)
+}
+
+// deliverReplyIn gives the receiver the reply in an error response, and reports whether there was one.
+// A refusal for a limit is not the reply to a request of our own, which must be tried again later.
+func (c *httpConn) deliverReplyIn(x *exchange, status *StatusError) bool {
+	limited := status.RetryAfter > 0 || status.Code == http.StatusTooManyRequests
+	if status.reply == nil || (limited && !x.runsTool()) {
+		return false
+	}
+	c.receiver.Receive(*status.reply, x.request.ID)
+	return true
+}
+
+func (c *httpConn) Recall(r *Request) (sent bool) {
+	sent = r.exchange.recall()
+	r.exchange.cancel()
+	return sent
+}
+
+// Unread cannot tell, since a server's machine takes bytes that the server has not read.
+func (c *httpConn) Unread(*Request) bool { return false }
+
+func (c *httpConn) PID() int { return 0 }
