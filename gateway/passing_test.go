@@ -169,6 +169,13 @@ func TestMetaTools(t *testing.T) {
 	equal(t, "the tools of a caller with no profile", r.dial(t, dialing{token: bobToken}).tools(), nil)
 }
 
+func TestToolOfAnAppsPageIsCalledByNameOnly(t *testing.T) {
+	app := testserver.Entry("s", testserver.Script{Tools: []string{`{"name":"refresh","_meta":{"ui":{"visibility":["app"]}}}`}})
+	c := serve(t, gateway.Config{Settings: gateway.Settings{MetaTools: true}}, app).dial(t, dialing{})
+	equal(t, "the page's call", c.call("s__refresh", "").text(), "refresh")
+	equal(t, "a model's call", c.call("call_tool", `{"name":"s__refresh"}`).text(), `unknown tool "s__refresh"`)
+}
+
 func TestDeferredToolsAreFoundBySearch(t *testing.T) {
 	deferred := scripted("later")
 	deferred.Deferred = true

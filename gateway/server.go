@@ -84,7 +84,7 @@ func Prepare(b *supervisor.Builder) *supervisor.Builder {
 // Once ctx is done, every request in progress or arriving is cancelled. To let
 // calls finish, use [Server.Shutdown] first.
 func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...Option) (*Server, error) {
-	tools, err := registry.New(registry.Config{Policy: profilePolicy, Source: rt.Source(), SkipToolOutput: true})
+	tools, err := registry.New(registry.Config{Policy: profilePolicy, Source: rt.Source(), SkipToolOutput: true, AppTools: true})
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -69,6 +70,9 @@ func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
 	if err != nil && s.awaitStart(ctx) == nil { // its server may not have listed yet
 		c = s.newRecord(x)
 		op, err = c.registry.Inspect(ctx, c.tool)
+	}
+	if err == nil && c.indirect && op.AppOnly { // call_tool is for models, and a page calls its tools by name
+		err = fmt.Errorf("%w %q", commands.ErrUnknownTool, c.tool)
 	}
 	if ended := cmp.Or(ctx.Err(), s.life.Err()); ended != nil {
 		err = ended

@@ -260,7 +260,7 @@ func TestToolsOfAnAppsPageAreHiddenFromModels(t *testing.T) {
 		t.Fatal("a model's call ran")
 	}
 
-	proxy := newRegistry(t, registry.Config{Source: src, SkipToolOutput: true})
+	proxy := newRegistry(t, registry.Config{Source: src, AppTools: true})
 	for _, reg := range []*registry.Registry{host, proxy} {
 		if _, err := reg.Invoke(t.Context(), "s__page", nil); err != nil || len(reg.List(t.Context())) != 3 {
 			t.Errorf("for the page's host: %v, and %v", err, reg.List(t.Context()))

@@ -32,8 +32,7 @@ type Config struct {
 	// page may call, for the host of such pages. Search and [Registry.Meta] never do.
 	AppTools bool
 	// SkipToolOutput leaves the results of servers' tools unread, for a proxy
-	// whose clients check them. The application's own are always checked. It
-	// implies AppTools, since a proxy's clients host the pages.
+	// whose clients check them. The application's own are always checked.
 	SkipToolOutput bool
 }
 
@@ -90,7 +89,7 @@ func New(cfg Config) (*Registry, error) {
 		policy:         cfg.Policy,
 		onAsk:          cfg.OnElicitation,
 		skipToolOutput: cfg.SkipToolOutput,
-		appTools:       cfg.AppTools || cfg.SkipToolOutput,
+		appTools:       cfg.AppTools,
 		lazy:           lazy,
 		catalogue:      newCatalogue(own, cfg.Source),
 		suspended:      newParking(min(cmp.Or(cfg.ResumeTTL, questionTimeout), questionTimeout), cmp.Or(cfg.MaxSuspended, 64)),

@@ -62,7 +62,7 @@ func refreshFlag(cmd *cobra.Command) func() freshness {
 }
 
 func registryOf(rt *supervisor.Runtime) (*registry.Registry, error) {
-	return registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: rt.Source()})
+	return registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: rt.Source(), AppTools: true})
 }
 
 func (a *app) printTools(ctx context.Context, rt *supervisor.Runtime, query registry.Query) error {
