@@ -15,6 +15,7 @@ type toolNaming struct {
 
 var (
 	claudeNaming = &toolNaming{prefixes: []string{"mcp__%s__"}}
+	ampNaming    = &toolNaming{prefixes: []string{"mcp__%s__"}, bare: true}
 	geminiNaming = &toolNaming{prefixes: []string{"%s__", "mcp_%s_", "mcp__%s__"}, bare: true}
 )
 
@@ -24,7 +25,7 @@ var denyLists = []struct {
 	naming *toolNaming
 }{
 	{"permissions.deny", claudeNaming},
-	{"amp.tools.disable", claudeNaming},
+	{"amp.tools.disable", ampNaming},
 	{"tools.exclude", geminiNaming},
 	{"excludeTools", geminiNaming},
 }
@@ -46,7 +47,8 @@ func (w *switches) readDenials(root object) error {
 			if !ok {
 				return fmt.Errorf("%q must be a list of tool names", list.key)
 			}
-			if !strings.Contains(pattern, "(") { // as in Bash(rm *), which is about a host's own tool
+			// Bash(rm *) and builtin:Bash are about a host's own tools.
+			if !strings.Contains(pattern, "(") && !strings.HasPrefix(pattern, "builtin:") {
 				w.denials = append(w.denials, denial{pattern, list.naming})
 			}
 		}

@@ -13,13 +13,16 @@ var notInPlainName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 // plainName is a server's or tool's name as hosts show it to a model, and so as their rules spell it.
 func plainName(name string) string { return notInPlainName.ReplaceAllLiteralString(name, "_") }
 
-// deny adds the patterns that f lacks.
-func (f *ToolFilter) deny(patterns ...string) {
-	for _, pattern := range patterns {
-		if !slices.Contains(f.Deny, pattern) {
-			f.Deny = append(f.Deny, pattern)
-		}
-	}
+func (f *ToolFilter) deny(patterns ...string) { f.Deny = append(f.Deny, patterns...) }
+
+// withoutRepeats keeps the first of equal patterns.
+func withoutRepeats(patterns []string) []string {
+	seen := make(map[string]bool, len(patterns))
+	return slices.DeleteFunc(patterns, func(pattern string) bool {
+		repeated := seen[pattern]
+		seen[pattern] = true
+		return repeated
+	})
 }
 
 // narrow keeps only the tools that both f and allowed keep. Of two patterns
@@ -31,11 +34,11 @@ func (f *ToolFilter) narrow(allowed []string) {
 	}
 	both := []string{}
 	for _, pattern := range slices.Concat(f.Allow, allowed) {
-		if covers(f.Allow, pattern) && covers(allowed, pattern) && !slices.Contains(both, pattern) {
+		if covers(f.Allow, pattern) && covers(allowed, pattern) {
 			both = append(both, pattern)
 		}
 	}
-	f.Allow = both
+	f.Allow = withoutRepeats(both)
 }
 
 // covers reports whether one of patterns surely fits every name that other fits.

@@ -147,4 +147,5 @@ func (w *switches) filter(server string, fromFile bool, f *ToolFilter) {
 	for _, d := range w.denials {
 		f.deny(d.tools(server)...)
 	}
+	f.Deny = withoutRepeats(f.Deny)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -16,6 +17,9 @@ const (
 	maxAliasBytes  = maxFileBytes
 	yamlValueBytes = 16
 )
+
+// yamlPaste matches a no-break space that indents a line, or follows its dash or key.
+var yamlPaste = regexp.MustCompile(`(?m)^[ -]*(?:[\w.-]+:)?\x{a0}`)
 
 // decodeYAML builds the tree from nodes, which keep a value as it was written:
 // the version 1.10 and the PIN 0123 must reach a server unchanged.
@@ -66,8 +70,17 @@ func explainYAML(text []byte, err error) error {
 	if !ok {
 		return errors.New("it is not valid YAML")
 	}
+	// YAML takes a pasted no-break space for text, and fails only on a later line.
+	if at := yamlPaste.FindIndex(text); at != nil {
+		pasted := syntaxErrorAt(text, at[1]-len("\u00a0"), "a plain space belongs here, not a no-break space")
+		if pasted.Line <= failed.Mark.Line {
+			return pasted
+		}
+	}
 	reason := failed.Message
 	switch {
+	case bytes.HasPrefix(text, []byte("```")):
+		reason = "expected a key" + suspect(text, 0)
 	case strings.Contains(reason, "depth"):
 		reason = errTooDeep.Error()
 	case strings.Contains(reason, "anchor"), strings.Contains(reason, "alias"):

@@ -37,6 +37,8 @@ func TestBadYAML(t *testing.T) {
 		{"a: 1\nb: hunter2\x01", "a.yaml:2:"},
 		{"a: 1\n---\nb: 2", "a.yaml:2:1: a second document"},
 		{"a: {<<: hunter2}", "<< must name a mapping"},
+		{"a:\u00a0hunter2\nb: 1", "a.yaml:1:3: a plain space belongs here"},
+		{"```yaml\na: 1\n```", "Markdown fence"},
 		{"- hunter2", "the top level must be"},
 		{"# nothing yet", "empty"},
 		{"a: &a [*a]", "a.yaml:1:"},
