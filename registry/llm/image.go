@@ -2,7 +2,6 @@ package llm
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
@@ -11,6 +10,8 @@ import (
 	"image/png"
 	"net/http"
 	"slices"
+
+	_ "golang.org/x/image/webp" // for image.Decode
 )
 
 const (
@@ -46,12 +47,7 @@ func (b *imageBudget) take(data []byte) (taken Image, note string, err error) {
 	}
 	b.count-- // also for one that fails, which costs as much to decode
 
-	var pixels image.Image
-	if taken.MIMEType == "image/webp" {
-		err = checkWebP(data)
-	} else {
-		pixels, err = decode(data)
-	}
+	pixels, err := decode(data)
 	if err != nil {
 		return Image{}, "", err
 	}
@@ -93,29 +89,4 @@ func checkSize(width, height int) error {
 		return fmt.Errorf("%dx%d pixels are too many; ask for a smaller image", width, height)
 	}
 	return nil
-}
-
-// checkWebP reads only the header, as RFC 9649 lays it out: the file's length,
-// and the size in its first chunk.
-func checkWebP(data []byte) error {
-	const (
-		headerLength = 30
-		sideMask     = 1<<14 - 1
-	)
-	number := binary.LittleEndian.Uint32
-	if len(data) < headerLength || int64(number(data[4:]))+8 > int64(len(data)) {
-		return errDamaged
-	}
-	switch string(data[12:16]) {
-	case "VP8 ":
-		sides := number(data[26:])
-		return checkSize(int(sides&sideMask), int(sides>>16&sideMask))
-	case "VP8L":
-		sides := number(data[21:])
-		return checkSize(int(sides&sideMask)+1, int(sides>>14&sideMask)+1)
-	case "VP8X": // three bytes for each side, at 24 and 27
-		return checkSize(int(number(data[23:])>>8)+1, int(number(data[26:])>>8)+1)
-	default:
-		return errDamaged
-	}
 }
