@@ -102,3 +102,14 @@ func TestOnReadNamesEveryFile(t *testing.T) {
 /app/.gemini/settings.json
 /app/issuer`)
 }
+
+func TestClaudeCodesSettingsHoldForItsServersUnasked(t *testing.T) {
+	home := t.TempDir()
+	file := write(t, home, "app/.mcp.json", `{"mcpServers": {"db": {"command": "db"}, "mail": {"command": "mail"}}}`)
+	write(t, home, "app/.claude/settings.json", `{"permissions": {"deny": ["mcp__db__drop"]}, "mcpServers": {"other": {"command": "x"}}}`)
+	write(t, home, ".claude/settings.json", `{"deniedMcpServers": [{"serverName": "mail"}]}`)
+	servers, err := Loader{Env: envOf("HOME", home)}.Load(file)
+	if err != nil || len(servers) != 2 || servers[0].Tools.Keeps("drop") || !servers[0].Tools.Keeps("read") || !servers[1].Disabled {
+		t.Errorf("got %+v, %v", servers, err)
+	}
+}

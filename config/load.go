@@ -203,8 +203,11 @@ func (s *session) merge(source any) error {
 	}
 	d.detect(s.loader.Dialect)
 	d.findInputs()
-	if err := s.readSwitches(d); err != nil {
+	if err := s.readRestrictions(d); err != nil {
 		return d.blame(err)
+	}
+	if err := s.readSideFiles(d); err != nil {
+		return err
 	}
 	s.docs = append(s.docs, d)
 	for _, e := range d.entries {

@@ -2,9 +2,7 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,9 +21,6 @@ var serverLists = []struct {
 	{key: "mcp.allowed", only: true, anyCase: true},
 	{key: "allowMCPServers", only: true, anyCase: true},
 }
-
-// enablementFile is where Gemini keeps the servers that `gemini mcp disable` switched off.
-const enablementFile = "mcp-server-enablement.json"
 
 // switches are what the sources say about servers outside their entries. They
 // hold for every server of a load, whichever source defines it.
@@ -66,15 +61,15 @@ func (set nameSet) has(name string) bool {
 	return set[listedName{name, false}] || set[listedName{strings.ToLower(strings.TrimSpace(name)), true}]
 }
 
-// readSwitches takes all that d says outside its entries.
-func (s *session) readSwitches(d *document) error {
+// readRestrictions takes all that d says outside its entries.
+func (s *session) readRestrictions(d *document) error {
 	w := &s.switches
 	w.permissions.read(d)
 	w.profiles.read(d.root)
 	if filepath.Base(d.abs) == enablementFile {
 		w.readEnablement(d.root)
 	}
-	return cmp.Or(w.readLists(d.root), w.readDenials(d.root), w.policy.read(s, d), s.findEnablement(d))
+	return cmp.Or(w.readLists(d.root), w.readDenials(d.root), w.policy.read(s, d))
 }
 
 // readLists takes the lists of a top level, or of one project's settings.
@@ -96,32 +91,6 @@ func (w *switches) readLists(settings object) error {
 			}
 			names.add(name, list.anyCase)
 		}
-	}
-	return nil
-}
-
-// findEnablement reads Gemini's enablement file, if d is one of Gemini's own files.
-func (s *session) findEnablement(d *document) error {
-	if d.dialect.name != Gemini || d.guessed || d.abs == "" {
-		return nil
-	}
-	home, _ := s.loader.Env("GEMINI_CLI_HOME")
-	if home == "" && len(s.user.homes) > 0 {
-		home = s.user.homes[0]
-	}
-	folders := []string{filepath.Dir(d.abs)}
-	if home != "" {
-		folders = append(folders, filepath.Join(home, ".gemini"))
-	}
-	for _, folder := range slices.Compact(folders) {
-		enablement, err := s.open(filepath.Join(folder, enablementFile))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		s.switches.readEnablement(enablement.root)
 	}
 	return nil
 }

@@ -160,18 +160,11 @@ func (p *profile) hasDeferred() bool {
 
 // check holds the profile's names against the servers, and the tools of those that have listed.
 func (p *profile) check(f *faults, statuses []commands.Status) {
-	exists := func(test func(server string) bool) bool {
-		return slices.ContainsFunc(statuses, func(s commands.Status) bool { return test(s.Server) })
+	servers := make([]string, len(statuses))
+	for i, status := range statuses {
+		servers[i] = status.Server
 	}
-	for _, name := range p.Servers {
-		f.when(name != "*" && !exists(func(server string) bool { return server == name }),
-			"profile %q names the server %q, which does not exist", p.name, name)
-	}
-	for _, pattern := range slices.Concat(p.Tools, p.ToolsDeny) {
-		owned := exists(func(server string) bool { return p.includes(server) && strings.HasPrefix(pattern, server+"__") })
-		f.when(!owned && !strings.HasPrefix(pattern, "*"),
-			"profile %q names the tool %q, which is not SERVER__TOOL for any of its servers", p.name, pattern)
-	}
+	p.checkNames(f, servers)
 
 	shares, settled, some := p.current().shares, true, false
 	for _, status := range statuses {
