@@ -2,6 +2,7 @@ package supervisor_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -95,7 +96,7 @@ func TestACallIsToldWhyAnOldProcessHoldsItUp(t *testing.T) {
 				_, err := rt.Call(t.Context(), "a__echo", nil)
 				wantFailure(t, err, commands.ErrNotSent, commands.ErrBusy)
 				explains := func(text string) bool { return strings.Contains(text, "old process") }
-				if status := statusOf(t, rt, "a"); !explains(err.Error()) || !slices.ContainsFunc(status.Warnings, explains) {
+				if status := statusOf(t, rt, "a"); !explains(fmt.Sprint(err)) || !slices.ContainsFunc(status.Warnings, explains) {
 					t.Errorf("the error is %q, and the warnings are %q", err, status.Warnings)
 				}
 				if _, listed := rt.Tool("a__write"); listed || starts.Load() != 1 {

@@ -19,7 +19,7 @@ func findWriter(path string) writerState {
 	if err != nil {
 		return unknownWriter
 	}
-	defer unix.Close(fd) //nolint:errcheck // nothing was written
+	defer unix.Close(fd)
 	if !isLocal(fd) {
 		return unknownWriter
 	}
