@@ -45,10 +45,10 @@ func (f *faults) checkOAuth(o OAuth) {
 	f.when(o.ClientSecret != "" && o.ClientID == "", `"oauth.clientSecret" needs "oauth.clientId"`)
 	f.when(o.CallbackPort < 0 || o.CallbackPort > 65535, `"oauth.callbackPort" must be a port number`)
 	f.when(o.RedirectURI != "" && !isLoopbackURL(o.RedirectURI), `"oauth.redirectUri" must be an http URL on this machine`)
-	f.when(o.Issuer != "" && !isWebURL(o.Issuer, "http", "https"), `"oauth.issuer" must be an http or https URL`)
+	f.when(o.Issuer != "" && !isHTTPSURL(o.Issuer) && !isLoopbackURL(o.Issuer), `"oauth.issuer" must be an https URL, or an http one on this machine`)
 	f.when(o.Resource == "true", `"oauth.resource" must be a URL or false`)
 	f.when(o.Resource != "" && o.NoResource, `"oauth.resource" is both given and switched off`)
-	f.when(o.ClientMetadataURL != "" && !isWebURL(o.ClientMetadataURL, "https"), `"oauth.clientMetadataUrl" must be an https URL`)
+	f.when(o.ClientMetadataURL != "" && !isHTTPSURL(o.ClientMetadataURL), `"oauth.clientMetadataUrl" must be an https URL`)
 	f.when(!slices.Contains([]string{"", GrantAuthorizationCode, GrantClientCredentials}, o.Grant),
 		`"oauth.grant" must be %s or %s`, GrantAuthorizationCode, GrantClientCredentials)
 	f.when(o.Grant == GrantClientCredentials && o.ClientID == "", `"oauth.grant" %s needs "oauth.clientId"`, GrantClientCredentials)
@@ -64,9 +64,9 @@ func isAbsoluteURL(address string) bool {
 	return err == nil && u.Scheme != "" && u.Host != ""
 }
 
-func isWebURL(address string, schemes ...string) bool {
+func isHTTPSURL(address string) bool {
 	u, err := url.Parse(address)
-	return err == nil && slices.Contains(schemes, u.Scheme) && u.Hostname() != ""
+	return err == nil && u.Scheme == "https" && u.Hostname() != ""
 }
 
 func isLoopbackURL(address string) bool {

@@ -94,7 +94,7 @@ func New(opts Options) *Authorizer {
 		loginTurn:   make(turn, 1),
 	}
 	if a.store == nil {
-		a.store = memoryStore{}
+		a.store = &memoryStore{}
 		a.active.Store(&login{})
 	}
 	return a

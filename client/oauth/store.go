@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -89,12 +90,18 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// memoryStore holds the record of one Authorizer, whose turn guards it.
-type memoryStore map[Key][]byte
+// memoryStore holds the records of one Authorizer, whose turn orders the updates.
+// A Load can outlast its caller's turn, so the map is a concurrent one.
+type memoryStore struct{ records sync.Map }
 
-func (s memoryStore) Load(_ context.Context, key Key) ([]byte, error) { return s[key], nil }
+func (s *memoryStore) Load(_ context.Context, key Key) ([]byte, error) {
+	stored, _ := s.records.Load(key)
+	data, _ := stored.([]byte)
+	return data, nil
+}
 
-func (s memoryStore) Update(_ context.Context, key Key, change func([]byte) []byte) error {
-	s[key] = change(s[key])
-	return nil
+func (s *memoryStore) Update(ctx context.Context, key Key, change func([]byte) []byte) error {
+	old, err := s.Load(ctx, key)
+	s.records.Store(key, change(old))
+	return err
 }
