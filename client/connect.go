@@ -87,7 +87,7 @@ func connect(ctx context.Context, server config.Server, opts Options, version st
 		return nil, err
 	}
 	s.begin(info, h.client)
-	if !s.modern {
+	if !s.modern.Load() {
 		// A server that refuses this notification shows whether it works at the listing.
 		_ = conn.Post(ctx, wire.Message{Method: wire.Initialized, Params: []byte("{}")})
 	}
@@ -99,7 +99,8 @@ func (s *Session) begin(info mcp.InitializeResult, client clientDescription) {
 	s.conn.Negotiated(info.ProtocolVersion)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.greeting, s.version, s.modern = info, info.ProtocolVersion, wire.IsModern(info.ProtocolVersion)
+	s.greeting, s.version = info, info.ProtocolVersion
+	s.modern.Store(wire.IsModern(s.version))
 	s.declared = declaration{identity: member(wire.MetaVersion, s.version), capabilities: client.capabilities}
 	// go-sdk in memory remembers the optional name from server/discover, and is slow to decode it.
 	if s.Transport() != config.InMemory {

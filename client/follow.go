@@ -50,7 +50,7 @@ func (s *Session) freshFor(tools, prompts time.Duration) time.Duration {
 	if prompts == 0 && caps.Prompts != nil && caps.Prompts.ListChanged {
 		prompts = never
 	}
-	if ttl := min(tools, prompts); s.modern && ttl != never {
+	if ttl := min(tools, prompts); s.modern.Load() && ttl != never {
 		return max(ttl, shortestTTL)
 	}
 	return 0

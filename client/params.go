@@ -22,13 +22,13 @@ func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
 		return c.handshake.params
 	}
 	var relay commands.Relay
-	if c.Options != nil && c.Options.Relay != nil && s.modern {
+	if c.Options != nil && c.Options.Relay != nil && s.modern.Load() {
 		if relay = *c.Options.Relay; relay.Rounds {
 			input = inputMembers(relay.InputResponses, relay.RequestState)
 		}
 	}
 	size := len(c.Params) + len(c.Arguments) + len(input) + len(c.meta) + 64
-	if s.modern {
+	if s.modern.Load() {
 		size += len(s.declared.identity) + len(s.declared.capabilities) + 128
 	}
 	b := append(make([]byte, 0, size), '{')
@@ -38,13 +38,13 @@ func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
 	}
 	b = appendMembers(b, input)
 
-	if s.modern || c.Options != nil {
+	if s.modern.Load() || c.Options != nil {
 		b = appendMembers(appendMembers(b, []byte(`"_meta":{`)), c.meta)
 		if c.Options != nil {
 			// Always asked for: progress holds off the timeout, whether or not anyone watches.
 			b = strconv.AppendInt(appendMembers(b, []byte(`"progressToken":`)), id, 10)
 		}
-		if s.modern {
+		if s.modern.Load() {
 			b = s.appendDeclaration(b, &relay)
 		}
 		b = append(b, '}')

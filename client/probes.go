@@ -36,7 +36,7 @@ func (s *Session) firstProbe() {
 	switch {
 	case p.ignoresPing:
 		p.listing = s.sendProbe(wire.ListTools)
-	case s.modern:
+	case s.modern.Load():
 		p.ping = s.sendProbe(wire.Discover)
 	default:
 		p.ping = s.sendProbe(wire.Ping)

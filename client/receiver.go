@@ -139,7 +139,7 @@ func (s *Session) onRefusal(c *Call, refusal *wire.Error) {
 		s.markChanged()
 	}
 	s.finish(c, nil, s.masked(refusal))
-	if s.server().URL != "" && !s.modern {
+	if s.server().URL != "" && !s.modern.Load() {
 		(*receiver)(s).ProbeNow() // the error may be this server's way to say that the session is gone
 	}
 }
@@ -158,14 +158,14 @@ func saysUnknownTool(answer []byte) bool {
 // onIncomplete acts on a result whose resultType is not "complete".
 func (s *Session) onIncomplete(c *Call, result json.RawMessage) {
 	kind := wire.ResultType(result)
-	asks := kind == wire.ResultInputRequired && s.modern && c.Options != nil
+	asks := kind == wire.ResultInputRequired && s.modern.Load() && c.Options != nil
 	switch {
 	case asks && c.Options.Relay != nil && c.Options.Relay.Rounds:
 		s.finish(c, result, nil)
 	case asks:
 		asked := jsonx.Lenient[wire.InputRequired](result)
 		s.nextRound(c, func(ctx context.Context) ([]byte, error) { return s.answer(ctx, c, &asked) })
-	case !s.modern && jsonx.Field(result, "content") != nil:
+	case !s.modern.Load() && jsonx.Field(result, "content") != nil:
 		s.finish(c, result, nil) // the legacy era has no resultType, so the member is the server's own
 	default:
 		s.finish(c, nil, fmt.Errorf("%w: the result has the type %q, which this client does not know", commands.ErrOutcomeUnknown, text.Cut(kind, 64)))

@@ -53,7 +53,7 @@ type Session struct {
 	// Fixed by negotiation.
 	version  string // empty until then
 	greeting mcp.InitializeResult
-	modern   bool
+	modern   atomic.Bool
 	declared declaration
 
 	hasListed atomic.Bool // the server has answered tools/list
@@ -247,7 +247,7 @@ func (s *Session) post(m wire.Message) {
 // RootsChanged tells a legacy server to ask for the roots again. A modern one
 // asks whenever it needs them.
 func (s *Session) RootsChanged() {
-	if s.modern || s.opts.Roots == nil {
+	if s.modern.Load() || s.opts.Roots == nil {
 		return
 	}
 	s.mu.Lock()

@@ -23,7 +23,7 @@ const ackWait = 50 * time.Millisecond
 // changes, and a legacy one's log messages. Call it once, before the first List.
 func (s *Session) Listen(ctx context.Context) {
 	caps := s.greeting.Capabilities
-	if !s.modern {
+	if !s.modern.Load() {
 		if caps.Logging != nil && s.opts.LogLevel != "" {
 			ctx, cancel := context.WithTimeout(ctx, optionalWait)
 			defer cancel()
@@ -101,7 +101,7 @@ func (s *Session) onAcknowledged(m wire.Message, via int64) {
 
 // Subscribe asks for notifications/resources/updated about a resource.
 func (s *Session) Subscribe(ctx context.Context, uri string) error {
-	if !s.modern {
+	if !s.modern.Load() {
 		_, err := s.Do(&Call{Context: ctx, Method: wire.Subscribe, Params: member("uri", uri)})
 		return err
 	}
@@ -126,7 +126,7 @@ func (s *Session) Subscribe(ctx context.Context, uri string) error {
 
 // Unsubscribe undoes Subscribe.
 func (s *Session) Unsubscribe(ctx context.Context, uri string) error {
-	if !s.modern {
+	if !s.modern.Load() {
 		_, err := s.Do(&Call{Context: ctx, Method: wire.Unsubscribe, Params: member("uri", uri)})
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // ticketHeader is how a handler finds its exchange: a header is all that go-sdk
@@ -67,7 +67,7 @@ func (s *Server) issue(x *exchange) []string {
 	return []string{x.ticket}
 }
 
-func (x *exchange) modern() bool { return x.meta.Version >= transport.Modern }
+func (x *exchange) modern() bool { return x.meta.Version >= wire.Modern }
 
 // shownParams returns the params as go-sdk is to see them.
 func (x *exchange) shownParams() json.RawMessage {

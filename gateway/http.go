@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 const (
@@ -50,7 +50,7 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	modern := r.Header.Get(versionHeader) >= transport.Modern
+	modern := r.Header.Get(versionHeader) >= wire.Modern
 	var sess *session
 	if id := r.Header.Get(sessionHeader); id != "" && !modern {
 		if sess = s.sessions.get(id); sess == nil || sess.owner != c.id {

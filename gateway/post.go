@@ -11,7 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/internal/guard"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request, m message, c *caller, sess *session) {
@@ -90,7 +90,7 @@ func (x *exchange) status(code int64) int {
 // show has go-sdk serve x, and returns its response.
 func (s *Server) show(r *http.Request, x *exchange, ticket []string) *transcript {
 	ctx, handler, params := r.Context(), s.stateful, x.shownParams()
-	if x.modern() || r.Header.Get(versionHeader) >= transport.Modern {
+	if x.modern() || r.Header.Get(versionHeader) >= wire.Modern {
 		handler = s.stateless
 		if sdk := s.headerChecker(x); sdk != nil {
 			ctx, params = context.WithValue(ctx, sdkServerKey{}, sdk), x.Params

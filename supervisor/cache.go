@@ -20,7 +20,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/atomicfile"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
-	"github.com/mcpvisor/mcpvisor/transport"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 const (
@@ -135,7 +135,7 @@ func (c *cache) load(s config.Server, id identity) (k *knowledge, fresh bool) {
 	return &knowledge{
 		fetchedBy: id, ownerUnknown: file.Version == 1,
 		greeting: greeting, listing: client.Listing{Tools: convert(file.Tools, open), Prompts: convert(file.Prompts, open)},
-		probed: file.Probed, legacy: greeting.ProtocolVersion < transport.Modern && time.Since(file.Probed) < eraLife,
+		probed: file.Probed, legacy: !wire.IsModern(greeting.ProtocolVersion) && time.Since(file.Probed) < eraLife,
 	}, time.Since(info.ModTime()).Abs() < cacheFresh
 }
 

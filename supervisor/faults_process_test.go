@@ -197,12 +197,10 @@ func TestFrozenServerIsReplaced(t *testing.T) {
 
 func TestFrozenServerIsReplacedAfterACallTimesOut(t *testing.T) {
 	entry := testserver.Entry("s", script(t))
-	entry.Timeouts.Probe, entry.Timeouts.Call = 600*time.Millisecond, time.Second
+	entry.Timeouts.Probe, entry.Timeouts.Call = 6*time.Second, 200*time.Millisecond
 	rt := spawnServers(t, entry)
 	pid := statusOf(t, rt, "s").PID
-	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
-		t.Fatal(err)
-	}
+	freeze(t, pid)
 	_, err := rt.Call(t.Context(), "s__echo", nil)
 	wantFailure(t, err, commands.ErrTimeout, context.DeadlineExceeded)
 	waitStatus(t, rt, "s", func(s commands.Status) bool { return s.State == commands.Connected && s.PID != pid })

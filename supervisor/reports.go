@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -42,7 +43,7 @@ func (k knowledge) learn(session *client.Session, listing client.Listing, by ide
 		k.probed = time.Now()
 	}
 	k.live, k.greeting, k.transport = true, greeting, session.Transport()
-	k.legacy = greeting.ProtocolVersion < transport.Modern
+	k.legacy = !wire.IsModern(greeting.ProtocolVersion)
 	return k
 }
 

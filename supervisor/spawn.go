@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/transport"
 )
 
 // Spawn starts all servers at once. It returns when each has finished its first
@@ -101,9 +102,9 @@ func newRuntime(s settings) *Runtime {
 		commands: make(chan commands.McpCommand), done: make(chan struct{}),
 		questions: questions{channel: make(chan *commands.Elicitation)},
 	}
-	// OAuth is not given the pool: go-sdk guards its dialling only on a plain http.Transport.
+	// OAuth is not given the pool: it can refuse private addresses only on a plain http.Transport.
 	if rt.mcpClient = s.http; s.http == nil {
-		rt.mcpClient = &http.Client{Transport: newPool()}
+		rt.mcpClient = &http.Client{Transport: new(transport.Pool)}
 	}
 	if s.roots != nil {
 		rt.currentRoots.Store(&s.roots)

@@ -63,6 +63,18 @@ func TestReplyThatWaitedForASuspendedHostIsRead(t *testing.T) {
 	_ = host.Wait()
 }
 
+// freeze stops a server, and returns when it can read no more.
+func freeze(t *testing.T, pid int) {
+	t.Helper()
+	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the server has stopped", func() bool {
+		state, _ := exec.Command("ps", "-o", "state=", "-p", fmt.Sprint(pid)).Output()
+		return strings.HasPrefix(string(state), "T")
+	})
+}
+
 func TestUnreadCallExcusesNoSilence(t *testing.T) {
 	t.Parallel()
 	s := script(t)
@@ -70,13 +82,7 @@ func TestUnreadCallExcusesNoSilence(t *testing.T) {
 	entry.Timeouts.Probe = 1500 * time.Millisecond
 	rt := spawnServers(t, entry)
 	frozen := statusOf(t, rt, "s").PID
-	if err := syscall.Kill(frozen, syscall.SIGSTOP); err != nil {
-		t.Fatal(err)
-	}
-	eventually(t, "the server has stopped", func() bool {
-		state, _ := exec.Command("ps", "-o", "state=", "-p", fmt.Sprint(frozen)).Output()
-		return strings.HasPrefix(string(state), "T")
-	})
+	freeze(t, frozen)
 
 	// The call's own limit is five minutes.
 	ctx, cancel := context.WithTimeout(t.Context(), patience)

@@ -48,7 +48,8 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 		if c.stepUp {
 			return fmt.Errorf("%w with the scope %q", commands.ErrNeedsAuth, strings.Join(c.scopes, " "))
 		}
-		if r.current().RefreshToken != "" || len(r.Logins) > 1 {
+		// A token of the host's own has no issuer. An earlier login must not take its place: it may be another account's.
+		if r.Issuer != "" && (r.current().RefreshToken != "" || len(r.Logins) > 1) {
 			// A failed discovery is no reason to give up a refresh that may work.
 			if found, err := a.findResource(ctx, c); err == nil && !found.assumed {
 				r.Issuer = issuerKey(r.rank(found.issuers)[0])

@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/oauth2"
+
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
@@ -270,5 +272,14 @@ func BenchmarkToken(b *testing.B) {
 		if token, _ := a.Token(ctx); token != "1" {
 			b.Fatal(token)
 		}
+	}
+}
+
+func TestARefusedTokenOfTheHostsIsNotReplacedByAnEarlierLogin(t *testing.T) {
+	w := newWorld(t)
+	a := w.loggedIn(t)
+	must(t, a.Login(t.Context(), nil, &oauth2.Token{AccessToken: "another-accounts-token"}))
+	if err := w.call(t.Context(), a, "hello"); !errors.Is(err, commands.ErrNeedsAuth) {
+		t.Errorf("the call gave %v", err)
 	}
 }

@@ -4,11 +4,13 @@ package interop_test
 
 import (
 	"context"
+	"net"
+	"net/http"
+	"os"
 	"reflect"
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -17,13 +19,18 @@ func TestWarmCache(t *testing.T) {
 
 	// No server starts until the gate opens, so what is listed before is the cache's.
 	spawn := func(gate <-chan struct{}) host {
-		return w.spawn(t, supervisor.MCP().WithCache(cache).OnPrepare(func(ctx context.Context, s config.Server) (config.Server, error) {
-			select {
-			case <-gate:
-			case <-ctx.Done():
+		network := &http.Transport{DialContext: func(ctx context.Context, kind, address string) (net.Conn, error) {
+			<-gate
+			return new(net.Dialer).DialContext(ctx, kind, address)
+		}}
+		t.Cleanup(network.CloseIdleConnections)
+		env := func(name string) (string, bool) {
+			if name == "TZ" { // every child inherits it, and the config does not read it
+				<-gate
 			}
-			return s, ctx.Err()
-		}))
+			return os.LookupEnv(name)
+		}
+		return w.spawn(t, supervisor.MCP().WithCache(cache).WithEnv(env).WithHTTPClient(&http.Client{Transport: network}))
 	}
 	open := make(chan struct{})
 	close(open)
