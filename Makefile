@@ -31,7 +31,7 @@ demo: ## Start servers, call them, answer a question, kill one and go on
 	@go run ./examples/demo
 
 test: ## Test every module, with the race detector where it is available
-	@status=0; race='$(RACE)'; for module in $(filter-out ./internal/bench/,$(MODULES)); do \
+	@status=0; race='$(RACE)'; for module in $(filter-out ./internal/testing/bench/,$(MODULES)); do \
 		echo "go -C $$module test $$race ./..."; \
 		go -C $$module test $$race -count=1 ./... || status=1; \
 	done; exit $$status
@@ -54,14 +54,14 @@ interop: $(NPM_SERVERS) ## Test against the official npm servers (needs Node and
 	PATH="$$PATH:/usr/sbin" go test $(RACE) -count=1 -p 1 -tags interop $(INTEROP)
 
 conformance: ## Run the official conformance suite on the client and the gateway
-	internal/conformance/run.sh
-	internal/conformance/server/run.sh
+	internal/testing/conformance/run.sh
+	internal/testing/conformance/server/run.sh
 
 soak: ## Kill, freeze and reload servers under load; SOAKFLAGS=-short is brief
-	go test -count=1 -timeout 60m -v -tags soak ./internal/soak $(SOAKFLAGS)
+	go test -count=1 -timeout 60m -v -tags soak ./internal/testing/soak $(SOAKFLAGS)
 
 bench: $(NPM_SERVERS) .cache/bench/installed ## Measure mcpvisor beside other clients (needs Node)
-	cd internal/bench && go run .
+	cd internal/testing/bench && go run .
 
 dist: ## Pack the CLI for Linux, macOS and Windows into dist/
 	@.ci/dist.sh $(VERSION)
@@ -72,8 +72,8 @@ install-check: dist ## Try the README's snippet and an archive as a new user wou
 clean: ## Remove what was built or downloaded
 	rm -rf .cache bin dist
 
-$(NPM_SERVERS): internal/interop/npm/package.json
-.cache/bench/installed: internal/bench/npm/package.json
+$(NPM_SERVERS): internal/testing/interop/npm/package.json
+.cache/bench/installed: internal/testing/bench/npm/package.json
 $(NPM_SERVERS) .cache/bench/installed:
 	mkdir -p $(@D)
 	cp $^ $(@D)/

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/gateway"
-	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
 func TestAuditRecords(t *testing.T) {

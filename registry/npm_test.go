@@ -12,7 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
-// realTools starts the servers of internal/interop/npm/package.json, with their
+// realTools starts the servers of internal/testing/interop/npm/package.json, with their
 // telemetry and update checks off, and returns what they list. It calls no tool.
 func realTools(t testing.TB) []commands.Tool {
 	dir := os.Getenv("MCPVISOR_NPM_DIR")

@@ -22,7 +22,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 

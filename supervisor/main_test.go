@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
 // roles are the parts other than a server that this binary can play as a child of a test.

@@ -20,7 +20,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
 func TestStepUpKeepsEarlierScopes(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
 // version1Entry is an entry that has a login in the version 1 store.

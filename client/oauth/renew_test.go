@@ -17,7 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
 func TestConcurrentCallsRefreshOnce(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/mcpvisor/mcpvisor/internal/cli"
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mcpvisor/mcpvisor/internal/termtest"
-	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/internal/testing/termtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -15,7 +15,7 @@ import (
 
 func TestCLI(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "mcpvisor")
-	if out, err := exec.Command("go", "build", "-o", program, "../../cmd/mcpvisor").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", program, "../../../cmd/mcpvisor").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	newWorld(t)

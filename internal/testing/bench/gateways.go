@@ -94,7 +94,7 @@ func httpGateways(server canned) []contender {
 	return append(gateways,
 		onPort("supergateway", "read", func(port string) *exec.Cmd {
 			// The preload keeps it on loopback.
-			return exec.Command("node", "--require", must(filepath.Abs("../conformance/loopback.cjs")), "../../.cache/bench/node_modules/.bin/supergateway",
+			return exec.Command("node", "--require", must(filepath.Abs("../conformance/loopback.cjs")), "../../../.cache/bench/node_modules/.bin/supergateway",
 				"--stdio", self+" "+strings.Join(server.args("canned"), " "), "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port)
 		}))
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
 var modernFeatures = map[string]feature{

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 

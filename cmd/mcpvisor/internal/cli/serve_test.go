@@ -18,8 +18,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpvisor/mcpvisor/internal/termtest"
-	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/internal/testing/termtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
 func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {

@@ -1,8 +1,8 @@
-module github.com/mcpvisor/mcpvisor/internal/bench
+module github.com/mcpvisor/mcpvisor/internal/testing/bench
 
 go 1.26.0
 
-replace github.com/mcpvisor/mcpvisor => ../..
+replace github.com/mcpvisor/mcpvisor => ../../..
 
 require (
 	github.com/mark3labs/mcp-go v1.6.0

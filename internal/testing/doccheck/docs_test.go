@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-var repo = os.DirFS("../..")
+var repo = os.DirFS("../../..")
 
 // files returns the text of the repository's files that end in suffix, by path.
 func files(t *testing.T, suffix string) map[string]string {

@@ -9,8 +9,8 @@
 # speaks the revision under test, since some of its tools exist in one era only.
 set -eu
 
-root=$(cd "$(dirname "$0")/../../.." && pwd)
-. "$root/internal/conformance/install.sh"
+root=$(cd "$(dirname "$0")/../../../.." && pwd)
+. "$root/internal/testing/conformance/install.sh"
 
 cd "$root"
 go build -o "$cache/mcpvisor" ./cmd/mcpvisor
@@ -26,7 +26,7 @@ serve() {
 	log=gateway-$1.log
 	: >"$log"
 	HOME=$cache/home XDG_CACHE_HOME= XDG_CONFIG_HOME= FIXTURE=$cache/fixture REVISION=$1 \
-		./mcpvisor serve --config "$root/internal/conformance/server/mcp.json" --http :0 2>"$log" &
+		./mcpvisor serve --config "$root/internal/testing/conformance/server/mcp.json" --http :0 2>"$log" &
 	until url=$(grep -o 'http://[^"]*/mcp' "$log"); do
 		kill -0 $! 2>/dev/null || { cat "$log" >&2 && exit 1; }
 		sleep 0.1
@@ -37,4 +37,4 @@ serve() {
 serve 2025-11-25
 legacy=$url
 serve 2026-07-28
-node "$root/internal/conformance/score.mjs" "$suite" server "${1:-}" "$legacy" "$url"
+node "$root/internal/testing/conformance/score.mjs" "$suite" server "${1:-}" "$legacy" "$url"

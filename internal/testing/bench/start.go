@@ -25,14 +25,14 @@ import (
 // cli builds the mcpvisor binary, once.
 var cli = sync.OnceValue(func() string {
 	path := filepath.Join(scratch, "bin", "mcpvisor")
-	build := exec.Command("go", "build", "-C", "../..", "-o", path, "./cmd/mcpvisor")
+	build := exec.Command("go", "build", "-C", "../../..", "-o", path, "./cmd/mcpvisor")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	check(build.Run())
 	return path
 })
 
 func npmBinary(name string) string {
-	return must(filepath.Abs(filepath.Join(cmp.Or(os.Getenv("MCPVISOR_NPM_DIR"), "../../.cache/npm"), "node_modules", ".bin", name)))
+	return must(filepath.Abs(filepath.Join(cmp.Or(os.Getenv("MCPVISOR_NPM_DIR"), "../../../.cache/npm"), "node_modules", ".bin", name)))
 }
 
 // writeConfig saves servers, beside further top-level members.

@@ -18,9 +18,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/mcpvisor/mcpvisor/internal/conformance/authtest"
-	"github.com/mcpvisor/mcpvisor/internal/termtest"
-	"github.com/mcpvisor/mcpvisor/internal/testserver"
+	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/termtest"
+	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) {
