@@ -35,6 +35,7 @@ type CallOptions struct {
 	Caller        string
 	Admit         func(Tool) error
 	Relay         *Relay
+	Meta          json.RawMessage
 }
 
 // CallOption adjusts one call.
@@ -77,6 +78,13 @@ func AsCaller(id string) CallOption {
 // call as not sent. f must not block.
 func Admit(f func(Tool) error) CallOption {
 	return func(o *CallOptions) { o.Admit = f }
+}
+
+// WithMeta adds the members of a JSON object to the request's _meta, as an
+// extension of the protocol may need. The protocol's own members, such as the
+// progress token and the version, stay the runtime's.
+func WithMeta(object json.RawMessage) CallOption {
+	return func(o *CallOptions) { o.Meta = object }
 }
 
 // Relay is for proxies, which pass a server's requests on to a client of their own.

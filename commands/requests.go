@@ -22,6 +22,24 @@ func NewCallTool(ctx context.Context, name string, arguments json.RawMessage, op
 	return c
 }
 
+// Request sends a server any method, such as one of an extension that this
+// library does not know. The reply is the result, in the server's bytes. Like a
+// tool call, it is never sent twice, and it can report progress and ask questions.
+type Request struct {
+	Future[json.RawMessage]
+	Server, Method string
+	// Params is a JSON object, or empty. It must not change until the reply.
+	Params  json.RawMessage
+	Options CallOptions
+}
+
+// NewRequest returns a command that sends a method with raw parameters.
+func NewRequest(ctx context.Context, server, method string, params json.RawMessage, opts ...CallOption) *Request {
+	c := &Request{Future: newFuture[json.RawMessage](ctx), Server: server, Method: method, Params: params}
+	c.Options.apply(opts)
+	return c
+}
+
 // ListPrompts asks a server for its prompts.
 type ListPrompts struct {
 	Future[[]Prompt]
