@@ -39,7 +39,8 @@ type decisions struct {
 
 // share is what a profile gets of one list of tools.
 type share struct {
-	listed []commands.Tool
+	listed  []commands.Tool
+	version uint64 // of listed
 	// named holds the tools that pass by name. Whether one is read-only is left to
 	// each call, since the running server may list it otherwise.
 	named map[string]bool
@@ -68,17 +69,18 @@ func (p *profile) decide() *decisions {
 			next.servers = append(next.servers, status.Server)
 		}
 	}
-	for server, tools := range p.source.Tools() {
-		if len(tools) == 0 || !p.includes(server) {
+	for server, list := range p.source.Tools() {
+		if !p.includes(server) {
 			continue
 		}
 		if last != nil && slices.Equal(last.servers, next.servers) {
-			if old := last.shares[server]; old != nil && len(old.listed) == len(tools) && &old.listed[0] == &tools[0] {
+			if old := last.shares[server]; old != nil && old.version == list.Version {
 				next.shares[server] = old
 				continue
 			}
 		}
-		sh := p.share(next, server, tools)
+		sh := p.share(next, server, list.Tools)
+		sh.version = list.Version
 		if next.shares[server] = sh; last != nil && sh.unknown != nil {
 			p.log.Error("a profile names tools that a server does not have, and so gets nothing from it",
 				zap.String("profile", p.name), zap.String("server", server), zap.Strings("tools", sh.unknown))

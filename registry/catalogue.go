@@ -30,10 +30,10 @@ type catalogue struct {
 
 // group is the unit of indexing. Its operations never change.
 type group struct {
-	name   string
-	listed []commands.Tool
-	ops    []*Operation // by name
-	index  *rank.Index  // nil until the first ranked search, whose lock guards it
+	name    string
+	version uint64       // of the server's list
+	ops     []*Operation // by name
+	index   *rank.Index  // nil until the first ranked search, whose lock guards it
 }
 
 // snapshot is the catalogue at one moment.
@@ -49,7 +49,7 @@ func newCatalogue(own map[string]*Operation, source Source) *catalogue {
 		byGroup[op.Group] = append(byGroup[op.Group], op)
 	}
 	for name, ops := range byGroup {
-		c.ownGroups = append(c.ownGroups, newGroup(name, nil, ops))
+		c.ownGroups = append(c.ownGroups, newGroup(name, 0, ops))
 	}
 	if source == nil {
 		c.apply(nil)
@@ -61,9 +61,9 @@ func newCatalogue(own map[string]*Operation, source Source) *catalogue {
 	return c
 }
 
-func newGroup(name string, listed []commands.Tool, ops []*Operation) *group {
+func newGroup(name string, version uint64, ops []*Operation) *group {
 	slices.SortFunc(ops, byName)
-	return &group{name: name, listed: listed, ops: ops}
+	return &group{name: name, version: version, ops: ops}
 }
 
 func byName(a, b *Operation) int { return strings.Compare(a.Name, b.Name) }
@@ -104,11 +104,11 @@ func (c *catalogue) refresh() {
 	}
 }
 
-func (c *catalogue) apply(lists map[string][]commands.Tool) {
+func (c *catalogue) apply(lists map[string]ToolList) {
 	// All removals come first, since a name can move from one server to another.
 	previous := map[string]*Operation{}
 	for server, g := range c.servers {
-		if list := lists[server]; len(list) != len(g.listed) || &list[0] != &g.listed[0] {
+		if lists[server].Version != g.version {
 			delete(c.servers, server)
 			for _, op := range g.ops {
 				previous[op.Name] = op
@@ -117,8 +117,8 @@ func (c *catalogue) apply(lists map[string][]commands.Tool) {
 		}
 	}
 	for server, list := range lists {
-		if c.servers[server] == nil && len(list) > 0 {
-			c.servers[server] = newGroup(server, list, c.add(list, previous))
+		if c.servers[server] == nil && len(list.Tools) > 0 {
+			c.servers[server] = newGroup(server, list.Version, c.add(list.Tools, previous))
 		}
 	}
 

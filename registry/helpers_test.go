@@ -91,14 +91,14 @@ type source struct {
 	result        *commands.Result
 
 	mu    sync.Mutex
-	lists map[string][]commands.Tool
+	lists map[string]registry.ToolList
 	live  map[string]commands.Tool
 }
 
 func newSource(tools ...commands.Tool) *source {
-	s := &source{result: registry.TextResult("ran"), lists: map[string][]commands.Tool{}, live: map[string]commands.Tool{}}
+	s := &source{result: registry.TextResult("ran"), lists: map[string]registry.ToolList{}, live: map[string]commands.Tool{}}
 	for _, tool := range tools {
-		s.lists[tool.Server] = append(s.lists[tool.Server], tool)
+		s.lists[tool.Server] = registry.ToolList{Version: s.version.Add(1), Tools: append(s.lists[tool.Server].Tools, tool)}
 		s.live[tool.Name] = tool
 	}
 	return s
@@ -107,16 +107,15 @@ func newSource(tools ...commands.Tool) *source {
 func (s *source) set(server string, tools ...commands.Tool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lists[server] = tools
+	s.lists[server] = registry.ToolList{Version: s.version.Add(1), Tools: tools}
 	for _, tool := range tools {
 		s.live[tool.Name] = tool
 	}
-	s.version.Add(1)
 }
 
 func (s *source) Version() uint64 { return s.version.Load() }
 
-func (s *source) Tools() map[string][]commands.Tool {
+func (s *source) Tools() map[string]registry.ToolList {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.lists)

@@ -40,11 +40,17 @@ type Config struct {
 type Source interface {
 	// Version is cheap, and changes when the tools have changed.
 	Version() uint64
-	// Tools returns each server's tools, whose names are unique across servers. A
-	// slice is never written to, and stays the same slice until its server's list changes.
-	Tools() map[string][]commands.Tool
+	// Tools returns the list of each server that has tools. Names are unique across servers.
+	Tools() map[string]ToolList
 	// Call is a [CallFunc].
 	Call(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error)
+}
+
+// ToolList is one server's tools at one moment. It never changes.
+type ToolList struct {
+	// Version is above 0, and differs for each list that a server of that name has had.
+	Version uint64
+	Tools   []commands.Tool
 }
 
 // Registry holds operations under a policy. It is safe for concurrent use.

@@ -41,8 +41,9 @@ type entry struct {
 
 	// Guarded by the board's lock.
 	news
-	tools   []commands.Tool // those of the catalogue whose names it owns
-	clashes []string
+	tools        []commands.Tool // those of the catalogue whose names it owns
+	toolsVersion uint64          // the board's version when tools was set
+	clashes      []string
 }
 
 // news is what an actor publishes.

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/names"
+	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // Each tool name has one owner. Only servers that share a prefix can clash.
@@ -112,8 +113,7 @@ func (b *board) expose(e *entry) {
 	if slices.EqualFunc(tools, e.tools, same) {
 		return
 	}
-	e.tools = tools
-	b.version.Add(1)
+	e.tools, e.toolsVersion = tools, b.version.Add(1)
 	b.toolsFeed.publish(e.name, commands.ToolsChange{Server: e.name, Tools: tools}, len(tools) == 0)
 }
 
@@ -169,14 +169,13 @@ func (b *board) tool(name string) (commands.Tool, bool) {
 // toolsVersion changes whenever a tool list does.
 func (b *board) toolsVersion() uint64 { return b.version.Load() }
 
-// toolsByServer returns slices that never change; a changed list is a new slice.
-func (b *board) toolsByServer() map[string][]commands.Tool {
+func (b *board) toolsByServer() map[string]registry.ToolList {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	lists := make(map[string][]commands.Tool, len(b.entries))
+	lists := make(map[string]registry.ToolList, len(b.entries))
 	for name, e := range b.entries {
 		if len(e.tools) > 0 {
-			lists[name] = e.tools
+			lists[name] = registry.ToolList{Version: e.toolsVersion, Tools: e.tools}
 		}
 	}
 	return lists
@@ -193,8 +192,8 @@ func (b *board) tools() []commands.Tool {
 	if version := b.toolsVersion(); snapshot == nil || snapshot.version != version {
 		snapshot = &toolSnapshot{version: version}
 		for _, list := range b.toolsByServer() {
-			for i := range list {
-				snapshot.tools = append(snapshot.tools, &list[i])
+			for i := range list.Tools {
+				snapshot.tools = append(snapshot.tools, &list.Tools[i])
 			}
 		}
 		slices.SortFunc(snapshot.tools, func(a, b *commands.Tool) int { return cmp.Compare(a.Name, b.Name) })

@@ -22,8 +22,8 @@ type toolSource struct {
 	woken sync.Map
 }
 
-func (s *toolSource) Version() uint64                   { return s.board.toolsVersion() }
-func (s *toolSource) Tools() map[string][]commands.Tool { return s.board.toolsByServer() }
+func (s *toolSource) Version() uint64                     { return s.board.toolsVersion() }
+func (s *toolSource) Tools() map[string]registry.ToolList { return s.board.toolsByServer() }
 
 func (s *toolSource) ListLazy(ctx context.Context) {
 	var starts sync.WaitGroup
