@@ -5,13 +5,25 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/mcpvisor/mcpvisor/config"
 )
 
+// Entry is the part of a server's config entry that may hold secrets.
+type Entry struct {
+	// Command is no secret, but tells which of Args are none either.
+	Command      string
+	Args         []string
+	Env          map[string]string
+	URL          string
+	Headers      map[string]string
+	ClientSecret string
+}
+
+// Server is a server's config entry.
+type Server interface{ Sensitive() Entry }
+
 // secretsOf takes every value of an entry for a secret, but those that are known to be none.
-func secretsOf(s config.Server) []secret {
-	values := append(pieces(s.OAuth.ClientSecret), urlSecrets(s.URL)...)
+func secretsOf(s Entry) []secret {
+	values := append(pieces(s.ClientSecret), urlSecrets(s.URL)...)
 	for _, value := range s.Headers {
 		values = append(values, pieces(value)...)
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -38,14 +37,14 @@ type Masker struct {
 
 // For returns a Masker for the arguments, env values, headers and URL
 // credentials of s. Option names, paths and package names are not masked.
-func For(s config.Server) *Masker { return &Masker{fixed: secretsOf(s)} }
+func For(s Server) *Masker { return &Masker{fixed: secretsOf(s.Sensitive())} }
 
 // Showing returns a Masker that masks nothing. Its Finds still knows the secrets of s.
-func Showing(s config.Server) *Masker { return &Masker{fixed: secretsOf(s), showing: true} }
+func Showing(s Server) *Masker { return &Masker{fixed: secretsOf(s.Sensitive()), showing: true} }
 
 // Renew makes m mask the secrets of a changed entry.
-func (m *Masker) Renew(s config.Server) {
-	fixed := secretsOf(s)
+func (m *Masker) Renew(s Server) {
+	fixed := secretsOf(s.Sensitive())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !slices.EqualFunc(fixed, m.fixed, func(a, b secret) bool { return a.value == b.value }) {

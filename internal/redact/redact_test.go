@@ -1,4 +1,4 @@
-package redact
+package redact_test
 
 import (
 	"cmp"
@@ -12,10 +12,11 @@ import (
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
 func TestSecretsAndTheirPartsAreMasked(t *testing.T) {
-	m := For(config.Server{
+	m := redact.For(config.Server{
 		Args:    []string{"--key=secret-flag", "postgres://me:secret-pass@db/x"},
 		Env:     map[string]string{"KEY": "secret-line1\nsecret-line2", "PATH": "/usr/local/bin", "N": "short"},
 		Headers: map[string]string{"Authorization": "Bearer secret-header"},
@@ -33,7 +34,7 @@ func TestSecretsAndTheirPartsAreMasked(t *testing.T) {
 
 func TestSecretIsMaskedInEverySpelling(t *testing.T) {
 	const secret = "pä\"ss/w'rd \\+<&\t😀~(end)"
-	m := For(config.Server{Env: map[string]string{"KEY": secret}})
+	m := redact.For(config.Server{Env: map[string]string{"KEY": secret}})
 	for name, spelt := range map[string]string{
 		"Python json.dumps":             `p\u00e4\"ss/w'rd \\+<&\t\ud83d\ude00~(end)`,
 		"Python json.dumps twice":       `p\\u00e4\\\"ss/w'rd \\\\+<&\\t\\ud83d\\ude00~(end)`,
@@ -59,22 +60,22 @@ func TestSecretIsMaskedInEverySpelling(t *testing.T) {
 func TestBasicLoginIsMaskedEncodedOrNot(t *testing.T) {
 	const password = "hunter2hunter2"
 	encode := func(user string) string { return base64.StdEncoding.EncodeToString([]byte(user + ":" + password)) }
-	m := For(config.Server{Env: map[string]string{"PASSWORD": password}})
+	m := redact.For(config.Server{Env: map[string]string{"PASSWORD": password}})
 	for _, user := range []string{"a", "ab", "abc"} {
 		got := m.Hide(encode(user))
 		// The characters at the edges hold a few bits of the password at most.
-		if _, after, masked := strings.Cut(got, Mask); !masked || len(got) > 13 || len(strings.TrimRight(after, "=")) > 1 {
+		if _, after, masked := strings.Cut(got, redact.Mask); !masked || len(got) > 13 || len(strings.TrimRight(after, "=")) > 1 {
 			t.Errorf("for the user %q: %s", user, got)
 		}
 	}
-	m = For(config.Server{Headers: map[string]string{"Authorization": "Basic " + encode("me")}})
+	m = redact.For(config.Server{Headers: map[string]string{"Authorization": "Basic " + encode("me")}})
 	if got := m.Hide("wrong password " + password); got != "wrong password ***" {
 		t.Error(got)
 	}
 }
 
 func TestOverlappingSecretsLeaveNothing(t *testing.T) {
-	m := For(config.Server{Env: map[string]string{"A": "first-shared", "B": "shared-second"}})
+	m := redact.For(config.Server{Env: map[string]string{"A": "first-shared", "B": "shared-second"}})
 	if got := m.Hide("<first-shared-second>"); got != "<***>" {
 		t.Error(got)
 	}
@@ -100,14 +101,14 @@ func TestOnlyNamesAndPathsOfACommandLineShow(t *testing.T) {
 		"server /services/T0A1B2C3/x9Kq2LmZ8vB1 https://example.com/hook/a.json":                "server *** ***",
 	} {
 		fields := strings.Fields(line)
-		if got := For(config.Server{Command: fields[0], Args: fields[1:]}).Hide(line); got != cmp.Or(want, line) {
+		if got := redact.For(config.Server{Command: fields[0], Args: fields[1:]}).Hide(line); got != cmp.Or(want, line) {
 			t.Errorf("%s\nshows as %s", line, got)
 		}
 	}
 }
 
 func TestPathsOfVariablesAndTheEndOfAScriptShow(t *testing.T) {
-	m := For(config.Server{
+	m := redact.For(config.Server{
 		Command: "sh", Args: []string{"-c", "exec python -m weather_server"},
 		Env: map[string]string{"DATA": "/srv/weather", "CREDENTIALS": "/etc/account.json", "PASSWORD": "/open/sesame", "OTHER": "open-sesame"},
 	})
@@ -115,14 +116,14 @@ func TestPathsOfVariablesAndTheEndOfAScriptShow(t *testing.T) {
 	if want := "weather_server /srv/weather /etc/account.json *** ***"; got != want {
 		t.Errorf("Hide = %q, want %q", got, want)
 	}
-	m = For(config.Server{Command: "sh", Args: []string{"-c", "python -m weather_server open-sesame"}})
-	if got := m.Hide("open-sesame"); got != Mask {
+	m = redact.For(config.Server{Command: "sh", Args: []string{"-c", "python -m weather_server open-sesame"}})
+	if got := m.Hide("open-sesame"); got != redact.Mask {
 		t.Errorf("Hide = %q", got)
 	}
 }
 
 func TestShowingStillFindsSecrets(t *testing.T) {
-	m := Showing(config.Server{})
+	m := redact.Showing(config.Server{})
 	m.Add("secret-token")
 	if got := m.Hide("secret-token"); got != "secret-token" || !m.Finds(got) {
 		t.Errorf("Hide = %q, Finds = %v", got, m.Finds(got))

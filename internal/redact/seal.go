@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
@@ -18,9 +17,9 @@ import (
 // Sealer returns two replacers: the first swaps each value of s that may be a
 // secret for a numbered mark, so that the text can be stored, and the second
 // swaps them back.
-func Sealer(s config.Server) (seal, unseal *strings.Replacer) {
+func Sealer(s Server) (seal, unseal *strings.Replacer) {
 	var there, back []string
-	for i, value := range sealedValues(s) {
+	for i, value := range sealedValues(s.Sensitive()) {
 		mark := "\x00" + strconv.Itoa(i) + "\x01"
 		there, back = append(there, value, mark), append(back, mark, value)
 	}
@@ -28,9 +27,9 @@ func Sealer(s config.Server) (seal, unseal *strings.Replacer) {
 }
 
 // sealedValues comes longest first, so that sealing a part never leaves the rest of a value showing.
-func sealedValues(s config.Server) []string {
+func sealedValues(s Entry) []string {
 	const shortest = 8
-	given := append([]string{s.OAuth.ClientSecret}, s.Args...)
+	given := append([]string{s.ClientSecret}, s.Args...)
 	for name, value := range s.Env {
 		if !strings.EqualFold(name, "PATH") {
 			given = append(given, value)
