@@ -55,7 +55,10 @@ func TestOnlyInvalidGrantErasesARefreshToken(t *testing.T) {
 		{http.StatusBadRequest, "<html>Bad request</html>", false, false},
 		{http.StatusUnauthorized, "<html>Sign in to the proxy</html>", false, false},
 		{http.StatusForbidden, `{"error":"blocked"}`, false, false},
+		{http.StatusBadRequest, `{"error":"temporarily_unavailable"}`, false, false},
 		{http.StatusUnauthorized, `{"error":"invalid_client"}`, true, false},
+		{http.StatusBadRequest, `{"error":"expired_token"}`, true, false},
+		{http.StatusUnauthorized, `{"message":"Invalid refresh token"}`, true, false},
 		{http.StatusOK, `{"error":"bad_refresh_token"}`, true, false},
 		{http.StatusBadRequest, `{"error":"invalid_grant"}`, true, true},
 	} {

@@ -17,7 +17,8 @@ const recordVersion = 2
 // record is what a Store keeps under one Key.
 type record struct {
 	Version int `json:"version"`
-	// Issuer is the one that the server named last. Only its token is used.
+	// Issuer is the one that the entry names, or else that the server named last.
+	// Only its token is used.
 	Issuer string `json:"issuer"`
 	// Logins are keyed by issuer. A ready token may have the issuer "".
 	Logins map[string]login `json:"logins"`
@@ -112,6 +113,10 @@ func (a *Authorizer) decode(data []byte) (record, error) {
 	if err != nil || r.Version < 1 {
 		a.log.Warn("the stored tokens are damaged and are ignored")
 		return record{}, nil
+	}
+	// Another issuer's login is another account. A token of the host's own has no issuer.
+	if named := a.opts.Server.OAuth.Issuer; named != "" && r.Issuer != "" {
+		r.Issuer = issuerKey(named)
 	}
 	l := r.current()
 	a.secret(l.AccessToken, l.RefreshToken, l.ClientSecret)

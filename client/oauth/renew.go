@@ -2,13 +2,16 @@ package oauth
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 )
@@ -94,7 +97,7 @@ func (a *Authorizer) refresh(ctx context.Context, r *record) error {
 		return fmt.Errorf("%w: its refresh token was refused", commands.ErrNeedsAuth)
 	case code == "invalid_client" && a.opts.Server.OAuth.ClientID != "":
 		return fmt.Errorf("%w: the issuer refused the client ID or secret in its entry", commands.ErrNeedsAuth)
-	case lasting(code):
+	case lasting(err):
 		return fmt.Errorf("%w: the issuer refused the refresh: %w", commands.ErrNeedsAuth, err)
 	case err != nil:
 		return fmt.Errorf("refreshing the token: %w", err)
@@ -104,16 +107,26 @@ func (a *Authorizer) refresh(ctx context.Context, r *record) error {
 	return nil
 }
 
-// lasting reports whether an error code is an issuer's "no", which waiting will
-// not change. It does not prove that the refresh token is dead.
-func lasting(code string) bool {
-	switch code {
+// lasting reports whether err is an issuer's "no", which waiting will not change.
+// It does not prove that the refresh token is dead.
+func lasting(err error) bool {
+	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok {
+		return false
+	}
+	switch answer.ErrorCode {
+	case "server_error", "temporarily_unavailable", "slow_down":
+		return false
 	case "invalid_client", "unauthorized_client", "unsupported_grant_type", "invalid_request",
 		"invalid_scope", "invalid_target", "invalid_token", "access_denied":
 		return true
 	}
-	// Issuers have their own codes too, such as bad_refresh_token.
-	return strings.Contains(code, "refresh_token")
+	// Issuers have their own words too. They refuse in JSON, where a proxy sends a page.
+	status := answer.Response.StatusCode
+	if (status == http.StatusBadRequest || status == http.StatusUnauthorized) && json.Valid(answer.Body) {
+		return true
+	}
+	return strings.Contains(answer.ErrorCode, "refresh_token") // as in bad_refresh_token, which comes with 200
 }
 
 // putRenewed makes l, which needed no person, the current login of r.

@@ -129,6 +129,20 @@ func TestTokensStayWithTheirIssuer(t *testing.T) {
 	wantCount(t, w.issuer, "/token", 1)
 }
 
+func TestAnEntryThatNamesAnIssuerUsesNoOthersLogin(t *testing.T) {
+	w, second := newWorld(t), authtest.NewIssuer(t)
+	w.loggedIn(t)
+
+	w.Server.OAuth.Issuer = second.URL
+	if err := w.call(t.Context(), oauth.New(w.Options), "hello"); !errors.Is(err, commands.ErrNeedsAuth) {
+		t.Errorf("got %v", err)
+	}
+
+	w.Server.OAuth.Issuer = w.issuer.URL + "/"
+	must(t, w.call(t.Context(), oauth.New(w.Options), "hello"))
+	wantCount(t, w.issuer, "/token", 1)
+}
+
 func TestAConfiguredClientStaysWithItsIssuer(t *testing.T) {
 	for name, handler := range map[string]commands.OAuthGrant{"person": authtest.Person(), "daemon": oauth.ClientCredentials()} {
 		t.Run(name, func(t *testing.T) {
