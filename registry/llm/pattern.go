@@ -24,7 +24,8 @@ func describePatterns(s *object) {
 		describe(mustMatch + pattern)
 	}
 	// Without its pattern, a "not" would forbid every string.
-	if _, pattern, moved := strings.Cut(read[string](s.object("not").get("description")), mustMatch); moved {
+	_, pattern, _ := strings.Cut(read[string](s.object("not").get("description")), mustMatch)
+	if beyondOpenAI.MatchString(pattern) {
 		s.take("not")
 		describe("Must not match " + pattern)
 	}

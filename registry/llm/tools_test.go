@@ -75,6 +75,7 @@ var rewrites = []struct{ name, in, want string }{
 	{"lookahead on keys", `"a":{"patternProperties":{"(?!x)":{}},"additionalProperties":false}`,
 		`"a":{"description":"Must fit this JSON Schema: {\"patternProperties\":{\"(?!x)\":{}},\"additionalProperties\":false}"}`},
 	{"lookahead under not", `"a":{"not":{"pattern":"(?!x)"}}`, `"a":{"description":"Must not match (?!x)"}`},
+	{"a description under not", `"a":{"not":{"const":"x","description":"Must match x"}}`, `"a":{"not":{"const":"x","description":"Must match x"}}`},
 	{"old required", `{"properties":{"a":{"required":true}}}`, `{"properties":{"a":{}},"required":["a"],"type":"object"}`},
 	{"root reference", `{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/a","definitions":{"a":{"required":["x"]},"unused":{}}}`, `{"required":["x"],"type":"object","properties":{}}`},
 	{"root allOf", `{"allOf":[{"properties":{"a":{"minimum":1}},"required":["a"]},{"properties":{"a":{"maximum":2},"b":{}}}]}`, `{"properties":{"a":{"allOf":[{"minimum":1},{"maximum":2}]},"b":{}},"required":["a"],"type":"object"}`},
