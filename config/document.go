@@ -22,6 +22,8 @@ type document struct {
 	root    object
 	order   map[string][]string   // the keys under "tools" and "permission", as the file orders them
 	repeats map[string][][]string // the first few paths of repeated keys, by top-level key
+	// anchored holds the top-level keys of a YAML file whose values are there to be used elsewhere.
+	anchored map[string]bool
 
 	dialect *dialect
 	guessed bool // only telltale keys speak for the dialect

@@ -12,13 +12,17 @@ import (
 // "C:\Users", so those characters are hidden from it.
 var (
 	hideFromDotenv   = strings.NewReplacer(`\n`, `\n`, `\r`, `\r`, `\"`, standIn+"q", `\`, standIn+"b", "$", standIn+"d")
-	revealFromDotenv = strings.NewReplacer(standIn+"q", `\"`, standIn+"b", `\`, standIn+"d", "$")
+	revealFromDotenv = strings.NewReplacer(standIn+"q", `\"`, standIn+"b", `\`, standIn+"d", "$", standIn+"e", "")
 	// closingQuote follows a backslash and still ends its value, as in "C:\Users\".
 	closingQuote = regexp.MustCompile(`(?m)\\("(?:[ \t]+#.*|[ \t\r]*)$)`)
+	// onlyComment follows an empty value. godotenv would take the comment for the
+	// value, unless something stands before it.
+	onlyComment = regexp.MustCompile(`=([ \t]+#)`)
 )
 
 func parseDotenv(content string) (map[string]string, error) {
 	content = closingQuote.ReplaceAllString(content, standIn+"b$1")
+	content = onlyComment.ReplaceAllString(content, "="+standIn+"e$1")
 	vars, err := godotenv.Unmarshal(hideFromDotenv.Replace(content) + "\n")
 	for name, value := range vars {
 		vars[name] = revealFromDotenv.Replace(value)

@@ -1,6 +1,9 @@
 package config
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 func TestEnvFileKeepsBackslashes(t *testing.T) {
 	for written, want := range map[string]string{
@@ -22,4 +25,11 @@ func TestEnvFileKeepsBackslashes(t *testing.T) {
 			t.Errorf("%s gives %q %q, want %q", written, s.Env, s.Problems, want)
 		}
 	}
+}
+
+func TestACommentIsNoValueInAnEnvFile(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, ".env", "KEY= # paste it here\nCOLOUR=#fff\nTEXT=\"a= # b\"\n")
+	s := load(t, testLoader, write(t, dir, "mcp.json", string(wrap(`{"command": "x", "envFile": ".env"}`))))[0]
+	equal(t, fmt.Sprintf("%q", s.Env), `map["COLOUR":"#fff" "KEY":"" "TEXT":"a= # b"]`)
 }

@@ -15,8 +15,8 @@ var (
 	// hostFolders lie in a project, and their files speak of that project.
 	hostFolders = []string{
 		".aether", ".amazonq", ".amp", ".claude", ".claude-plugin", ".cline", ".codex", ".continue", ".copilot",
-		".crush", ".cursor", ".devcontainer", ".gemini", ".github", ".goose", ".junie", ".kilocode", ".kiro",
-		".mcporter", ".mcpvisor", ".opencode", ".qwen", ".roo", ".vscode", ".windsurf", ".zed",
+		".crush", ".cursor", ".devcontainer", ".factory", ".gemini", ".github", ".goose", ".junie", ".kilocode", ".kiro",
+		".mcporter", ".mcpvisor", ".opencode", ".qwen", ".roo", ".trae", ".vs", ".vscode", ".windsurf", ".zed",
 	}
 	// extensionFiles lie at the root of something that is installed for use in other folders.
 	extensionFiles = []string{"gemini-extension.json", "qwen-extension.json"}

@@ -23,6 +23,8 @@ func TestWhichFolderAServerGets(t *testing.T) {
 
 		"home/app/mcp.json":                    "home/app",
 		"home/app/.junie/mcp/mcp.json":         "home/app",
+		"home/app/.trae/mcp.json":              "home/app",
+		"home/app/.vs/mcp.json":                "home/app",
 		"home/.config/nvim/.cursor/mcp.json":   "home/.config/nvim",
 		"home/.claude/plugins/db/.mcp.json":    "home/.claude/plugins/db",
 		"app/.claude/worktrees/fix/tools.json": "app/.claude/worktrees/fix",

@@ -11,6 +11,7 @@ func (r *reader) scopes() { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(
 
 // resource reads a URL, or false for none.
 func (r *reader) resource() {
+	r.at.value = r.flagOrValue()
 	r.OAuth.Resource, r.OAuth.NoResource = r.text(), false
 	if r.OAuth.Resource == "false" {
 		r.OAuth.Resource, r.OAuth.NoResource = "", true

@@ -36,7 +36,7 @@ func (p *permissions) read(d *document) {
 	}
 	if tools, _ := d.root["tools"].(object); !launches(tools) { // else it is a server of that name
 		for _, pattern := range d.keysInOrder("tools") {
-			if on, ok := tools[pattern].(bool); ok {
+			if on, ok := d.asFlag(tools[pattern]).(bool); ok {
 				p.set(pattern, on, true)
 			}
 		}

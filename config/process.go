@@ -156,7 +156,7 @@ func (r *reader) setEnv(name, value string) {
 }
 
 func (r *reader) inheritEnv() {
-	switch r.at.value {
+	switch r.flagOrValue() {
 	case true:
 		r.InheritEnv = []string{"*"}
 	case false:

@@ -76,12 +76,12 @@ func (r *reader) text() string {
 	return r.expand(s)
 }
 
-// yamlFlags are booleans in YAML 1.1, which many people still write.
-var yamlFlags = map[string]bool{"yes": true, "on": true, "no": false, "off": false}
+// flagOrValue returns the current setting, for a key that takes a boolean among other things.
+func (r *reader) flagOrValue() any { return r.at.entry.doc.asFlag(r.at.value) }
 
 func (r *reader) flag() bool {
 	s, read := r.word()
-	if on, ok := yamlFlags[strings.ToLower(s)]; ok && r.at.entry.doc.format == formatYAML {
+	if on, ok := r.at.entry.doc.asFlag(s).(bool); ok {
 		return on
 	}
 	on, err := strconv.ParseBool(s)

@@ -75,3 +75,25 @@ func TestASandboxedServerDoesNotRunFree(t *testing.T) {
 	fails(t, load(t, testLoader, confined)[0].Validate(), `"sandboxEnabled" asks for a sandbox`)
 	equal(t, describe(load(t, testLoader, confined, wrap(`{"sandboxEnabled": false}`))), "s: Command=x")
 }
+
+func TestAHostsFileWithNoRulesDoesNotFailTheLoad(t *testing.T) {
+	for name, file := range map[string]string{
+		"an empty file":                 ".claude/settings.local.json",
+		"a file in place of its folder": ".claude",
+		"a folder in place of the file": ".claude/settings.json/mounted",
+	} {
+		t.Run(name, func(t *testing.T) {
+			project := t.TempDir()
+			write(t, project, file, "")
+			s := load(t, testLoader, write(t, project, ".mcp.json", string(wrap(`{"command": "x"}`))))[0]
+			equal(t, s.Command, "x")
+		})
+	}
+}
+
+func TestAHostsFileWithUnreadableRulesFailsTheLoad(t *testing.T) {
+	project := t.TempDir()
+	write(t, project, ".claude/settings.json", `{"permissions": {"deny": ["mcp__s"`)
+	_, err := testLoader.Load(write(t, project, ".mcp.json", string(wrap(`{"command": "x"}`))))
+	fails(t, err, "settings.json:1:")
+}

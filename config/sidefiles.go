@@ -2,7 +2,7 @@ package config
 
 import (
 	"errors"
-	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 )
@@ -17,10 +17,15 @@ func (s *session) readSideFiles(d *document) error {
 		return nil
 	}
 	for _, path := range slices.Compact(s.sideFiles(d)) {
-		side, err := s.open(path)
-		if errors.Is(err, fs.ErrNotExist) {
+		s.announce(path)
+		if !isVisibleFile(path) {
 			continue
-		} else if err != nil {
+		}
+		side, err := s.open(path)
+		if errors.Is(err, errEmpty) {
+			continue
+		}
+		if err != nil {
 			return err
 		}
 		side.dialect = d.dialect
@@ -29,6 +34,13 @@ func (s *session) readSideFiles(d *document) error {
 		}
 	}
 	return nil
+}
+
+// isVisibleFile is false also where a folder cannot be entered, as is usual for
+// the home folder of a service. Such a folder holds no rules of this user.
+func isVisibleFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 func (s *session) sideFiles(d *document) (paths []string) {

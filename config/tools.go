@@ -32,14 +32,15 @@ func (r *reader) tools() {
 // which any true makes an allowlist. Other values only describe a tool.
 func (r *reader) toolMap(members object) {
 	var allowed []string
+	doc := r.at.entry.doc
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		r.at.value = members[name]
+		r.at.value = doc.asFlag(members[name])
 		_, isList := r.at.value.([]any)
 		fields, _ := r.at.value.(object)
 		switch flag, _ := scalar(r.at.value); {
 		case flag == "true":
 			allowed = append(allowed, name)
-		case flag == "false" || fields["enabled"] == false:
+		case flag == "false" || doc.asFlag(fields["enabled"]) == false:
 			r.Tools.Deny = append(r.Tools.Deny, name)
 		case isList && (name == "allow" || name == "include"):
 			r.allow(r.list())

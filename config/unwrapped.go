@@ -45,8 +45,11 @@ func isSurelyServer(name string, members object) bool {
 // starts them, so neither do we.
 func (d *document) findStrays() {
 	for name, value := range d.root {
+		if d.anchored[name] || slices.Contains(sections, name) || strings.TrimSpace(name) == "" {
+			continue
+		}
 		members, _ := value.(object)
-		if hasTarget(members) && isSurelyServer(name, members) && members["name"] == nil && !slices.Contains(sections, name) && strings.TrimSpace(name) != "" {
+		if hasTarget(members) && isSurelyServer(name, members) && members["name"] == nil {
 			d.strays = append(d.strays, name)
 		}
 	}

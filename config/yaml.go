@@ -21,6 +21,19 @@ const (
 // yamlPaste matches a no-break space that indents a line, or follows its dash or key.
 var yamlPaste = regexp.MustCompile(`(?m)^[ -]*(?:[\w.-]+:)?\x{a0}`)
 
+// yamlFlags are the booleans of YAML 1.1, which many people still write.
+var yamlFlags = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+
+// asFlag returns the boolean that value spells in a YAML file, or else value. It
+// is for places where a boolean belongs, since elsewhere "no" is a word.
+func (d *document) asFlag(value any) any {
+	word, _ := value.(string)
+	if on, ok := yamlFlags[strings.ToLower(word)]; ok && d.format == formatYAML {
+		return on
+	}
+	return value
+}
+
 // decodeYAML builds the tree from nodes, which keep a value as it was written:
 // the version 1.10 and the PIN 0123 must reach a server unchanged.
 func (d *document) decodeYAML(text []byte) error {
@@ -28,6 +41,7 @@ func (d *document) decodeYAML(text []byte) error {
 	if err != nil {
 		return err
 	}
+	d.anchored = map[string]bool{}
 	tree := yamlTree{doc: d}
 	value, err := tree.value(top, make([]string, 0, maxDepth))
 	if err != nil {
@@ -130,8 +144,19 @@ func (t *yamlTree) value(node *yaml.Node, path []string) (any, error) {
 		return t.mapping(node, path)
 	case node.Kind == yaml.SequenceNode:
 		return t.sequence(node, path)
+	case node.ShortTag() == "!!bool" && node.Value != strings.ToLower(node.Value) && reachesServerAsText(path):
+		return node.Value, nil // a server may tell True from true
 	}
 	return yamlScalar(node), nil
+}
+
+// reachesServerAsText reports whether path leads to an argument, a variable or a header.
+func reachesServerAsText(path []string) bool {
+	if len(path) < 2 {
+		return false
+	}
+	parent := keysByName[fold(path[len(path)-2])]
+	return parent != nil && (parent.named || parent.sets("args") || parent.sets("command"))
 }
 
 func (t *yamlTree) sequence(node *yaml.Node, path []string) (any, error) {
@@ -165,6 +190,9 @@ func (t *yamlTree) mapping(node *yaml.Node, path []string) (any, error) {
 		if key.ShortTag() == "!!merge" {
 			merged = append(merged, asList(value)...)
 			continue
+		}
+		if len(path) == 0 && node.Content[i+1].Anchor != "" {
+			t.doc.anchored[name] = true
 		}
 		t.doc.setMember(members, append(path, name), value)
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -48,4 +49,41 @@ func TestBadYAML(t *testing.T) {
 		_, err := Parse(write(t, t.TempDir(), "a.yaml", c[0]))
 		fails(t, err, c[1])
 	}
+}
+
+func TestACapitalisedBooleanStaysAsWrittenInText(t *testing.T) {
+	s := load(t, testLoader, []byte(`mcpServers:
+  s:
+    command: [x, TRUE]
+    args: [--cache, False]
+    env: {DEBUG: True}
+    input: {debug: True}
+    lazy: True
+`))[0]
+	equal(t, fmt.Sprint(s.Args, s.Env, s.Lazy), "[TRUE --cache False] map[DEBUG:True] true")
+	equal(t, string(s.Input), `{"debug":true}`)
+}
+
+func TestYesAndNoMeanTheSameAsTrueAndFalse(t *testing.T) {
+	words := strings.NewReplacer("true", "yes", "false", "Off")
+	for _, file := range []string{
+		"mcpServers: {s: {command: x, tools: {drop: false}}}",
+		"mcpServers: {s: {command: x, tools: {read: true}}}",
+		"mcpServers: {s: {command: x, tools: {drop: {enabled: false}}}}",
+		"mcpServers: {s: {command: x}}\ntools: {s_drop: false}",
+		"mcpServers: {s: {command: x, inheritEnv: true, startup: false, proxy: true}}",
+		"mcpServers: {s: {command: x, inheritEnv: false}}",
+		"mcpServers: {s: {url: 'https://h', oauth: {resource: false}}}",
+	} {
+		equal(t, describe(load(t, testLoader, []byte(words.Replace(file)))), describe(load(t, testLoader, []byte(file))))
+	}
+}
+
+func TestAnAnchoredTemplateIsNoServer(t *testing.T) {
+	servers := load(t, testLoader, []byte(`x-node: &node
+  command: npx
+mcpServers:
+  s: {<<: *node, args: [db]}
+`))
+	equal(t, describe(servers), `s: Command=npx Args=["db"]`)
 }
