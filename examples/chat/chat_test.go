@@ -56,7 +56,8 @@ func start(t *testing.T, endpoint string, args ...string) chat {
 }
 
 func (c chat) must(err error) {
-	if c.Helper(); err != nil {
+	c.Helper()
+	if err != nil {
 		c.Fatal(err)
 	}
 }
@@ -96,6 +97,8 @@ func TestCommandsWorkWithoutAModel(t *testing.T) {
 
 	c.enter("/tool a__ask text=Who?")
 	c.shows(`> name \*`)
+	c.press("<ctrl+s>")
+	c.shows(`invalid answer.*name`)
 	c.press("Ada<ctrl+s>")
 	c.shows(`"id":9007199254740993,"name":"Ada"`)
 }
@@ -122,7 +125,7 @@ func TestAFormClosesWhenItsServerDiesAndCtrlCLeavesNoProcess(t *testing.T) {
 	}
 }
 
-func TestAModelCallsToolsWithThePersonsLeave(t *testing.T) {
+func TestAModelCallsToolsWithThePersonsPermission(t *testing.T) {
 	call := func(id, name, args string) string {
 		return fmt.Sprintf(`{"id":%q,"type":"function","function":{"name":%q,"arguments":%q}}`, id, name, args)
 	}
@@ -149,7 +152,7 @@ func TestAModelCallsToolsWithThePersonsLeave(t *testing.T) {
 	c.enter("Do it")
 	c.shows(`(?s)^  ping.*a__write.*Decline`)
 	if written := c.server.Noted("write "); len(written) > 0 {
-		t.Errorf("wrote %v without leave", written)
+		t.Errorf("wrote %v without permission", written)
 	}
 	c.press("<left><enter>")
 	c.shows(`All done\.\\x1b\[2J`)

@@ -17,7 +17,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -32,7 +31,7 @@ func main() {
 	}
 	m := &model{name: *name, url: cmp.Or(os.Getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1"), key: os.Getenv("OPENAI_API_KEY")}
 	if err := run(*file, m); err != nil {
-		fmt.Fprintln(os.Stderr, "chat:", text.Block(err.Error()))
+		fmt.Fprintln(os.Stderr, "chat:", printable(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -53,7 +52,7 @@ func run(file string, m *model) error {
 	s := &session{rt: rt, model: m}
 	program := tea.NewProgram(newUI(ctx, s))
 	s.send = program.Send
-	// The model needs the person's leave for a tool that is not read-only.
+	// The model needs the person's permission for a tool that is not read-only.
 	s.tools, err = registry.New(registry.Config{
 		Policy:        registry.AllowRegistered().Confirm(),
 		Source:        rt.Source(),

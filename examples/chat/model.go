@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry/llm"
 )
 
@@ -94,7 +93,8 @@ func (m *model) complete(ctx context.Context, messages []message, tools []llm.To
 	if err != nil {
 		return message{}, err
 	}
-	if req.Header.Set("Content-Type", "application/json"); m.key != "" {
+	req.Header.Set("Content-Type", "application/json")
+	if m.key != "" {
 		req.Header.Set("Authorization", "Bearer "+m.key)
 	}
 	resp, err := http.DefaultClient.Do(req)
@@ -107,7 +107,7 @@ func (m *model) complete(ctx context.Context, messages []message, tools []llm.To
 	}
 	var reply struct{ Choices []struct{ Message message } }
 	if json.Unmarshal(body, &reply) != nil || len(reply.Choices) == 0 {
-		return message{}, fmt.Errorf("the endpoint answered %s: %s", resp.Status, text.Cut(string(body), 400))
+		return message{}, fmt.Errorf("the endpoint answered %s: %.400s", resp.Status, body)
 	}
 	return reply.Choices[0].Message, nil
 }

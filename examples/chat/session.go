@@ -10,11 +10,8 @@ import (
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
-	"github.com/mattn/go-shellwords"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/params"
-	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/registry/llm"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -35,7 +32,8 @@ type session struct {
 }
 
 func (s *session) do(ctx context.Context, line string) error {
-	switch command, rest := firstWord(line); {
+	command, rest := firstWord(line)
+	switch {
 	case command == "/tools" && rest == "":
 		s.send(entry{result, cmp.Or(strings.Join(s.toolNames(), "\n"), "There are no tools yet.")})
 		return nil
@@ -97,15 +95,7 @@ func (s *session) callTyped(ctx context.Context, line string) error {
 	if !ok {
 		return fmt.Errorf("unknown tool %q: /tools lists them", name)
 	}
-	words := []string{rest}
-	if !strings.HasPrefix(rest, "{") {
-		parser := shellwords.NewParser()
-		var err error
-		if words, err = parser.Parse(rest); err != nil || parser.Position >= 0 {
-			return errors.New(`put a value with spaces or punctuation in quotes, as in text="it's (almost) done"`)
-		}
-	}
-	args, err := params.Parse(op.InputSchema, words)
+	args, err := parseArguments(op.InputSchema, rest)
 	if err != nil {
 		return err
 	}
@@ -114,9 +104,9 @@ func (s *session) callTyped(ctx context.Context, line string) error {
 	return nil
 }
 
-// callForModel returns a failure to the model too, which can often mend it.
+// callForModel returns a failure to the model too, which can often correct its call.
 func (s *session) callForModel(ctx context.Context, tools *registry.Registry, name, args string) llm.Content {
-	s.send(entry{faint, "→ " + name + " " + text.Cut(args, 200)})
+	s.send(entry{faint, fmt.Sprintf("→ %s %.200s", name, args)})
 	res, err := tools.Invoke(ctx, name, json.RawMessage(args), s.showProgress(name))
 	s.showResult(res, err, llm.Limits{Text: 400})
 	return llm.Render(res, err, llm.Limits{})

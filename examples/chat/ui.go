@@ -13,8 +13,6 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/form"
-	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
 var (
@@ -48,17 +46,25 @@ type ui struct {
 	paragraphs []string // the entries, laid out
 	transcript viewport.Model
 	servers    map[string]commands.State
-	forms      []*form.Form // the first is shown
+	forms      []*form // the first is shown
 	input      textinput.Model
 	doing      doing
 	stop       context.CancelFunc // set while a line is being done
 }
 
 func newUI(ctx context.Context, s *session) *ui {
-	u := &ui{ctx: ctx, session: s, transcript: viewport.New(), servers: map[string]commands.State{}, input: form.NewInput()}
+	u := &ui{ctx: ctx, session: s, transcript: viewport.New(), servers: map[string]commands.State{}, input: newInput()}
 	u.input.Prompt, u.input.ShowSuggestions = "> ", true
 	u.add(entry{faint, help})
 	return u
+}
+
+func newInput() textinput.Model {
+	input := textinput.New()
+	input.Prompt = "  "
+	input.SetStyles(textinput.Styles{Focused: textinput.StyleState{Suggestion: faint}})
+	input.Focus()
+	return input
 }
 
 func (u *ui) Init() tea.Cmd { return nil }
@@ -66,7 +72,8 @@ func (u *ui) Init() tea.Cmd { return nil }
 func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 	switch msg := msg.(type) {
 	case commands.StatusChange:
-		if u.servers[msg.Server] = msg.State; msg.State != msg.From && msg.Cause != nil {
+		u.servers[msg.Server] = msg.State
+		if msg.State != msg.From && msg.Cause != nil {
 			u.add(entry{faint, describe(msg.Status)})
 		}
 	case commands.ToolsChange:
@@ -76,19 +83,17 @@ func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 		}
 		u.input.SetSuggestions(suggestions)
 	case *commands.Elicitation:
-		f := form.New(msg)
-		u.forms, cmd = append(u.forms, f), f.Ended
-	case form.EndedMsg:
-		if u.forms = slices.DeleteFunc(u.forms, func(f *form.Form) bool { return f == msg.Form }); !msg.Form.Answered() {
-			u.add(entry{faint, "The question was withdrawn."})
-		}
+		cmd = u.openForm(newForm(msg))
+	case formEnded:
+		u.closeForm(msg.form)
 	case entry:
 		u.add(msg)
 	case doing:
 		u.doing = msg
 	case done:
 		u.stop()
-		if u.stop = nil; msg.err != nil {
+		u.stop = nil
+		if msg.err != nil {
 			u.add(entry{wrong, msg.err.Error()})
 		}
 	case tea.WindowSizeMsg:
@@ -106,21 +111,49 @@ func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 	return u, cmd
 }
 
+func (u *ui) openForm(f *form) tea.Cmd {
+	u.forms = append(u.forms, f)
+	if len(u.forms) == 1 {
+		u.showFirstForm()
+	}
+	return f.awaitEnd
+}
+
+func (u *ui) closeForm(f *form) {
+	i := slices.Index(u.forms, f)
+	u.forms = slices.Delete(u.forms, i, i+1)
+	if i > 0 { // it was never shown
+		return
+	}
+	if !f.answered {
+		u.add(entry{faint, "The question was withdrawn."})
+	}
+	if len(u.forms) > 0 {
+		u.showFirstForm()
+	}
+}
+
+func (u *ui) showFirstForm() {
+	u.add(u.forms[0].heading())
+	u.transcript.GotoBottom()
+}
+
 func describe(s commands.Status) string {
 	if s.Cause != nil {
-		return text.Line(fmt.Sprintf("%s: %s (%v)", s.Server, s.State, s.Cause))
+		return oneLine(fmt.Sprintf("%s: %s (%v)", s.Server, s.State, s.Cause))
 	}
-	return text.Line(fmt.Sprintf("%s: %s", s.Server, s.State))
+	return oneLine(fmt.Sprintf("%s: %s", s.Server, s.State))
 }
 
 func (u *ui) press(msg tea.Msg, key string) (cmd tea.Cmd) {
-	switch line := strings.TrimSpace(u.input.Value()); {
+	line := strings.TrimSpace(u.input.Value())
+	switch {
 	case key == "ctrl+c":
 		return tea.Quit
-	case len(u.forms) > 0:
-		u.forms[0].Update(msg)
 	case key == "pgup" || key == "pgdown":
 		u.transcript, cmd = u.transcript.Update(msg)
+	case len(u.forms) > 0:
+		u.forms[0].press(msg, key)
 	case key == "esc" && u.stop != nil:
 		u.stop()
 	case key == "enter" && u.stop == nil && line != "":
@@ -142,10 +175,11 @@ func (u *ui) add(entries ...entry) {
 	for _, e := range entries {
 		old := max(0, len(u.entries)-199)
 		u.entries = append(u.entries[old:], e)
-		u.paragraphs = append(u.paragraphs[old:], e.style.Width(u.size.Width).Render(text.Block(e.text)))
+		u.paragraphs = append(u.paragraphs[old:], e.style.Width(u.size.Width).Render(printable(e.text)))
 	}
 	following := u.transcript.AtBottom()
-	if u.transcript.SetContent(strings.Join(u.paragraphs, "\n")); following {
+	u.transcript.SetContent(strings.Join(u.paragraphs, "\n"))
+	if following {
 		u.transcript.GotoBottom()
 	}
 }
@@ -153,19 +187,20 @@ func (u *ui) add(entries ...entry) {
 func (u *ui) View() tea.View {
 	var servers []string
 	for _, name := range slices.Sorted(maps.Keys(u.servers)) {
-		servers = append(servers, text.Line(name)+" "+states[u.servers[name]].Render(string(u.servers[name])))
+		servers = append(servers, oneLine(name)+" "+states[u.servers[name]].Render(string(u.servers[name])))
 	}
 	status := plain.Width(u.size.Width).Render(strings.Join(servers, " · "))
 	lower := u.input.View()
 	if len(u.forms) > 0 {
-		lower = u.forms[0].View(u.size.Width, u.size.Height-lipgloss.Height(status)-2)
+		lower = u.forms[0].view(u.size.Width)
 	} else if u.stop != nil {
-		lower = faint.Render("Esc stops it: "+text.Line(string(u.doing))) + "\n" + lower
+		lower = faint.Render("Esc stops it: "+oneLine(string(u.doing))) + "\n" + lower
 	}
 	lower = faint.Render(strings.Repeat("─", u.size.Width)) + "\n" + lower + "\n" + status
 
 	following := u.transcript.AtBottom()
-	if u.transcript.SetHeight(u.size.Height - lipgloss.Height(lower)); following {
+	u.transcript.SetHeight(u.size.Height - lipgloss.Height(lower))
+	if following {
 		u.transcript.GotoBottom()
 	}
 	view := tea.NewView(u.transcript.View() + "\n" + lower)

@@ -12,9 +12,9 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/form"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/form"
 )
 
 // canAsk reports whether a person is there to see a form and type in it.

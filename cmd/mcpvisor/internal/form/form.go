@@ -7,9 +7,9 @@ package form
 import (
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/internal/params"
 )
 
 // Form is an open question and what has been typed in answer.
