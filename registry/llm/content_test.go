@@ -58,6 +58,7 @@ func TestRenderDropsNothingUnsaidAndSendsNothingPrivate(t *testing.T) {
 		{"private text", say("Sent.") + "," + whisper("PIN 1234"), `null`, "Sent.\n" + withheld},
 		{"private data", whisper(`{"pin":1234}`), `{"pin":1234}`, withheld},
 		{"private among data", whisper("PIN 1234"), `{"note":"PIN\u00201234","ok":true}`, withheld + "\n" + `{"note":"[left out]","ok":true}`},
+		{"private data among data", whisper(`{"pin": 1234}`), `{"card":{"pin":1234},"ok":true}`, withheld + "\n" + `{"card":"[left out]","ok":true}`},
 		{"private link", `{"type":"resource_link","uri":"file:///pin",` + private + `}`, `null`, "[left out: resource_link, which is only for the user]"},
 		{"for both", `{"type":"text","text":"hi","annotations":{"audience":["user","assistant"]}}`, `null`, "hi"},
 		{"link", `{"type":"resource_link","uri":"db://7","name":"Q3","mimeType":"text/csv","description":"Sales."}`, `null`, `[link to the resource db://7 "Q3" text/csv: Sales.]`},

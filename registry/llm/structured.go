@@ -11,7 +11,7 @@ import (
 )
 
 // structuredText returns structured content as JSON, or "" if it only repeats
-// the blocks. A string in it that copies a binary or private block is left out.
+// the blocks. A string or object in it that copies a binary or private block is left out.
 func structuredText(structured json.RawMessage, blocks []commands.Content) string {
 	if jsonx.IsNull(structured) {
 		return ""
@@ -29,9 +29,13 @@ func structuredText(structured json.RawMessage, blocks []commands.Content) strin
 	}
 	for _, block := range blocks {
 		leaveOut(base64.StdEncoding.EncodeToString(block.Data))
-		if block.UserOnly {
-			leaveOut(block.Text)
-			leaveOut(block.URI)
+		if !block.UserOnly {
+			continue
+		}
+		leaveOut(block.Text)
+		leaveOut(block.URI)
+		if doc, err := schema.Parse([]byte(block.Text)); err == nil && len(asObject(doc.Canonical)) > 0 {
+			replacements = append(replacements, string(doc.Canonical), `"[left out]"`)
 		}
 	}
 	return strings.NewReplacer(replacements...).Replace(string(structured))
