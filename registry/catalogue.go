@@ -7,22 +7,26 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/registry/internal/rank"
 )
 
 // catalogue follows a source when it is read, redoing only the servers that
-// changed. Its lock is never held while an index is built or a schema compiled.
+// changed. Its lock is never held while the source is called, an index is built
+// or a schema is compiled.
 type catalogue struct {
 	source    Source
 	handler   Handler
 	own       map[string]*Operation
 	ownGroups []*group
 	index     searchIndex
+	// readings numbers the calls of source.Tools, in the order in which they begin.
+	readings atomic.Uint64
 
 	mu      sync.RWMutex
-	version uint64
+	version uint64 // of the source
 	tools   map[string]*Operation
 	servers map[string]*group
 	current *snapshot
@@ -38,8 +42,9 @@ type group struct {
 
 // snapshot is the catalogue at one moment.
 type snapshot struct {
-	groups []*group
-	sorted func() []*Operation
+	reading uint64 // that it was made from
+	groups  []*group
+	sorted  func() []*Operation
 }
 
 func newCatalogue(own map[string]*Operation, source Source) *catalogue {
@@ -52,12 +57,12 @@ func newCatalogue(own map[string]*Operation, source Source) *catalogue {
 		c.ownGroups = append(c.ownGroups, newGroup(name, 0, ops))
 	}
 	if source == nil {
-		c.apply(nil)
+		c.apply(0, nil)
 		return c
 	}
 	c.handler = toolHandler(source.Call)
 	c.version = source.Version()
-	c.apply(source.Tools())
+	c.apply(0, source.Tools())
 	return c
 }
 
@@ -72,39 +77,46 @@ func (c *catalogue) lookup(name string) *Operation {
 	if op := c.own[name]; op != nil {
 		return op
 	}
-	c.readLock()
+	c.refresh()
+	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.tools[name]
 }
 
 func (c *catalogue) snapshot() *snapshot {
-	c.readLock()
+	c.refresh()
+	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.current
 }
 
-// readLock returns with the catalogue no older than the source was on entry.
-func (c *catalogue) readLock() {
-	c.mu.RLock()
-	if c.source == nil || c.source.Version() == c.version {
+// refresh makes the catalogue no older than the source was when refresh was called.
+func (c *catalogue) refresh() {
+	if c.source == nil {
 		return
 	}
-	c.mu.RUnlock()
-	c.refresh()
+	// The version is read before the tools, so that a change in between is seen next time.
+	version := c.source.Version()
 	c.mu.RLock()
-}
+	upToDate := version == c.version
+	c.mu.RUnlock()
+	if upToDate {
+		return
+	}
+	reading := c.readings.Add(1)
+	lists := c.source.Tools()
 
-func (c *catalogue) refresh() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// The version is read first, so that a change in between is seen next time.
-	if version := c.source.Version(); version != c.version {
+	// Another caller may have applied this version meanwhile, or a reading that began later.
+	if version != c.version && reading > c.current.reading {
 		c.version = version
-		c.apply(c.source.Tools())
+		c.apply(reading, lists)
 	}
 }
 
-func (c *catalogue) apply(lists map[string]ToolList) {
+// apply makes lists the current snapshot. The caller holds the lock.
+func (c *catalogue) apply(reading uint64, lists map[string]ToolList) {
 	// All removals come first, since a name can move from one server to another.
 	previous := map[string]*Operation{}
 	for server, g := range c.servers {
@@ -123,14 +135,22 @@ func (c *catalogue) apply(lists map[string]ToolList) {
 	}
 
 	groups := slices.AppendSeq(slices.Clone(c.ownGroups), maps.Values(c.servers))
-	c.current = &snapshot{groups: groups, sorted: sync.OnceValue(func() []*Operation {
-		var all []*Operation
-		for _, g := range slices.SortedFunc(slices.Values(groups), func(a, b *group) int { return cmp.Compare(a.name, b.name) }) {
-			all = append(all, g.ops...)
-		}
-		slices.SortFunc(all, byName) // nearly sorted already, where names start with their group
-		return all
-	})}
+	c.current = &snapshot{
+		reading: reading,
+		groups:  groups,
+		sorted:  sync.OnceValue(func() []*Operation { return sortedOperations(groups) }),
+	}
+}
+
+func sortedOperations(groups []*group) []*Operation {
+	// Most names start with their group's, so this order leaves the second sort little to do.
+	groups = slices.SortedFunc(slices.Values(groups), func(a, b *group) int { return cmp.Compare(a.name, b.name) })
+	var all []*Operation
+	for _, g := range groups {
+		all = append(all, g.ops...)
+	}
+	slices.SortFunc(all, byName)
+	return all
 }
 
 // add enters one server's tools. One that did not change keeps its compiled schemas.
@@ -142,7 +162,8 @@ func (c *catalogue) add(list []commands.Tool, previous map[string]*Operation) []
 			continue
 		}
 		op := fromTool(tool, c.handler).shared()
-		if old := previous[tool.Name]; old != nil && bytes.Equal(old.InputSchema, op.InputSchema) && bytes.Equal(old.OutputSchema, op.OutputSchema) {
+		old := previous[tool.Name]
+		if old != nil && bytes.Equal(old.InputSchema, op.InputSchema) && bytes.Equal(old.OutputSchema, op.OutputSchema) {
 			op.compiled = old.compiled
 		}
 		c.tools[tool.Name] = op

@@ -7,7 +7,11 @@ import (
 	"fmt"
 )
 
-const cursorVersion = 1
+// An encoded cursor is its version, three numbers of 8 bytes, and the last name.
+const (
+	cursorVersion = 1
+	cursorHeader  = 1 + 3*8
+)
 
 // cursor is a place in a search. It holds no secret and grants nothing, since
 // every page passes the policy, so any replica can continue from it.
@@ -23,7 +27,8 @@ func hash(s string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-func (c *cursor) pass(name string) {
+// advance moves the cursor past one hit.
+func (c *cursor) advance(name string) {
 	c.given++
 	c.digest += hash(name)
 	c.last = name
@@ -43,8 +48,13 @@ func openCursor(q Query, scope string) (cursor, error) {
 		return cursor{binding: binding}, nil
 	}
 	b, err := base64.RawURLEncoding.DecodeString(q.Cursor)
-	if err != nil || len(b) < 25 || b[0] != cursorVersion || binary.BigEndian.Uint64(b[1:]) != binding {
+	if err != nil || len(b) < cursorHeader || b[0] != cursorVersion || binary.BigEndian.Uint64(b[1:]) != binding {
 		return cursor{}, fmt.Errorf("%w: it does not belong to this query, group and caller", ErrInvalidCursor)
 	}
-	return cursor{binding, binary.BigEndian.Uint64(b[9:]), binary.BigEndian.Uint64(b[17:]), string(b[25:])}, nil
+	return cursor{
+		binding: binding,
+		given:   binary.BigEndian.Uint64(b[9:]),
+		digest:  binary.BigEndian.Uint64(b[17:]),
+		last:    string(b[cursorHeader:]),
+	}, nil
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-// definition is the lazily made MCP form of the operation at one address.
+// definition caches an operation's MCP form. A copy of the operation has the same
+// pointer but may have been changed, so the cache is valid only for of.
 type definition struct {
 	of   *Operation
 	once sync.Once
@@ -28,12 +29,21 @@ func (o *Operation) Definition() json.RawMessage {
 		out := jsonx.AppendString([]byte(`{"name":`), o.Name)
 		for _, m := range o.members() {
 			if m.Key != "name" && m.Key != "inputSchema" {
-				out = append(append(jsonx.AppendString(append(out, ','), m.Key), ':'), m.Value...)
+				out = appendMember(out, m.Key, m.Value)
 			}
 		}
-		d.raw = append(append(append(out, `,"inputSchema":`...), o.InputSchema...), '}')
+		out = appendMember(out, "inputSchema", o.InputSchema)
+		d.raw = append(out, '}')
 	})
 	return d.raw
+}
+
+// appendMember adds to an open object that has a member already.
+func appendMember(object []byte, key string, value json.RawMessage) []byte {
+	object = append(object, ',')
+	object = jsonx.AppendString(object, key)
+	object = append(object, ':')
+	return append(object, value...)
 }
 
 func (o *Operation) members() (members []jsonx.Member) {
@@ -56,19 +66,21 @@ const maxSummary = 160
 
 // summarize returns the first sentence of a description, or else the title.
 func summarize(description, title string) string {
-	if description = strings.TrimSpace(description); description == "" {
+	description = strings.TrimSpace(description)
+	if description == "" {
 		description = title
 	}
-	first, _, _ := strings.Cut(text.Cut(description, 2*maxSummary), "\n")
-	for at := 0; ; {
-		i := strings.Index(first[at:], ". ")
-		if i < 0 {
-			break
-		}
-		if at += i + 1; !strings.HasSuffix(first[:at], "e.g.") && !strings.HasSuffix(first[:at], "i.e.") {
-			first = first[:at]
+	line, _, _ := strings.Cut(text.Cut(description, 2*maxSummary), "\n")
+	sentence := strings.TrimSpace(firstSentence(line))
+	return text.Line(text.Cut(sentence, maxSummary))
+}
+
+func firstSentence(line string) (sentence string) {
+	for part := range strings.SplitAfterSeq(line, ". ") {
+		sentence += part
+		if !strings.HasSuffix(part, "e.g. ") && !strings.HasSuffix(part, "i.e. ") {
 			break
 		}
 	}
-	return text.Line(text.Cut(strings.TrimSpace(first), maxSummary))
+	return sentence
 }

@@ -26,7 +26,7 @@ func schemaFor(t reflect.Type) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	mendNulls(derived)
+	correctNulls(derived)
 	return json.Marshal(derived)
 }
 
@@ -39,9 +39,10 @@ func (e encodings) find(t reflect.Type) {
 		return
 	}
 	e[t] = nil
-	asJSON := has[json.Marshaler](t) || has[json.Unmarshaler](t)
-	switch kind := t.Kind(); {
-	case !asJSON && (has[encoding.TextMarshaler](t) || has[encoding.TextUnmarshaler](t)):
+	asJSON := implements[json.Marshaler](t) || implements[json.Unmarshaler](t)
+	kind := t.Kind()
+	switch {
+	case !asJSON && (implements[encoding.TextMarshaler](t) || implements[encoding.TextUnmarshaler](t)):
 		e[t] = &jsonschema.Schema{Type: "string"}
 	case kind == reflect.Struct && slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported):
 		// Its own JSON methods, if any, mostly add defaults or checks to these fields.
@@ -57,22 +58,23 @@ func (e encodings) find(t reflect.Type) {
 	}
 }
 
-func has[Methods any](t reflect.Type) bool {
+func implements[Methods any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[Methods]())
 }
 
-// mendNulls lets the maps inside a type be null, which is how nil ones encode,
+// correctNulls lets the maps inside a type be null, which is how nil ones encode,
 // and lets a pointer to any value be more than null.
-func mendNulls(s *jsonschema.Schema) {
+func correctNulls(s *jsonschema.Schema) {
 	for _, inner := range append(slices.Collect(maps.Values(s.Properties)), s.Items, s.AdditionalProperties) {
 		if inner == nil {
 			continue
 		}
-		if isStruct := inner.AdditionalProperties != nil && inner.AdditionalProperties.Not != nil; inner.Type == "object" && !isStruct {
+		isStruct := inner.AdditionalProperties != nil && inner.AdditionalProperties.Not != nil
+		if inner.Type == "object" && !isStruct {
 			inner.Type, inner.Types = "", []string{"null", "object"}
 		} else if slices.Equal(inner.Types, []string{"null"}) {
 			inner.Types = nil
 		}
-		mendNulls(inner)
+		correctNulls(inner)
 	}
 }

@@ -10,7 +10,8 @@
 //   - the policy and the tool get the same canonical arguments;
 //   - a server's tool runs only under the definition that was decided on;
 //   - no schema makes it read a file or the network;
-//   - a resume token works once, for one scope, name and set of arguments.
+//   - a resume token works once, for one scope, name and set of arguments;
+//   - no policy, handler or source runs under a lock, and its panic fails one call.
 //
 // Callers owe it their identity in the context, if the policy needs one, and a
 // [Registry.Close] if they use [Registry.Start].

@@ -3,6 +3,7 @@ package registry
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -29,7 +30,8 @@ var (
 	ErrInvalidToken = errors.New("the resume token is unknown, used, expired or for another call")
 )
 
-// refusal is a call that did not run. Only shown makes its text.
+// refusal is the error of a call that did not run. It matches hidden too, but
+// takes its text from shown alone.
 type refusal struct{ shown, hidden error }
 
 func (r *refusal) Error() string { return r.shown.Error() }
@@ -47,11 +49,18 @@ func unknown(name string, hidden error) error {
 	return &refusal{fmt.Errorf("%w %q", commands.ErrUnknownTool, text.Cut(name, 128)), hidden}
 }
 
-// PanicError is a panic in a handler or a policy. Its text leaves the value
-// out, so that it can be shown to a caller.
+// PanicError is a panic in a handler, a policy or a source. Its text leaves the
+// value out, so that it can be shown to a caller.
 type PanicError struct {
 	Value any
 	Stack []byte
 }
 
 func (*PanicError) Error() string { return "internal error: the operation panicked" }
+
+// recoverInto turns a panic into a [PanicError]. It must be deferred.
+func recoverInto(err *error) {
+	if value := recover(); value != nil {
+		*err = &PanicError{value, debug.Stack()}
+	}
+}

@@ -20,15 +20,12 @@ type searchIndex struct {
 // ranked yields the operations that fit the text and that keep accepts, best first.
 func (c *catalogue) ranked(text string, keep func(*Operation) bool) iter.Seq[*Operation] {
 	x := &c.index
+	x.update(c.snapshot())
 	x.mu.RLock()
-	if x.of != c.snapshot() {
-		x.mu.RUnlock()
-		c.reindex()
-		x.mu.RLock()
-	}
 	groups, results := x.of.groups, x.corpus.Search(text)
 	x.mu.RUnlock()
 
+	// keep calls the policy, so it runs only here, after the lock is released.
 	return func(yield func(*Operation) bool) {
 		for m := range results.Best(func(m rank.Match) bool { return keep(groups[m.Index].ops[m.Doc]) }) {
 			if !yield(groups[m.Index].ops[m.Doc]) {
@@ -38,22 +35,32 @@ func (c *catalogue) ranked(text string, keep func(*Operation) bool) iter.Seq[*Op
 	}
 }
 
-func (c *catalogue) reindex() {
-	x := &c.index
+// covers reports whether the index is of s or of a later snapshot. The caller holds the lock.
+func (x *searchIndex) covers(s *snapshot) bool { return x.of != nil && x.of.reading >= s.reading }
+
+// update indexes the groups of s that are new.
+func (x *searchIndex) update(s *snapshot) {
+	x.mu.RLock()
+	covered := x.covers(s)
+	x.mu.RUnlock()
+	if covered {
+		return
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if now := c.snapshot(); now != x.of {
-		indexes := make([]*rank.Index, len(now.groups))
-		var indexer rank.Indexer
-		for i, g := range now.groups {
-			if g.index == nil {
-				g.index = indexer.Index(documents(g.ops))
-			}
-			indexes[i] = g.index
-		}
-		x.corpus.Update(indexes)
-		x.of = now
+	if x.covers(s) {
+		return
 	}
+	indexes := make([]*rank.Index, len(s.groups))
+	var indexer rank.Indexer
+	for i, g := range s.groups {
+		if g.index == nil {
+			g.index = indexer.Index(documents(g.ops))
+		}
+		indexes[i] = g.index
+	}
+	x.corpus.Update(indexes)
+	x.of = s
 }
 
 func documents(ops []*Operation) []rank.Document {
@@ -64,7 +71,7 @@ func documents(ops []*Operation) []rank.Document {
 			docs[i].Alias = op.Tool.OriginalName
 		}
 		var input parameter
-		_ = json.Unmarshal(op.InputSchema, &input) // it goes on past a part of another shape
+		_ = json.Unmarshal(op.InputSchema, &input) // a part of another shape is skipped, and the rest is still read
 		docs[i].Parameters = input.appendTexts(nil)
 	}
 	return docs

@@ -6,14 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// maxDecisions bounds how often one call is decided, for a tool that keeps changing.
+// maxDecisions bounds how often one call is validated and authorized. That is
+// done again each time that its server turns out to define the tool differently.
 const maxDecisions = 3
 
 // Invoke validates args, asks the policy, and runs the operation to its end.
@@ -27,7 +28,7 @@ const maxDecisions = 3
 // If the running server lists the tool differently from the catalogue, nothing
 // is sent until validation and the policy have passed the new definition.
 func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (res *commands.Result, err error) {
-	defer contain(&err)
+	defer recoverInto(&err)
 	op, err := r.Inspect(ctx, name)
 	if err != nil {
 		return nil, err
@@ -35,14 +36,8 @@ func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage
 	return r.run(ctx, op, args, opts)
 }
 
-func contain(err *error) {
-	if value := recover(); value != nil {
-		*err = &PanicError{value, debug.Stack()}
-	}
-}
-
 func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage, opts []commands.CallOption) (res *commands.Result, err error) {
-	defer contain(&err)
+	defer recoverInto(&err)
 	doc, err := parseArguments(args)
 	if err != nil {
 		return nil, invalidArguments(op, err)
@@ -52,7 +47,7 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 		if err != nil {
 			return nil, invalidArguments(op, err)
 		}
-		req := Request{Action: Execute, Operation: op, Arguments: valid, opts: opts, onAsk: r.onAsk}
+		req := Request{Action: Execute, Operation: op, Arguments: valid, opts: opts, onElicitation: r.onElicitation}
 		if err := r.authorize(ctx, req); err != nil {
 			return nil, err
 		}
@@ -64,7 +59,8 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 		if !ok || changed.from != op {
 			return res, err
 		}
-		if op = op.redefined(&changed.to); !r.visible(ctx, op) {
+		op = op.redefined(&changed.to)
+		if !r.visible(ctx, op) {
 			return nil, unknown(op.Name, ErrDenied)
 		}
 	}
@@ -72,7 +68,8 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 }
 
 func parseArguments(args json.RawMessage) (schema.Document, error) {
-	if args = bytes.TrimSpace(args); jsonx.IsNull(args) {
+	args = bytes.TrimSpace(args)
+	if jsonx.IsNull(args) {
 		args = json.RawMessage("{}")
 	}
 	doc, err := schema.Parse(args)
@@ -127,26 +124,31 @@ func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.R
 	if output == nil || r.skipToolOutput && op.Tool != nil {
 		return res, nil
 	}
+	err := checkOutput(output, res.Raw)
+	if err == nil {
+		return res, nil
+	}
+	if op.Tool == nil { // only a server's result is passed on in spite of its schema
+		res = nil
+	}
+	return res, fmt.Errorf("%w from %s: %w", ErrInvalidOutput, op.Name, err)
+}
+
+func checkOutput(output *schema.Schema, raw json.RawMessage) error {
 	var result struct {
 		Type       string          `json:"resultType"`
 		Structured json.RawMessage `json:"structuredContent"`
 	}
-	err := jsonx.Unmarshal(res.Raw, &result)
-	switch {
-	case err != nil:
-	case result.Type == "input_required": // a relayed round, and not yet the tool's output
-	case result.Structured == nil:
-		err = errors.New("it has an output schema, but returned no structured content")
-	default:
-		err = output.Validate(result.Structured)
+	if err := jsonx.Unmarshal(raw, &result); err != nil {
+		return err
 	}
-	if err == nil {
-		return res, nil
+	if result.Type == wire.ResultInputRequired {
+		return nil // a question that a proxy passes on; the tool's output comes later
 	}
-	if op.Tool == nil {
-		res = nil
+	if result.Structured == nil {
+		return errors.New("it has an output schema, but returned no structured content")
 	}
-	return res, fmt.Errorf("%w from %s: %w", ErrInvalidOutput, op.Name, err)
+	return output.Validate(result.Structured)
 }
 
 // changedError stops a call whose tool is not the one that was decided on.
@@ -157,10 +159,11 @@ type changedError struct {
 
 func (*changedError) Error() string { return "the tool's definition has changed" }
 
+// toolHandler runs a server's tool, but only while the server defines it as the operation does.
 func toolHandler(call CallFunc) Handler {
 	return func(ctx context.Context, req Request) (*commands.Result, error) {
 		op := req.Operation
-		guard := func(o *commands.CallOptions) {
+		onlyIfUnchanged := func(o *commands.CallOptions) {
 			next := o.Admit
 			o.Admit = func(live commands.Tool) error {
 				if !sameTool(op.Tool, &live) {
@@ -172,7 +175,7 @@ func toolHandler(call CallFunc) Handler {
 				return nil
 			}
 		}
-		return call(ctx, op.Tool.Name, req.Arguments, append(req.Options(), guard)...)
+		return call(ctx, op.Tool.Name, req.Arguments, append(req.Options(), onlyIfUnchanged)...)
 	}
 }
 

@@ -43,31 +43,38 @@ func (r *Registry) Meta() *Registry {
 		policy:    Policy{Authorize: AllowRegistered().Authorize, ScopeKey: r.policy.ScopeKey},
 		catalogue: newCatalogue(own, nil),
 		suspended: r.suspended,
-		behind:    r,
+		target:    r,
 	}
 }
 
 // Target returns the name and arguments that a call to call_tool is for, so that
 // a host can record or invoke the call itself.
 func Target(args json.RawMessage) (name string, arguments json.RawMessage, err error) {
-	var in callInput
-	doc, err := parseArguments(args)
-	if err == nil {
-		err = jsonx.Unmarshal(doc.Canonical, &in)
-	}
-	if err == nil && in.Name == "" {
-		err = errors.New("missing property 'name'")
-	}
-	// Models often send an object of no fixed shape as a string of JSON.
-	if err == nil && len(in.Arguments) > 0 && in.Arguments[0] == '"' {
-		var encoded string
-		err = jsonx.Unmarshal(in.Arguments, &encoded)
-		in.Arguments = json.RawMessage(encoded)
-	}
+	in, err := parseCallInput(args)
 	if err != nil {
 		return "", nil, refuse("%w for %s: %w", commands.ErrInvalidArguments, CallTool, err)
 	}
 	return in.Name, in.Arguments, nil
+}
+
+func parseCallInput(args json.RawMessage) (in callInput, err error) {
+	doc, err := parseArguments(args)
+	if err != nil {
+		return in, err
+	}
+	if err := jsonx.Unmarshal(doc.Canonical, &in); err != nil {
+		return in, err
+	}
+	if in.Name == "" {
+		return in, errors.New("missing property 'name'")
+	}
+	// Models often send an object of no fixed shape as a string of JSON.
+	if len(in.Arguments) > 0 && in.Arguments[0] == '"' {
+		var encoded string
+		err = jsonx.Unmarshal(in.Arguments, &encoded)
+		in.Arguments = json.RawMessage(encoded)
+	}
+	return in, err
 }
 
 func (r *Registry) metaTools() []Operation {

@@ -103,7 +103,7 @@ func (o Operation) prepare() (*Operation, error) {
 		err = o.fault
 	case o.Handler == nil:
 		err = errors.New("it has no handler")
-	case o.Tool != nil: // a server's faults do not cost it its tool
+	case o.Tool != nil: // a server's tool is kept whatever is wrong with its summary or schemas
 	case o.Summary == "":
 		err = errors.New("it has no summary")
 	case o.SchemaError() != nil:

@@ -73,7 +73,10 @@ func (p Policy) Allow(patterns ...string) Policy {
 // whose name had to be cleaned or cut is also known as server__original.
 func (p Policy) Deny(patterns ...string) Policy {
 	return p.only(func(op *Operation) bool {
-		return !fits(patterns, op.Name) && (op.Tool == nil || !fits(patterns, op.Tool.Server+"__"+op.Tool.OriginalName))
+		if op.Tool != nil && fits(patterns, op.Tool.Server+"__"+op.Tool.OriginalName) {
+			return false
+		}
+		return !fits(patterns, op.Name)
 	}, errNotListed)
 }
 

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,6 +27,9 @@ type Config struct {
 	ResumeTTL time.Duration
 	// MaxSuspended limits the suspended calls of one scope. The default is 64.
 	MaxSuspended int
+	// MaxSuspendedBytes limits the memory that they hold, with the results of those
+	// that have ended and are not yet resumed. The default is 128 MiB.
+	MaxSuspendedBytes int
 	// AppTools lets List, Inspect and Invoke reach the tools that only an MCP App's
 	// page may call, for the host of such pages. Search and [Registry.Meta] never do.
 	AppTools bool
@@ -37,6 +39,7 @@ type Config struct {
 }
 
 // Source is a changing set of servers' tools, such as a supervisor's runtime.
+// Its methods are called concurrently, and under no lock of the registry.
 type Source interface {
 	// Version is cheap, and changes when the tools have changed.
 	Version() uint64
@@ -56,14 +59,14 @@ type ToolList struct {
 // Registry holds operations under a policy. It is safe for concurrent use.
 type Registry struct {
 	policy         Policy
-	onAsk          func(*commands.Elicitation)
+	onElicitation  func(*commands.Elicitation)
 	skipToolOutput bool
 	appTools       bool
 	lazy           LazySource // nil unless the source is one
 	catalogue      *catalogue
-	suspended      *parking
-	// behind is the registry that this one has the meta-tools of, or nil.
-	behind *Registry
+	suspended      suspendedCalls
+	// target is the registry that this one's meta-tools work on. It is nil unless Meta made this one.
+	target *Registry
 }
 
 // New checks the application's operations and compiles their schemas. Its error
@@ -73,12 +76,13 @@ func New(cfg Config) (*Registry, error) {
 	if cfg.Policy.Authorize == nil || cfg.Policy.ScopeKey == nil {
 		faults = append(faults, errors.New("a policy with Authorize and ScopeKey is required; AllowRegistered() allows everything"))
 	}
-	if cfg.ResumeTTL < 0 || cfg.MaxSuspended < 0 {
-		faults = append(faults, errors.New("ResumeTTL and MaxSuspended must not be negative"))
+	if cfg.ResumeTTL < 0 || cfg.MaxSuspended < 0 || cfg.MaxSuspendedBytes < 0 {
+		faults = append(faults, errors.New("ResumeTTL, MaxSuspended and MaxSuspendedBytes must not be negative"))
 	}
 	own := make(map[string]*Operation, len(cfg.Operations))
 	for _, given := range cfg.Operations {
-		switch op, err := given.prepare(); {
+		op, err := given.prepare()
+		switch {
 		case err != nil:
 			faults = append(faults, err)
 		case own[op.Name] != nil:
@@ -93,17 +97,18 @@ func New(cfg Config) (*Registry, error) {
 	lazy, _ := cfg.Source.(LazySource)
 	return &Registry{
 		policy:         cfg.Policy,
-		onAsk:          cfg.OnElicitation,
+		onElicitation:  cfg.OnElicitation,
 		skipToolOutput: cfg.SkipToolOutput,
 		appTools:       cfg.AppTools,
 		lazy:           lazy,
 		catalogue:      newCatalogue(own, cfg.Source),
-		suspended:      newParking(min(cmp.Or(cfg.ResumeTTL, questionTimeout), questionTimeout), cmp.Or(cfg.MaxSuspended, 64)),
+		suspended:      newSuspendedCalls(cfg),
 	}, nil
 }
 
 // List returns every operation that the caller may see, by name, deferred ones included.
 // It first waits, until ctx ends, for lazy servers that must start to be listed.
+// Since it returns no error, a panic in the policy or the source reaches its caller.
 func (r *Registry) List(ctx context.Context) []*Operation {
 	r.listLazy(ctx)
 	all := r.catalogue.snapshot().sorted()
@@ -119,11 +124,12 @@ func (r *Registry) List(ctx context.Context) []*Operation {
 // Inspect returns an operation's whole definition. That grants no right to run it.
 // If the name is of a server that has not listed its tools, Inspect waits for that
 // server as a call does, or says why it is down, as with [commands.ErrNeedsAuth].
-func (r *Registry) Inspect(ctx context.Context, name string) (*Operation, error) {
+func (r *Registry) Inspect(ctx context.Context, name string) (_ *Operation, err error) {
+	defer recoverInto(&err)
 	op := r.catalogue.lookup(name)
 	if op == nil {
-		var err error
-		if op, err = r.awaitTool(ctx, name); err != nil {
+		op, err = r.awaitTool(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -149,4 +155,4 @@ func (r *Registry) forModels() *Registry {
 
 // Close cancels the calls that [Registry.Start] began, waits for them, and
 // refuses further ones. A registry that never starts a call needs no Close.
-func (r *Registry) Close() { r.suspended.close() }
+func (r *Registry) Close() { r.suspended.table.Close() }

@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // questionTimeout is how long a person has to answer.
@@ -35,14 +37,14 @@ type Request struct {
 	// the same bytes for the policy and the tool, and must not be changed.
 	Arguments json.RawMessage
 
-	opts  []commands.CallOption
-	onAsk func(*commands.Elicitation)
+	opts          []commands.CallOption
+	onElicitation func(*commands.Elicitation)
 }
 
 // Options returns the caller's options, for a handler that passes its call on.
-func (r Request) Options() []commands.CallOption { return r.opts[:len(r.opts):len(r.opts)] }
+func (r Request) Options() []commands.CallOption { return slices.Clip(r.opts) }
 
-func sum(opts []commands.CallOption) (all commands.CallOptions) {
+func applyOptions(opts []commands.CallOption) (all commands.CallOptions) {
 	for _, opt := range opts {
 		opt(&all)
 	}
@@ -51,7 +53,7 @@ func sum(opts []commands.CallOption) (all commands.CallOptions) {
 
 // Report tells the caller how far the operation has come.
 func (r Request) Report(p commands.Progress) {
-	if report := sum(r.opts).OnProgress; report != nil {
+	if report := applyOptions(r.opts).OnProgress; report != nil {
 		report(p)
 	}
 }
@@ -74,15 +76,16 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 	defer question.Cancel()
 	context.AfterFunc(open, question.Cancel)
 
-	switch options := sum(r.opts); {
+	options := applyOptions(r.opts)
+	switch {
 	case options.Relay != nil && options.Relay.Serve != nil:
 		if err := relay(open, options.Relay, question); err != nil && open.Err() == nil {
 			return commands.Answer{}, err
 		}
 	case options.OnElicitation != nil:
 		options.OnElicitation(question)
-	case r.onAsk != nil:
-		r.onAsk(question)
+	case r.onElicitation != nil:
+		r.onElicitation(question)
 	default:
 		return commands.Answer{}, ErrCannotAsk
 	}
@@ -105,7 +108,8 @@ func relay(ctx context.Context, to *commands.Relay, question *commands.Elicitati
 	if err != nil {
 		return err
 	}
-	if raw, err = to.Serve(ctx, "elicitation/create", raw); err != nil {
+	raw, err = to.Serve(ctx, wire.Elicit, raw)
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrCannotAsk, err)
 	}
 	var given commands.Answer
@@ -115,6 +119,7 @@ func relay(ctx context.Context, to *commands.Relay, question *commands.Elicitati
 	return answer(question, given)
 }
 
+// answer ends question as given says. An answer that is not valid leaves it open.
 func answer(question *commands.Elicitation, given commands.Answer) error {
 	switch given.Action {
 	case commands.Accepted:

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/schema"
+	"github.com/mcpvisor/mcpvisor/internal/suspend"
 )
 
-// Outcome is where a call stands. If Suspended is set it waits for an answer;
+// Step is where a call stands. If Suspended is set it waits for an answer;
 // otherwise it has ended, and Result is as from [Registry.Invoke].
-type Outcome struct {
+type Step struct {
 	Result    *commands.Result
 	Suspended *Suspension
 }
@@ -34,25 +34,17 @@ type Suspension struct {
 // an HTTP client: a question from the policy, the handler or the server suspends
 // the call, and [Registry.Resume] continues it. The operation keeps the values
 // of ctx, and is cancelled by ctx only until Start returns.
-func (r *Registry) Start(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (Outcome, error) {
+func (r *Registry) Start(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (_ Step, err error) {
+	defer recoverInto(&err)
 	if err := ctx.Err(); err != nil {
-		return Outcome{}, refuse("%w", err)
+		return Step{}, refuse("%w", err)
 	}
-	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight{
-		registry: r, scope: r.policy.ScopeKey(ctx), name: name, args: slices.Clone(args), cancel: cancel,
-		questions: make(chan *commands.Elicitation, maxQueuedQuestions), done: make(chan struct{}),
-	}
-	f.listener.Store(new(sum(opts)))
-	if !r.suspended.launch(f, func() {
-		defer close(f.done)
-		defer cancel()
-		f.result, f.err = r.Invoke(own, name, f.args, append(slices.Clip(opts), f.intercept)...)
-	}) {
-		cancel()
-		return Outcome{}, refuse("%w", errClosed)
-	}
-	return r.attend(ctx, f)
+	w := &waiter{registry: r, name: name, args: slices.Clone(args), options: applyOptions(opts)}
+	req := r.suspended.request(r.policy.ScopeKey(ctx), w)
+	step, err := r.suspended.table.Start(ctx, req, func(ctx context.Context, call *startedCall) (*commands.Result, error) {
+		return r.Invoke(ctx, name, w.args, append(slices.Clip(opts), routeThrough(call))...)
+	})
+	return w.result(ctx, step, err)
 }
 
 // Resume answers a suspended call's question, and waits as Start does. The
@@ -61,38 +53,58 @@ func (r *Registry) Start(ctx context.Context, name string, args json.RawMessage,
 // from the caller, the call is cancelled.
 //
 // After [commands.ErrInvalidAnswer] the token is still good. If the question was
-// withdrawn meanwhile, the answer is dropped and the call's outcome returned.
-func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Answer, opts ...commands.CallOption) (Outcome, error) {
+// withdrawn meanwhile, the answer is dropped and the call's next step returned.
+func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Answer, opts ...commands.CallOption) (_ Step, err error) {
+	defer recoverInto(&err)
 	if err := ctx.Err(); err != nil {
-		return Outcome{}, err
+		return Step{}, err
 	}
 	if s == nil {
-		return Outcome{}, ErrInvalidToken
+		return Step{}, ErrInvalidToken
 	}
-	spot := r.suspended.find(s.Token)
-	if spot == nil || spot.scope != r.policy.ScopeKey(ctx) || spot.name != s.Name || !sameArguments(spot.args, s.Arguments) {
-		return Outcome{}, ErrInvalidToken
+	scope := r.policy.ScopeKey(ctx)
+	parked, err := r.suspended.table.Find(scope, s.Name, s.Token)
+	if err != nil || !sameArguments(parked.First().args, s.Arguments) {
+		return Step{}, ErrInvalidToken
 	}
-	if spot.registry.hides(ctx, spot.name, spot.args) {
-		r.suspended.abandon(s.Token)
-		return Outcome{}, ErrInvalidToken
+	w := *parked.First()
+	w.options = applyOptions(opts)
+	if w.registry.hides(ctx, w.name, w.args) {
+		parked.Abandon()
+		return Step{}, ErrInvalidToken
 	}
 	// A trial on a copy lets a bad answer be refused before the token is spent.
-	if err := answer(commands.NewElicitation(spot.question.Question), given); err != nil {
-		return Outcome{}, err
+	trial := commands.NewElicitation(parked.Question().Question)
+	if err := answer(trial, given); err != nil {
+		return Step{}, err
 	}
-	if r.suspended.take(s.Token) == nil {
-		return Outcome{}, ErrInvalidToken
-	}
-	spot.listener.Store(new(sum(opts)))
-	_ = answer(spot.question, given) // it can only have been withdrawn
-	return r.attend(ctx, spot.flight)
+	step, err := parked.Resume(ctx, r.suspended.request(scope, &w), func(question *commands.Elicitation) {
+		_ = answer(question, given) // after the trial, it fails only if the question was withdrawn
+	})
+	return w.result(ctx, step, err)
 }
 
-// hides reports whether the caller has lost sight of what a call is for.
+// result is what Start or Resume returns for what the table did.
+func (w *waiter) result(ctx context.Context, step suspend.Step[*commands.Elicitation, *commands.Result], err error) (Step, error) {
+	if err != nil {
+		return Step{}, tableError(w.name, err)
+	}
+	if step.Token == "" {
+		return Step{Result: step.Result}, withDeadline(ctx, step.Err)
+	}
+	return Step{Suspended: &Suspension{
+		Token:     step.Token,
+		Name:      w.name,
+		Arguments: slices.Clone(w.args),
+		Question:  step.Question.Question,
+		Expires:   step.Expires,
+	}}, nil
+}
+
+// hides reports whether the policy hides the operation that a call is for.
 func (r *Registry) hides(ctx context.Context, name string, args json.RawMessage) bool {
-	if r.behind != nil {
-		r = r.behind
+	if r.target != nil {
+		r = r.target
 		name, _, _ = Target(args) // only call_tool can suspend
 	}
 	op := r.catalogue.lookup(name)
@@ -100,12 +112,10 @@ func (r *Registry) hides(ctx context.Context, name string, args json.RawMessage)
 }
 
 func sameArguments(a, b json.RawMessage) bool {
-	var docs [2]schema.Document
-	for i, raw := range []json.RawMessage{a, b} {
-		var err error
-		if docs[i], err = parseArguments(raw); err != nil {
-			return false
-		}
+	first, err := parseArguments(a)
+	if err != nil {
+		return false
 	}
-	return docs[0].Equal(docs[1])
+	second, err := parseArguments(b)
+	return err == nil && first.Equal(second)
 }

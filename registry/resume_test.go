@@ -91,7 +91,8 @@ func TestATokenCannotRunAnOperationTwice(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); resumed.Load() != 1 || src.sent.Load() != 1 {
+	wg.Wait()
+	if resumed.Load() != 1 || src.sent.Load() != 1 {
 		t.Errorf("resumed %d times, ran %d times", resumed.Load(), src.sent.Load())
 	}
 }
@@ -134,7 +135,8 @@ func TestQuestionsAndStartedCallsEnd(t *testing.T) {
 		cfg.Operations = append(cfg.Operations, slow)
 		reg, start := newRegistry(t, cfg), time.Now()
 		_, err := reg.Invoke(t.Context(), "book", nil, commands.OnElicitation(func(*commands.Elicitation) {}))
-		if wantError(t, err, "no form"); time.Since(start) != 10*time.Minute {
+		wantError(t, err, "no form")
+		if time.Since(start) != 10*time.Minute {
 			t.Errorf("waited %v", time.Since(start))
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

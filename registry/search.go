@@ -50,7 +50,8 @@ type Hit struct {
 // Browsing goes on through any change of the catalogue. A ranked search goes on
 // unless a change has altered which operations belong on the pages already
 // given; then the error matches [ErrInvalidCursor].
-func (r *Registry) Search(ctx context.Context, q Query) (Page, error) {
+func (r *Registry) Search(ctx context.Context, q Query) (_ Page, err error) {
+	defer recoverInto(&err)
 	if len(q.Text) > maxQuery || q.Limit < 0 {
 		return Page{}, fmt.Errorf("%w: a query has at most %d bytes, and a limit that is not negative", commands.ErrInvalidArguments, maxQuery)
 	}
@@ -63,33 +64,36 @@ func (r *Registry) Search(ctx context.Context, q Query) (Page, error) {
 	if err := ctx.Err(); err != nil {
 		return Page{}, err
 	}
-	var candidates iter.Seq[*Operation]
 	keep := func(op *Operation) bool {
 		return (q.Group == "" || op.Group == q.Group) && !op.AppOnly && r.visible(ctx, op)
 	}
 	if q.Text == "" {
-		candidates = r.catalogue.snapshot().after(from.last, keep)
-		from.given, from.digest = 0, 0
-	} else {
-		candidates = r.catalogue.ranked(q.Text, keep)
+		// Browsing jumps to the last name, so it has no earlier hits to skip.
+		rest := r.catalogue.snapshot().after(from.last, keep)
+		return nextPage(rest, cursor{binding: from.binding}, q.Limit)
 	}
+	return nextPage(r.catalogue.ranked(q.Text, keep), from, q.Limit)
+}
 
-	page, at := Page{Hits: []Hit{}}, cursor{binding: from.binding}
-	caughtUp := from.given == 0
-	for op := range candidates {
-		if len(page.Hits) == q.Limit {
+// nextPage skips the hits that came before from, and returns up to limit more.
+// It fails if the skipped hits are not those that the earlier pages had.
+func nextPage(hits iter.Seq[*Operation], from cursor, limit int) (Page, error) {
+	page := Page{Hits: []Hit{}}
+	skipped := cursor{binding: from.binding}
+	at := from
+	for op := range hits {
+		if skipped.given < from.given {
+			skipped.advance(op.Name)
+			continue
+		}
+		if len(page.Hits) == limit {
 			page.Next = at.String()
 			break
 		}
-		if at.pass(op.Name); caughtUp {
-			page.Hits = append(page.Hits, Hit{op.Name, op.Group, op.Summary, op.ReadOnly})
-		} else if at.given == from.given {
-			if caughtUp = at.digest == from.digest; !caughtUp {
-				break
-			}
-		}
+		at.advance(op.Name)
+		page.Hits = append(page.Hits, Hit{op.Name, op.Group, op.Summary, op.ReadOnly})
 	}
-	if !caughtUp {
+	if skipped.given != from.given || skipped.digest != from.digest {
 		return Page{}, fmt.Errorf("%w: the results have changed; search again without it", ErrInvalidCursor)
 	}
 	return page, nil

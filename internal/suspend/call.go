@@ -112,16 +112,21 @@ func (c *Call[T, Q, R]) cancelQuestions() {
 }
 
 func (c *Call[T, Q, R]) run(ctx context.Context, f func(context.Context, *Call[T, Q, R]) (R, error)) {
+	var resultSize int
 	defer func() {
 		c.cancel()
 		c.cancelQuestions()
-		c.table.finish(c)
+		c.table.finish(c, resultSize)
 		close(c.done)
 	}()
 	c.err = errExited
-	panicked := guard.Run(c.table.cfg.Log, "the call", func() { c.result, c.err = f(ctx, c) })
+	panicked := guard.Run(c.table.cfg.Log, "the call", func() {
+		c.result, c.err = f(ctx, c)
+		resultSize = c.table.cfg.ResultSize(c.result, c.err)
+	})
 	if panicked != nil {
-		c.err = panicked
+		var none R
+		c.result, c.err = none, panicked
 	}
 }
 

@@ -125,9 +125,7 @@ func (t *Table[T, Q, R]) unpark(p *Parked[T, Q, R]) bool {
 }
 
 // finish notes that c has ended. If it is parked, its result is kept if there is room.
-func (t *Table[T, Q, R]) finish(c *Call[T, Q, R]) {
-	size := t.cfg.ResultSize(c.result, c.err)
-
+func (t *Table[T, Q, R]) finish(c *Call[T, Q, R], resultSize int) {
 	t.mu.Lock()
 	delete(t.running, c)
 	p := c.parked
@@ -136,7 +134,7 @@ func (t *Table[T, Q, R]) finish(c *Call[T, Q, R]) {
 		return
 	}
 	t.usage.closeQuestion(&p.share)
-	if !t.usage.grow(&p.share, size) {
+	if !t.usage.grow(&p.share, resultSize) {
 		var none R
 		c.result, c.err, c.dropped = none, nil, true
 	}
