@@ -70,7 +70,8 @@ func TestInspectionGrantsNothing(t *testing.T) {
 	must(reg.Inspect(t.Context(), "s__t"))
 	_, err := reg.Invoke(t.Context(), "s__t", nil)
 	wantError(t, err, "s__t is denied: admins only", registry.ErrDenied, commands.ErrNotSent)
-	if must(reg.Invoke(as(t.Context(), "admin"), "s__t", nil)); src.sent.Load() != 1 {
+	must(reg.Invoke(as(t.Context(), "admin"), "s__t", nil))
+	if src.sent.Load() != 1 {
 		t.Errorf("sent %d calls", src.sent.Load())
 	}
 }
@@ -141,7 +142,8 @@ func TestRunningIsDecidedOnTheLiveDefinition(t *testing.T) {
 	mine := errors.New("the caller's own check")
 	_, err = reg.Invoke(t.Context(), "s__t", raw(`{"a":1}`), commands.Admit(func(commands.Tool) error { return mine }))
 	wantError(t, err, "", mine)
-	if must(reg.Invoke(t.Context(), "s__t", raw(`{"a":1}`))); src.sent.Load() != 1 {
+	must(reg.Invoke(t.Context(), "s__t", raw(`{"a":1}`)))
+	if src.sent.Load() != 1 {
 		t.Errorf("sent %d calls", src.sent.Load())
 	}
 }

@@ -43,7 +43,9 @@ func widgets(server string, n int) (tools []commands.Tool) {
 func allPages(ctx context.Context, reg *registry.Registry, q registry.Query) (names []string) {
 	for {
 		page := must(reg.Search(ctx, q))
-		if names, q.Cursor = append(names, hitNames(page)...), page.Next; q.Cursor == "" {
+		names = append(names, hitNames(page)...)
+		q.Cursor = page.Next
+		if q.Cursor == "" {
 			return names
 		}
 	}

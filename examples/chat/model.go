@@ -102,7 +102,8 @@ func (m *model) complete(ctx context.Context, messages []message, tools []llm.To
 		return message{}, err
 	}
 	defer resp.Body.Close()
-	if body, err = io.ReadAll(io.LimitReader(resp.Body, 16<<20)); err != nil {
+	body, err = io.ReadAll(io.LimitReader(resp.Body, 16<<20))
+	if err != nil {
 		return message{}, err
 	}
 	var reply struct{ Choices []struct{ Message message } }

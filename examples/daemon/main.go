@@ -38,7 +38,8 @@ var (
 )
 
 func main() {
-	if flag.Parse(); *configFile == "" || flag.NArg() > 0 {
+	flag.Parse()
+	if *configFile == "" || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

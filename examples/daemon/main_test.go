@@ -164,7 +164,8 @@ func TestASecondSignalEndsIt(t *testing.T) {
 	d.awaitLog("draining")
 	d.awaitHealth(http.StatusServiceUnavailable, "a", commands.Connected)
 	d.ok(d.cmd.Process.Signal(syscall.SIGTERM))
-	if _ = d.cmd.Wait(); d.cmd.ProcessState.Exited() {
+	_ = d.cmd.Wait()
+	if d.cmd.ProcessState.Exited() {
 		t.Errorf("it went on draining: %v", d.cmd.ProcessState)
 	}
 }

@@ -20,21 +20,22 @@ type variant struct {
 	weight float32
 }
 
-// A question asks for a tool that reads.
+// A query that starts as a question also matches the verbs of tools that read.
 var (
 	questionWords = set("what which who when where how is are does did")
-	reading       = concept{{"get", synonymWeight}, {"list", synonymWeight}, {"read", synonymWeight}, {stem("retrieve"), synonymWeight}}
+	readingVerbs  = concept{{"get", synonymWeight}, {"list", synonymWeight}, {"read", synonymWeight}, {stem("retrieve"), synonymWeight}}
 )
 
-func understand(query string) []concept {
+func parseQuery(query string) []concept {
 	concepts := []concept{{{exactTerm(query), exactWeight}}}
 	seen, previous := map[string]bool{}, ""
 	for word := range words(query) {
 		if previous == "" && questionWords[word] {
-			concepts = append(concepts, reading)
+			concepts = append(concepts, readingVerbs)
 		}
 		before := previous
-		if previous = word; stopWords[word] {
+		previous = word
+		if stopWords[word] {
 			continue
 		}
 		term := stem(word)

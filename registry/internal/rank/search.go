@@ -27,18 +27,18 @@ type cell struct {
 	concept       int32
 }
 
-var spare = sync.Pool{New: func() any { return new(Results) }}
+var resultsPool = sync.Pool{New: func() any { return new(Results) }}
 
 // Search scores every document against the query.
 func (c *Corpus) Search(query string) *Results {
-	r := spare.Get().(*Results)
+	r := resultsPool.Get().(*Results)
 	r.indexes, r.matches = c.indexes, r.matches[:0]
 	r.cells = append(r.cells[:0], make([]cell, c.size)...)
-	for i, concept := range understand(query) {
+	for i, concept := range parseQuery(query) {
 		ceiling := c.rarity(c.terms[concept[0].term])
 		for _, v := range concept {
 			if o := c.terms[v.term]; o != nil {
-				// A rare stand-in for a common word says no more than the word would.
+				// A rare synonym of a common word must not score higher than the word itself.
 				r.score(o, int32(i), v.weight*min(c.rarity(o), ceiling))
 			}
 		}
@@ -55,8 +55,8 @@ func (c *Corpus) Search(query string) *Results {
 	return r
 }
 
-// rarity is the root of the usual measure: descriptions are short, so a word
-// that is rare among them is often only incidental.
+// rarity is the square root of BM25's inverse document frequency. Descriptions
+// are short, so a word that is rare among them is often only incidental.
 func (c *Corpus) rarity(o *occurrences) float32 {
 	var count float64
 	if o != nil {
@@ -80,8 +80,9 @@ func (r *Results) score(o *occurrences, concept int32, weight float32) {
 	}
 }
 
-// patience is how many matches may be refused before all the rest are sifted at once.
-const patience = 32
+// filterAfter is how many matches keep may refuse one by one. After that, filtering
+// all the rest in one pass is cheaper than taking each off the heap.
+const filterAfter = 32
 
 // Best yields the matches that keep accepts, best first and then by name. It
 // sorts only as far as it is read, and can be ranged over once.
@@ -89,20 +90,25 @@ func (r *Results) Best(keep func(Match) bool) iter.Seq[Match] {
 	return func(yield func(Match) bool) {
 		defer func() {
 			r.indexes = nil
-			spare.Put(r)
+			resultsPool.Put(r)
 		}()
 		q := (*queue)(r)
 		heap.Init(q)
-		for refused := 0; q.Len() > 0; {
+		refused, filtered := 0, false
+		for q.Len() > 0 {
 			best := r.matches[0]
 			heap.Pop(q)
-			if refused == patience || keep(best) {
+			if filtered || keep(best) {
 				if !yield(best) {
 					return
 				}
-			} else if refused++; refused == patience {
+				continue
+			}
+			refused++
+			if refused == filterAfter {
 				r.matches = slices.DeleteFunc(r.matches, func(m Match) bool { return !keep(m) })
 				heap.Init(q)
+				filtered = true
 			}
 		}
 	}

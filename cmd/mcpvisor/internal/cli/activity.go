@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// quick is how long something may take before it is shown.
-	quick     = 400 * time.Millisecond
+	// showDelay is how long something may take before it is shown.
+	showDelay = 400 * time.Millisecond
 	frameTime = 100 * time.Millisecond
-	// maxHeld bounds the lines that wait for an aside. Later ones are dropped.
+	// maxHeld bounds the lines that wait while the line is paused. Later ones are dropped.
 	maxHeld = 1 << 20
 )
 
@@ -25,13 +25,13 @@ var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 // only writes, so typing ahead and Ctrl-C work as usual.
 type activity struct {
 	out *stream
-	// turn is held through an aside, which lasts as long as a person takes over a form.
-	turn sync.Mutex
+	// pausing is held through pause, which may last as long as a person needs for a form.
+	pausing sync.Mutex
 
-	mu    sync.Mutex
-	drawn bool
-	lent  bool // an aside has the terminal
-	held  strings.Builder
+	mu     sync.Mutex
+	drawn  bool
+	paused bool // something else has the terminal
+	held   strings.Builder
 }
 
 // show keeps describe's text on the line until stop is called.
@@ -43,10 +43,10 @@ func (l *activity) show(describe func() string) (stop func()) {
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
 		start := time.Now()
-		for frame, wait := 0, quick; ; frame, wait = frame+1, frameTime {
+		for frame, wait := 0, showDelay; ; frame, wait = frame+1, frameTime {
 			select {
 			case <-done:
-				l.aside(func() {})
+				l.pause(func() {})
 				return
 			case <-time.After(wait):
 				elapsed := l.out.paint(faint, time.Since(start).Truncate(time.Second).String())
@@ -54,44 +54,47 @@ func (l *activity) show(describe func() string) (stop func()) {
 			}
 		}
 	})
-	return func() { close(done); drawing.Wait() }
+	return func() {
+		close(done)
+		drawing.Wait()
+	}
 }
 
 func (l *activity) draw(line string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.lent {
+	if !l.paused {
 		l.drawn = true
 		// An echoed ^C must fit too: a line that has wrapped cannot be erased.
 		l.out.printf("\r%s%s", fit(line, max(0, l.out.width()-3)), ansi.EraseLineRight)
 	}
 }
 
-// aside clears the line, and keeps it clear while f uses standard error.
-func (l *activity) aside(f func()) {
-	l.turn.Lock()
-	defer l.turn.Unlock()
-	l.lend(true)
-	defer l.lend(false)
+// pause clears the line, and keeps it clear while f uses standard error.
+func (l *activity) pause(f func()) {
+	l.pausing.Lock()
+	defer l.pausing.Unlock()
+	l.setPaused(true)
+	defer l.setPaused(false)
 	f()
 }
 
-func (l *activity) lend(lent bool) {
+func (l *activity) setPaused(paused bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.flush()
-	l.lent = lent
+	l.paused = paused
 }
 
-// Write prints whole lines above the activity's own. It never waits for an
-// aside, since a supervisor that is held up in its log cannot withdraw a question.
+// Write prints whole lines above the activity's own. During a pause it holds them
+// and does not wait: a supervisor that is blocked on its log cannot withdraw a question.
 func (l *activity) Write(lines []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held.Len() < maxHeld {
 		l.held.WriteString(text.Block(strings.TrimSuffix(string(lines), "\n")) + "\n")
 	}
-	if !l.lent {
+	if !l.paused {
 		l.flush()
 	}
 	return len(lines), nil

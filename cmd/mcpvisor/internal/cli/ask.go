@@ -31,8 +31,9 @@ func hasKeyboard() bool {
 // ask shows a form, one at a time, and always ends its question.
 func (a *app) ask(ctx context.Context, question *commands.Elicitation) (err error) {
 	defer question.Cancel()
-	a.activity.aside(func() {
-		if err = form.Run(ctx, question, a.err.file); err != nil && ctx.Err() == nil && !errors.Is(err, form.ErrInterrupted) {
+	a.activity.pause(func() {
+		err = form.Run(ctx, question, a.err.file)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, form.ErrInterrupted) {
 			a.complain(err, nil)
 		}
 	})

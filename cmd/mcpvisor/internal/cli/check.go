@@ -196,7 +196,8 @@ func (e entry) facts() [][2]string {
 			marks = append(marks, mark)
 		}
 	}
-	if slices.Sort(marks); e.Prefix != "" && e.Prefix != e.Name {
+	slices.Sort(marks)
+	if e.Prefix != "" && e.Prefix != e.Name {
 		marks = append(marks, "prefix "+e.Prefix)
 	}
 	allow := strings.Join(e.Allow, ", ")

@@ -36,11 +36,12 @@ func (a *app) completeFirst(list lister, schema func(*supervisor.Runtime, string
 		var found []string
 		switch {
 		case len(args) == 0:
-			if found = a.remembered(cmd.Context(), servers, list); len(found) == 0 {
+			found = a.fromCache(cmd.Context(), servers, list)
+			if len(found) == 0 {
 				return cobra.AppendActiveHelp(nil, "Names are known once `mcpvisor tools` has run."), directive
 			}
 		case schema != nil:
-			found = a.remembered(cmd.Context(), servers, func(rt *supervisor.Runtime) []string {
+			found = a.fromCache(cmd.Context(), servers, func(rt *supervisor.Runtime) []string {
 				return pairCompletions(params.Fields(schema(rt, args[0])), args[1:], typed)
 			})
 			if !strings.Contains(typed, "=") {
@@ -52,11 +53,11 @@ func (a *app) completeFirst(list lister, schema func(*supervisor.Runtime, string
 }
 
 func toolCompletions(rt *supervisor.Runtime) []string {
-	return collect(rt.Tools(), func(t commands.Tool) string { return described(t.Name, t.Description) })
+	return collect(rt.Tools(), func(t commands.Tool) string { return withDescription(t.Name, t.Description) })
 }
 
 func promptCompletions(rt *supervisor.Runtime) []string {
-	return collect(rt.Prompts(), func(p commands.Prompt) string { return described(p.Name, p.Description) })
+	return collect(rt.Prompts(), func(p commands.Prompt) string { return withDescription(p.Name, p.Description) })
 }
 
 func pairCompletions(fields []params.Field, given []string, typed string) (found []string) {
@@ -65,7 +66,7 @@ func pairCompletions(fields []params.Field, given []string, typed string) (found
 		used := slices.ContainsFunc(given, func(word string) bool { return strings.HasPrefix(word, key) })
 		switch {
 		case !strings.HasPrefix(typed, key) && (!used || f.Is("array")):
-			found = append(found, described(key, f.Description))
+			found = append(found, withDescription(key, f.Description))
 		case !strings.HasPrefix(typed, key):
 		case f.Is("boolean"):
 			found = append(found, key+"true", key+"false")
@@ -80,7 +81,7 @@ func pairCompletions(fields []params.Field, given []string, typed string) (found
 	})
 }
 
-func described(name, description string) string {
+func withDescription(name, description string) string {
 	return cobra.CompletionWithDesc(text.Line(name), text.Cut(firstLine(description), 80))
 }
 

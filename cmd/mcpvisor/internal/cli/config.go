@@ -20,7 +20,8 @@ func (a *app) files() ([]string, error) {
 	if len(a.configs) > 0 {
 		return a.configs, nil
 	}
-	if listed := slices.DeleteFunc(filepath.SplitList(os.Getenv("MCPVISOR_CONFIG")), func(s string) bool { return s == "" }); len(listed) > 0 {
+	listed := keep(filepath.SplitList(os.Getenv("MCPVISOR_CONFIG")), func(path string) bool { return path != "" })
+	if len(listed) > 0 {
 		return listed, nil
 	}
 	next := []string{"Name one with -c FILE or $MCPVISOR_CONFIG."}
@@ -91,6 +92,7 @@ func (a *app) load(ctx context.Context, pick selection) ([]config.Server, error)
 		return picked, err
 	}
 
+	// The config is read again with the other servers disabled, so that their inputs are not asked for.
 	others := map[string]any{}
 	for _, s := range all {
 		if !slices.ContainsFunc(picked, func(p config.Server) bool { return p.Name == s.Name }) {
@@ -103,7 +105,8 @@ func (a *app) load(ctx context.Context, pick selection) ([]config.Server, error)
 		}
 		return a.askInput(ctx, in)
 	}, map[string]any{"mcpServers": others})
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil {
 		return nil, err
 	}
 	return pick(all)

@@ -84,26 +84,26 @@ func (a *app) complain(err error, next []string) {
 	}
 }
 
-// quoteStderr returns a server's last words, as lines of a failure.
+// quoteStderr returns the end of a server's stderr, as lines of a failure.
 func quoteStderr(s commands.Status) []string {
 	return collect(lastStderr(s), func(line string) string { return "| " + line })
 }
 
 // remedies returns the next steps for servers that are not connected, each step once.
 func (a *app) remedies(down ...commands.Status) (next []string) {
-	var hopeless, others []string
+	var misconfigured, others []string
 	for _, s := range down {
 		switch {
 		case s.State == commands.NeedsAuth:
 			next = append(next, fmt.Sprintf("Log in with `%s`.", a.commandLine("login", s.Server)))
 		case errors.Is(s.Cause, transport.ErrHopeless):
-			hopeless = append(hopeless, s.Server)
+			misconfigured = append(misconfigured, s.Server)
 		default:
 			others = append(others, s.Server)
 		}
 	}
-	if len(hopeless) > 0 {
-		next = append(next, fmt.Sprintf("Install or set what is missing, or mend the config that `%s` shows.", a.commandLine("check", hopeless...)))
+	if len(misconfigured) > 0 {
+		next = append(next, fmt.Sprintf("Install or set what is missing, or mend the config that `%s` shows.", a.commandLine("check", misconfigured...)))
 	}
 	if len(others) > 0 {
 		next = append(next, fmt.Sprintf("`%s` shows the config, and --verbose logs each attempt.", a.commandLine("check", others...)))
@@ -165,9 +165,16 @@ func unknown(kind, name string, known []string, next string) error {
 // nearest returns up to three names that differ least from name, with or without their prefix.
 func nearest(name string, known []string) []string {
 	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "-", "_")) }
-	bare := func(s string) string { return s[strings.LastIndex("__"+s, "__"):] }
+	bare := func(s string) string {
+		if i := strings.LastIndex(s, "__"); i >= 0 {
+			return s[i+2:]
+		}
+		return s
+	}
 	name = fold(text.Cut(name, 128))
-	best, found := max(1, min(3, (len(bare(name))+2)/3)), []string(nil)
+	// A name may be one edit away for every three letters, and at most three.
+	best := max(1, min(3, (len(bare(name))+2)/3))
+	var found []string
 	for _, candidate := range known {
 		folded := fold(candidate)
 		distance := min(levenshtein.ComputeDistance(name, folded), levenshtein.ComputeDistance(bare(name), bare(folded)))

@@ -18,7 +18,7 @@ func (a *app) loginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "login SERVER", Short: "Log in to a hosted server in the browser", Args: takes(1, 1), ValidArgsFunction: a.completeServer,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			server, err := a.hosted(cmd.Context(), args[0])
+			server, err := a.hostedServer(cmd.Context(), args[0])
 			if err == nil {
 				err = a.runnable(server)
 			}
@@ -36,7 +36,7 @@ func (a *app) loginCommand() *cobra.Command {
 				if err != nil {
 					return failed(err, fmt.Sprintf("`%s` shows whether it needs a login, and --verbose logs each step.", a.commandLine("status", server.Name)))
 				}
-				return a.confirm(server, true, fmt.Sprintf("Logged in to %s, which has %s.", server.Name, count(status.Tools, "tool")))
+				return a.printLogin(server, true, fmt.Sprintf("Logged in to %s, which has %s.", server.Name, count(status.Tools, "tool")))
 			})
 		},
 	}
@@ -48,7 +48,7 @@ func (a *app) logoutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "logout SERVER", Short: "Delete a server's tokens, and have them revoked", Args: takes(1, 1), ValidArgsFunction: a.completeServer,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			server, err := a.hosted(cmd.Context(), args[0])
+			server, err := a.hostedServer(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -57,28 +57,29 @@ func (a *app) logoutCommand() *cobra.Command {
 				if _, err := rt.Logout(cmd.Context(), server.Name); err != nil {
 					return failed(err, "Run it with --verbose to see each step.")
 				}
-				return a.confirm(server, false, "Logged out of "+server.Name+".")
+				return a.printLogin(server, false, "Logged out of "+server.Name+".")
 			})
 		},
 	}
 }
 
-// hosted returns the named server, if it is one that can have a login.
-func (a *app) hosted(ctx context.Context, name string) (config.Server, error) {
+// hostedServer returns the named server, if it is one that can have a login.
+func (a *app) hostedServer(ctx context.Context, name string) (config.Server, error) {
 	servers, err := a.load(ctx, a.named(name))
 	if err != nil {
 		return config.Server{}, err
 	}
-	switch s := servers[0]; {
+	s := servers[0]
+	switch {
 	case len(s.Problems) > 0:
 		return s, a.runnable(s)
 	case s.URL == "":
 		return s, misuse(fmt.Errorf("server %q has no URL, and so no login", name), `A local server takes its credentials from "env" in `+s.Source+".")
 	}
-	return servers[0], nil
+	return s, nil
 }
 
-func (a *app) confirm(server config.Server, loggedIn bool, message string) error {
+func (a *app) printLogin(server config.Server, loggedIn bool, message string) error {
 	if a.json {
 		return a.out.json(struct {
 			Name     string `json:"name"`

@@ -36,7 +36,7 @@ func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, 
 		if err := a.reportTrouble(rt); err != nil {
 			return err
 		}
-		known = append(known, a.remembered(ctx, all, list)...)
+		known = append(known, a.fromCache(ctx, all, list)...)
 		return unknown(kind, name, known, fmt.Sprintf("`%s` lists the %ss.", a.commandLine(kind+"s"), kind))
 	})
 }
@@ -51,7 +51,7 @@ func (a *app) owners(ctx context.Context, all []config.Server, name string, list
 		return possible
 	}
 	for i := range possible {
-		if one := possible[i : i+1]; slices.Contains(a.remembered(ctx, one, list), name) {
+		if one := possible[i : i+1]; slices.Contains(a.fromCache(ctx, one, list), name) {
 			return one
 		}
 	}
@@ -61,8 +61,8 @@ func (a *app) owners(ctx context.Context, all []config.Server, name string, list
 	return possible
 }
 
-// remembered returns what list finds in the cache, however old, and starts nothing.
-func (a *app) remembered(ctx context.Context, servers []config.Server, list lister) []string {
+// fromCache returns what list finds in the cache, however old, and starts nothing.
+func (a *app) fromCache(ctx context.Context, servers []config.Server, list lister) []string {
 	quiet := *a
 	quiet.verbose = false
 	rt, err := quiet.spawn(ctx, servers, cachedOnly)

@@ -52,7 +52,8 @@ func list[T any](a *app, kind string, items []T, row func(T) []string) error {
 	if a.json {
 		return a.out.json(map[string][]T{kind: append([]T{}, items...)})
 	}
-	if a.out.table(collect(items, row)); len(items) == 0 {
+	a.out.table(collect(items, row))
+	if len(items) == 0 {
 		a.note("There are no %s.", kind)
 	}
 	return nil

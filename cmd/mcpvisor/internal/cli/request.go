@@ -75,11 +75,15 @@ func (r *request) checkFlags() error {
 	if r.output == "" {
 		return nil
 	}
-	folder, err := os.Stat(filepath.Dir(r.output))
-	if file, missing := os.Stat(r.output); err != nil || !folder.IsDir() || missing == nil && file.IsDir() || r.output == "-" {
+	if r.output == "-" || isFolder(r.output) || !isFolder(filepath.Dir(r.output)) {
 		return misuse(fmt.Errorf("cannot save to %s", r.output), "Give --output a file in a folder that exists.")
 	}
 	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // do makes a request through send, and meanwhile shows its progress and asks its questions.
@@ -106,10 +110,11 @@ func describeProgress(name string, p *commands.Progress) string {
 }
 
 func (r *request) answer(ctx context.Context, question *commands.Elicitation) {
-	// The note comes first: the question's end may end the command.
+	// The question is cancelled last, since that may end the command before a note is printed.
 	defer question.Cancel()
 	asks := text.Line(question.Server + " asks: " + strings.TrimSpace(question.URL+" "+question.Message))
-	switch given, ok := r.nextAnswer(); {
+	given, ok := r.nextAnswer()
+	switch {
 	case given == "decline":
 		question.Decline()
 	case ok:
@@ -133,10 +138,11 @@ func (r *request) answer(ctx context.Context, question *commands.Elicitation) {
 func (r *request) nextAnswer() (answer string, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if ok = len(r.answers) > 0; ok {
-		answer, r.answers = r.answers[0], r.answers[1:]
+	if len(r.answers) == 0 {
+		return "", false
 	}
-	return answer, ok
+	answer, r.answers = r.answers[0], r.answers[1:]
+	return answer, true
 }
 
 func sampleAnswer(question *commands.Elicitation) string {

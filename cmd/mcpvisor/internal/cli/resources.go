@@ -34,11 +34,11 @@ func (a *app) resourcesCommand() *cobra.Command {
 				return err
 			}
 			return a.run(cmd.Context(), servers, live, func(rt *supervisor.Runtime) error {
-				found, unlisted := a.resources(cmd.Context(), rt)
+				found, listErr := a.resources(cmd.Context(), rt)
 				err := list(a, "resources", found, func(r resource) []string {
 					return []string{text.Line(r.Server), a.out.paint(bold, text.Line(r.URI+r.URITemplate)), firstLine(cmp.Or(r.Description, r.Name))}
 				})
-				return cmp.Or(err, unlisted, a.reportTrouble(rt))
+				return cmp.Or(err, listErr, a.reportTrouble(rt))
 			})
 		},
 	}
@@ -47,7 +47,7 @@ func (a *app) resourcesCommand() *cobra.Command {
 // resources asks all servers at once. One that fails costs only its own.
 func (a *app) resources(ctx context.Context, rt *supervisor.Runtime) ([]resource, error) {
 	defer a.activity.show(func() string { return "listing resources" })()
-	servers := keep(rt.Statuses(), func(s commands.Status) bool { return !troubled(s) && s.Capabilities.Resources != nil })
+	servers := keep(rt.Statuses(), func(s commands.Status) bool { return !isDown(s) && s.Capabilities.Resources != nil })
 	found := make([][]resource, len(servers))
 	var asking errgroup.Group
 	for i, s := range servers {
@@ -56,11 +56,12 @@ func (a *app) resources(ctx context.Context, rt *supervisor.Runtime) ([]resource
 			for _, r := range plain {
 				found[i] = append(found[i], resource{r.Server, r.URI, "", r.Name, r.Description, r.MIMEType})
 			}
-			templates, noTemplates := rt.ListResourceTemplates(ctx, s.Server)
+			templates, templatesErr := rt.ListResourceTemplates(ctx, s.Server)
 			for _, t := range templates {
 				found[i] = append(found[i], resource{t.Server, "", t.URITemplate, t.Name, t.Description, t.MIMEType})
 			}
-			if err = cmp.Or(err, noTemplates); err != nil {
+			err = cmp.Or(err, templatesErr)
+			if err != nil {
 				return a.requestFailed(rt, s.Server, fmt.Errorf("server %q: %w", s.Server, err))
 			}
 			return nil
@@ -97,7 +98,8 @@ func (r *request) read(ctx context.Context, rt *supervisor.Runtime, server, uri 
 	})
 	if _, refused := errors.AsType[*commands.ServerError](err); refused {
 		return failed(err, fmt.Sprintf("`%s` lists its resources.", r.commandLine("resources", server)))
-	} else if err != nil {
+	}
+	if err != nil {
 		return r.requestFailed(rt, server, err)
 	}
 	return r.deliver(server, res.Raw, res.Text(), res.Content())

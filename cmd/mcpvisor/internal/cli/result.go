@@ -18,7 +18,8 @@ func (r *request) deliver(server string, raw json.RawMessage, content string, bl
 	binary := keep(blocks, func(c commands.Content) bool { return c.Data != nil })
 	var err error
 	if r.output != "" && len(binary) == 0 {
-		if err = r.save(r.output, []byte(content), os.O_TRUNC); err == nil {
+		err = r.save(r.output, []byte(content), os.O_TRUNC)
+		if err == nil {
 			content = ""
 		}
 	}
@@ -26,7 +27,8 @@ func (r *request) deliver(server string, raw json.RawMessage, content string, bl
 		content = string(raw) + "\n"
 	}
 	r.out.result(content)
-	r.err.midLine.Store(content != "" && !strings.HasSuffix(content, "\n") && !r.out.terminal && r.out.joins(r.err))
+	endsMidLine := content != "" && !strings.HasSuffix(content, "\n")
+	r.err.midLine.Store(endsMidLine && !r.out.terminal && r.out.joins(r.err))
 
 	for _, block := range blocks {
 		switch {
@@ -70,7 +72,8 @@ func (r *request) save(path string, data []byte, flag int) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		r.note("Saved %s to %s", count(len(data), "byte"), text.Line(path))
 	}
 	return err

@@ -144,10 +144,11 @@ func (a *app) root() *cobra.Command {
 	return root
 }
 
-// checkRoots refuses a misspelt root, which a server may pass over for its wider, configured folders.
+// checkRoots refuses a misspelt root. A server may ignore a root that does not
+// exist, and then allow the wider folders of its own config.
 func checkRoots(roots []string) error {
 	for _, dir := range roots {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		if !isFolder(dir) {
 			return misuse(fmt.Errorf("--root %s is not a folder", dir), "Give a folder that exists.")
 		}
 	}

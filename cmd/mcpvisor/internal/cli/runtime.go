@@ -90,9 +90,10 @@ func (a *app) run(ctx context.Context, servers []config.Server, from freshness, 
 		return err
 	}
 	defer a.close(rt)
-	stop := a.activity.show(func() string { return starting(rt.Statuses()) })
+	stop := a.activity.show(func() string { return describeStarting(rt.Statuses()) })
 	err = rt.Wait(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	return use(rt)
@@ -103,8 +104,8 @@ func (a *app) close(rt *supervisor.Runtime) {
 	_ = rt.Close()
 }
 
-// starting names the servers that are still starting, with the last that one of them said.
-func starting(all []commands.Status) string {
+// describeStarting names the servers that are still starting, and if there is only one, the last line of its stderr.
+func describeStarting(all []commands.Status) string {
 	slow := keep(all, func(s commands.Status) bool { return s.State == commands.Starting })
 	line := "starting " + strings.Join(collect(slow, func(s commands.Status) string { return s.Server }), ", ")
 	if len(slow) < len(all) {
@@ -116,15 +117,15 @@ func starting(all []commands.Status) string {
 	return line
 }
 
-func troubled(s commands.Status) bool {
+func isDown(s commands.Status) bool {
 	return s.State != commands.Connected && s.State != commands.Idle && s.State != commands.Disabled
 }
 
 // reportTrouble follows a listing with the servers that could not add to it.
 func (a *app) reportTrouble(rt *supervisor.Runtime) (err error) {
-	for _, s := range keep(rt.Statuses(), troubled) {
-		a.activity.aside(func() {
-			a.complain(fmt.Errorf("server %q: %s", s.Server, why(s)), append(quoteStderr(s), a.remedies(s)...))
+	for _, s := range keep(rt.Statuses(), isDown) {
+		a.activity.pause(func() {
+			a.complain(fmt.Errorf("server %q: %s", s.Server, causeOf(s)), append(quoteStderr(s), a.remedies(s)...))
 		})
 		err = failed(nil)
 	}

@@ -48,7 +48,7 @@ func (a *app) printStatus(rt *supervisor.Runtime) error {
 	default:
 		a.out.printf("%s", a.statusTable(all, false))
 	}
-	down := keep(all, troubled)
+	down := keep(all, isDown)
 	if len(down) == 0 {
 		return nil
 	}
@@ -74,7 +74,8 @@ func (a *app) statusTable(all []commands.Status, watching bool) string {
 	}
 	var b strings.Builder
 	for i, line := range columns(rows) {
-		if b.WriteString(fit(line, a.out.width()) + "\n"); i > 0 {
+		b.WriteString(fit(line, a.out.width()) + "\n")
+		if i > 0 { // the first line is the header
 			b.WriteString(a.statusNotes(all[i-1]))
 		}
 	}
@@ -83,9 +84,9 @@ func (a *app) statusTable(all []commands.Status, watching bool) string {
 
 func (a *app) statusNotes(s commands.Status) string {
 	var b strings.Builder
-	if troubled(s) {
+	if isDown(s) {
 		if s.Cause != nil {
-			b.WriteString(a.out.wrap("  ", why(s)))
+			b.WriteString(a.out.wrap("  ", causeOf(s)))
 		}
 		for _, line := range lastStderr(s) {
 			b.WriteString(a.out.wrap("  "+a.out.paint(faint, "| "), line))
@@ -109,7 +110,7 @@ func stateStyle(s commands.Status) style {
 	return faint
 }
 
-func why(s commands.Status) string {
+func causeOf(s commands.Status) string {
 	if s.Cause == nil {
 		return string(s.State)
 	}

@@ -60,7 +60,7 @@ func (s *stream) joins(other *stream) bool {
 	return os.SameFile(mine, theirs)
 }
 
-// result prints a server's text: exactly for a program, and defused for a terminal.
+// result prints a server's text: exactly for a program, and with its control characters spelled out for a terminal.
 func (s *stream) result(content string) {
 	if s.terminal && content != "" {
 		content = strings.TrimSuffix(text.Block(content), "\n") + "\n"
@@ -133,7 +133,8 @@ func columns(rows [][]string) []string {
 	for r, row := range rows {
 		var b strings.Builder
 		for i, cell := range row {
-			if b.WriteString(cell); i < len(row)-1 && widths[i] > 0 {
+			b.WriteString(cell)
+			if i < len(row)-1 && widths[i] > 0 {
 				b.WriteString(strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2))
 			}
 		}

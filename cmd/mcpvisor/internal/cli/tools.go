@@ -73,7 +73,8 @@ func (a *app) printTools(ctx context.Context, rt *supervisor.Runtime, query regi
 	page, err := reg.Search(ctx, query)
 	if errors.Is(err, commands.ErrInvalidArguments) {
 		return misuse(err, "Search with a few words.")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if a.json {

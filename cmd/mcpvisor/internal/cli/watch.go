@@ -46,7 +46,8 @@ func (a *app) logChanges(ctx context.Context, rt *supervisor.Runtime) error {
 		default:
 			a.out.printf("%s %s\n", time.Now().Format(time.TimeOnly), line)
 		}
-		if last[change.Server] = line; a.out.err != nil {
+		last[change.Server] = line
+		if a.out.err != nil {
 			break
 		}
 	}
@@ -62,7 +63,7 @@ func describeChange(s commands.Status) string {
 		line += ", " + count(s.Restarts, "restart")
 	}
 	if s.Cause != nil {
-		line += ": " + why(s)
+		line += ": " + causeOf(s)
 		if len(s.Stderr) > 0 {
 			line += " | " + strings.TrimLeft(stderrOf(s).Reason(), " |")
 		}

@@ -38,7 +38,7 @@ func newField(spec params.Field) *field {
 		f.options, f.many, defaults = spec.Items.Choices, true, params.Elements(spec.Default)
 	default:
 		f.preset = text.Line(params.Text(spec.Default))
-		f.input = NewInput()
+		f.input = newInput()
 		f.input.SetValue(f.preset)
 		if spec.Format == "password" {
 			f.input.EchoMode = textinput.EchoPassword
@@ -52,11 +52,11 @@ func newField(spec params.Field) *field {
 	return f
 }
 
-// NewInput returns a focused line of text with no prompt, whose cursor needs no timer.
-func NewInput() textinput.Model {
+// newInput returns a focused line of text with no prompt, whose cursor needs no timer.
+func newInput() textinput.Model {
 	input := textinput.New()
 	input.Prompt = ""
-	input.SetStyles(textinput.Styles{Focused: textinput.StyleState{Placeholder: faint, Suggestion: faint}})
+	input.SetStyles(textinput.Styles{Focused: textinput.StyleState{Placeholder: faint}})
 	input.Focus()
 	return input
 }
@@ -67,23 +67,34 @@ func (f *field) update(msg tea.Msg, key string) {
 		f.input, _ = f.input.Update(msg)
 		return
 	}
-	switch unset := !slices.Contains(f.picked, true); {
-	case key == "left" || key == "right":
-		if step := map[string]int{"left": len(f.options) - 1, "right": 1}[key]; f.many || !unset {
-			f.cursor = (f.cursor + step) % len(f.options)
-		}
+	yesOrNo := f.Is("boolean") && len(f.Choices) == 0
+	switch {
+	case key == "left":
+		f.moveCursor(-1)
+	case key == "right":
+		f.moveCursor(1)
 	case key == "space" && (f.many || f.mayBeUnset()):
 		f.picked[f.cursor] = !f.picked[f.cursor]
 		return
 	case key == "space":
-	case f.Is("boolean") && len(f.Choices) == 0 && (key == "y" || key == "n"):
-		f.cursor = map[string]int{"y": 0, "n": 1}[key]
+	case yesOrNo && key == "y":
+		f.cursor = 0
+	case yesOrNo && key == "n":
+		f.cursor = 1
 	default:
 		return
 	}
 	if !f.many {
 		clear(f.picked)
 		f.picked[f.cursor] = true
+	}
+}
+
+// moveCursor goes to a neighbouring option. In a single choice with nothing
+// picked it stays, so that the first arrow key picks the option under it.
+func (f *field) moveCursor(by int) {
+	if f.many || slices.Contains(f.picked, true) {
+		f.cursor = (f.cursor + by + len(f.options)) % len(f.options)
 	}
 }
 
@@ -98,7 +109,8 @@ func (f *field) value() (json.RawMessage, error) {
 			picked = append(picked, option.Value)
 		}
 	}
-	switch typed := f.input.Value(); {
+	typed := f.input.Value()
+	switch {
 	case f.many && (len(picked) > 0 || !f.mayBeUnset()):
 		return params.Array(picked), nil
 	case len(picked) > 0:
@@ -116,7 +128,8 @@ func (f *field) check() (json.RawMessage, bool) {
 	if err == nil && value == nil && f.Required {
 		err = errors.New("this needs an answer")
 	}
-	if compiled, broken := schema.CompileForm(f.Schema); err == nil && value != nil && broken == nil {
+	compiled, broken := schema.CompileForm(f.Schema)
+	if err == nil && value != nil && broken == nil {
 		err = compiled.Validate(value)
 	}
 	f.problem = err

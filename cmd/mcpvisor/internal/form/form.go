@@ -19,14 +19,14 @@ type Form struct {
 	focus    int  // len(fields) is the row of buttons
 	decline  bool // the chosen button
 	refusal  error
-	answered bool
+	answered bool // by the person, and not withdrawn by its server
 
 	top    int  // the first line that is shown
 	follow bool // the view is to scroll to the focus
 }
 
-// EndedMsg says that a form's question was answered or withdrawn.
-type EndedMsg struct{ Form *Form }
+// endedMsg says that a form's question was answered or withdrawn.
+type endedMsg struct{}
 
 // New returns the form for a question. One with no fields starts on Decline, so
 // that an Enter which was meant for something else agrees to nothing.
@@ -39,14 +39,11 @@ func New(question *commands.Elicitation) *Form {
 	return f
 }
 
-// Ended is a command that gives an [EndedMsg]. The form is then to be closed.
-func (f *Form) Ended() tea.Msg {
+// awaitEnd is a command that gives an [endedMsg]. The form is then to be closed.
+func (f *Form) awaitEnd() tea.Msg {
 	<-f.question.Done()
-	return EndedMsg{f}
+	return endedMsg{}
 }
-
-// Answered reports whether the person ended the question, and not its server.
-func (f *Form) Answered() bool { return f.answered }
 
 // Update takes keys and pastes. Each has its whole effect at once, so typing ahead is safe.
 func (f *Form) Update(msg tea.Msg) {
@@ -59,7 +56,8 @@ func (f *Form) Update(msg tea.Msg) {
 		return
 	}
 	f.follow, f.refusal = true, nil
-	switch onButtons := f.focus == len(f.fields); {
+	onButtons := f.focus == len(f.fields)
+	switch {
 	case key == "esc":
 		f.answered = true
 		f.question.Cancel()

@@ -61,7 +61,8 @@ func TestKeysGiveAnswers(t *testing.T) {
 		"A esc":                              "cancel",
 	} {
 		f := open(commands.Question{Schema: []byte(everyKind)})
-		if press(f, keys); outcome(f) != want || !f.Answered() {
+		press(f, keys)
+		if outcome(f) != want || !f.answered {
 			t.Errorf("%s:\n got %s\nwant %s", keys, outcome(f), want)
 		}
 	}
@@ -99,7 +100,8 @@ func TestFieldsKeepTheSchemasOrder(t *testing.T) {
 	rest := view
 	for _, label := range []string{"Name *", "agree", "mail", "note", "id", "hero", "One", "pet", "fish"} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, label); !found {
+		_, rest, found = strings.Cut(rest, label)
+		if !found {
 			t.Fatalf("%q is missing or out of order in\n%s", label, view)
 		}
 	}
@@ -121,7 +123,8 @@ func TestASmallScreenKeepsTheFocusAndTheButtons(t *testing.T) {
 		}
 	}
 	f = open(commands.Question{Message: strings.Repeat("line\n", 12) + "the end"})
-	if press(f, "pgdown pgdown"); !strings.Contains(f.View(40, 10), "the end") {
+	press(f, "pgdown pgdown")
+	if !strings.Contains(f.View(40, 10), "the end") {
 		t.Errorf("a long message cannot be read to its end:\n%s", f.View(40, 10))
 	}
 }

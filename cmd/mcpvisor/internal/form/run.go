@@ -41,14 +41,15 @@ type program struct {
 	err  error
 }
 
-func (p *program) Init() tea.Cmd { return p.form.Ended }
+func (p *program) Init() tea.Cmd { return p.form.awaitEnd }
 
 func (p *program) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		p.size = msg
-	case EndedMsg:
-		if p.over = true; !p.form.Answered() && p.err == nil {
+	case endedMsg:
+		p.over = true
+		if !p.form.answered && p.err == nil {
 			p.err = ErrWithdrawn
 		}
 		return p, tea.Quit

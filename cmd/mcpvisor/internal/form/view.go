@@ -35,7 +35,8 @@ func (f *Form) View(width, height int) string {
 		body = append(body, lines...)
 	}
 
-	if room := max(1, height-len(footer)); len(body) > room {
+	room := max(1, height-len(footer))
+	if len(body) > room {
 		if f.follow && to > 0 {
 			f.top = min(max(f.top, to-room), from)
 		}
@@ -120,8 +121,8 @@ func (f *field) view(focus bool, column, width int) []string {
 		f.input.SetWidth(room - 1)
 		f.input.SetCursor(f.input.Position()) // scrolls to the new width
 		lines[0] += f.input.View()
-		if takes := text.Line(f.Summary()); !f.Is("string") || f.Format != "" && f.Format != "password" {
-			help = strings.TrimSpace(help + " (" + takes + ")")
+		if !f.Is("string") || f.Format != "" && f.Format != "password" {
+			help = strings.TrimSpace(help + " (" + text.Line(f.Summary()) + ")")
 		}
 	} else {
 		lines[0] += ansi.Truncate(f.summary(), room, "…")

@@ -1,5 +1,5 @@
 // Package params turns what a person types into JSON, as a schema directs. The
-// command line's arguments, the chat's and the fields of a form all go through it.
+// command line's arguments and the fields of a form both go through it.
 package params
 
 import (
@@ -52,7 +52,8 @@ func Fields(schema json.RawMessage) []Field {
 	fields := make([]Field, len(members))
 	for i, m := range members {
 		fields[i] = Field{Name: m.Key, Required: slices.Contains(required, m.Key), Schema: m.Value}
-		(&reader{root: root}).read(&fields[i], m.Value)
+		r := reader{root: root}
+		r.read(&fields[i], m.Value)
 	}
 	return fields
 }
@@ -62,7 +63,7 @@ type reader struct {
 	steps int
 }
 
-// read adds what a schema says to f, with all that it refers to or unites.
+// read adds what a schema says to f, following its references and the branches of its unions.
 func (r *reader) read(f *Field, schema json.RawMessage) {
 	n := decode[node](schema)
 	f.Title = cmp.Or(f.Title, decode[string](n["title"]))
@@ -104,7 +105,8 @@ func (r *reader) read(f *Field, schema json.RawMessage) {
 }
 
 func (r *reader) follow(f *Field, schema json.RawMessage) {
-	if r.steps++; r.steps <= maxRefs {
+	r.steps++
+	if r.steps <= maxRefs {
 		r.read(f, schema)
 	}
 }
@@ -161,5 +163,5 @@ func Text(value json.RawMessage) string {
 // TakesNothing reports whether a schema lists its properties, and they are none.
 func TakesNothing(schema json.RawMessage) bool {
 	n := decode[node](schema)
-	return n["properties"] != nil && len(decode[node](n["properties"])) == 0 && !invitesMore(n)
+	return n["properties"] != nil && len(decode[node](n["properties"])) == 0 && !allowsOtherKeys(n)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // UnknownKeyError is a key that the schema does not declare. Most tools ignore
-// such a key, so a misspelling would otherwise pass unseen.
+// such a key, so a mistypeNames would otherwise pass unseen.
 type UnknownKeyError struct {
 	Key   string
 	Known []string
@@ -35,7 +35,7 @@ func Parse(schema json.RawMessage, words []string) (json.RawMessage, error) {
 	fields := Fields(schema)
 	var members []jsonx.Member
 	for _, word := range words {
-		f, value, err := pair(schema, fields, word)
+		f, value, err := parsePair(schema, fields, word)
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +52,7 @@ func Parse(schema json.RawMessage, words []string) (json.RawMessage, error) {
 	return Join(members), nil
 }
 
-func pair(schema json.RawMessage, fields []Field, word string) (Field, json.RawMessage, error) {
+func parsePair(schema json.RawMessage, fields []Field, word string) (Field, json.RawMessage, error) {
 	key, typed, ok := strings.Cut(word, "=")
 	key, literal := strings.CutSuffix(key, ":")
 	if !ok || key == "" || key[0] == '{' {
@@ -61,7 +61,7 @@ func pair(schema json.RawMessage, fields []Field, word string) (Field, json.RawM
 	f := Field{Name: key}
 	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == key }); i >= 0 {
 		f = fields[i]
-	} else if n := decode[node](schema); n["properties"] != nil && !literal && !invitesMore(n) {
+	} else if n := decode[node](schema); n["properties"] != nil && !literal && !allowsOtherKeys(n) {
 		err := &UnknownKeyError{Key: key}
 		for _, f := range fields {
 			err.Known = append(err.Known, f.Name)
@@ -81,8 +81,8 @@ func pair(schema json.RawMessage, fields []Field, word string) (Field, json.RawM
 	return f, value, err
 }
 
-// invitesMore reports whether a schema says that it has keys beyond its properties.
-func invitesMore(n node) bool {
+// allowsOtherKeys reports whether a schema says that it has keys beyond its properties.
+func allowsOtherKeys(n node) bool {
 	return slices.ContainsFunc([]string{"additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref"},
 		func(key string) bool { return n[key] != nil && string(n[key]) != "false" })
 }
@@ -105,7 +105,7 @@ func (f Field) Value(typed string) (json.RawMessage, error) {
 		return raw, nil
 	case len(f.Types) == 0:
 		return jsonx.AppendString(nil, typed), nil
-	case f.Is("array") && !bytes.HasPrefix(raw, []byte(`["`)): // that would be a slip in JSON, and no element
+	case f.Is("array") && !bytes.HasPrefix(raw, []byte(`["`)): // such text is a mistyped array, not one element
 		var item Field
 		if f.Items != nil {
 			item = *f.Items
@@ -115,12 +115,12 @@ func (f Field) Value(typed string) (json.RawMessage, error) {
 	}
 	var wanted []string
 	for _, kind := range f.Types {
-		wanted = append(wanted, cmp.Or(spelling[kind], text.Line(kind)))
+		wanted = append(wanted, cmp.Or(typeNames[kind], text.Line(kind)))
 	}
 	return nil, fmt.Errorf("%q is not %s", text.Cut(typed, 64), strings.Join(wanted, " or "))
 }
 
-var spelling = map[string]string{
+var typeNames = map[string]string{
 	"integer": "a whole number", "number": "a number", "boolean": "true or false", "object": "a JSON object", "array": "a JSON array",
 }
 
