@@ -269,3 +269,43 @@ func TestToolsOfAnAppsPageAreHiddenFromModels(t *testing.T) {
 		}
 	}
 }
+
+func TestAHandlerIsNotRerunForAChangeInAToolThatItCalls(t *testing.T) {
+	src := newSource(tool("s", "t", "The live definition."))
+	inner := registry.FromTool(tool("s", "t", "The cached one."), src.Call)
+	runs, outer := 0, echo("outer")
+	outer.Handler = func(ctx context.Context, req registry.Request) (*commands.Result, error) {
+		runs++
+		req.Operation = &inner
+		return inner.Handler(ctx, req)
+	}
+	_, err := newRegistry(t, registry.Config{Operations: []registry.Operation{outer}}).Invoke(t.Context(), "outer", nil)
+	wantError(t, err, "definition has changed")
+	if runs != 1 || src.sent.Load() != 0 {
+		t.Errorf("ran %d times, and sent %d calls", runs, src.sent.Load())
+	}
+}
+
+// lazySource has one server, which lists s__t once it is awaited.
+type lazySource struct{ *source }
+
+func (lazySource) ListLazy(context.Context) {}
+
+func (lazySource) Guess(name string) []commands.Tool {
+	return []commands.Tool{{Name: name, Server: "s"}}
+}
+
+func (s lazySource) Await(_ context.Context, server string) error {
+	s.set(server, tool(server, "t", ""))
+	return nil
+}
+
+func TestAHiddenNameStartsNoServer(t *testing.T) {
+	src := lazySource{newSource()}
+	_, err := newRegistry(t, registry.Config{Source: src, Policy: perUser().Deny("s__*")}).Invoke(t.Context(), "s__t", nil)
+	wantError(t, err, "", commands.ErrUnknownTool)
+	if len(src.Tools()) > 0 {
+		t.Error("the server was started")
+	}
+	must(newRegistry(t, registry.Config{Source: src}).Invoke(t.Context(), "s__t", nil))
+}

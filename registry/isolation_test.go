@@ -149,3 +149,10 @@ func TestUnclaimedResultsAreBounded(t *testing.T) {
 		must(reg.Start(ctx, "impatient", nil))
 	})
 }
+
+func TestArgumentsAndQuestionsOfSuspendedCallsAreBounded(t *testing.T) {
+	// The question repeats the arguments, so the call holds them twice.
+	reg := newRegistry(t, registry.Config{Operations: []registry.Operation{echo("echo")}, Policy: perUser().Confirm(), MaxSuspendedBytes: 1 << 20})
+	_, err := reg.Start(t.Context(), "echo", raw(`{"a":"`+strings.Repeat("x", 600<<10)+`"}`))
+	wantError(t, err, "too much memory", commands.ErrBusy, commands.ErrOutcomeUnknown)
+}

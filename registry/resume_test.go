@@ -163,3 +163,62 @@ func TestARightLostWhileSuspendedStopsTheCall(t *testing.T) {
 		}
 	}
 }
+
+func TestAHiddenCallStaysCancelledWhenTheRightReturns(t *testing.T) {
+	var hidden atomic.Bool
+	cfg := new(booking).config()
+	cfg.Policy = cfg.Policy.And(func(context.Context, registry.Request) error {
+		if hidden.Load() {
+			return errors.New("revoked")
+		}
+		return nil
+	})
+	reg := newRegistry(t, cfg)
+	s := must(reg.Start(t.Context(), "book", nil)).Suspended
+	for _, hide := range []bool{true, false} {
+		hidden.Store(hide)
+		_, err := reg.Resume(t.Context(), s, three)
+		wantError(t, err, "", registry.ErrInvalidToken)
+	}
+}
+
+func TestASuspendedCallKeepsItsOwnArguments(t *testing.T) {
+	reg := newRegistry(t, new(booking).config())
+	args := raw(`{"x":1}`)
+	s := must(reg.Start(t.Context(), "book", args)).Suspended
+	copy(args, `{"x":2}`)
+	copy(s.Arguments, `{"x":2}`)
+	_, err := reg.Resume(t.Context(), s, three)
+	wantError(t, err, "", registry.ErrInvalidToken)
+	s.Arguments = raw(`{"x":1}`)
+	must(reg.Resume(t.Context(), s, three))
+}
+
+func TestLogMessagesGoToWhoeverWaits(t *testing.T) {
+	op := echo("log")
+	op.Handler = func(ctx context.Context, req registry.Request) (*commands.Result, error) {
+		log := commands.NewCallTool(ctx, "", nil, req.Options()...).Options.OnLog
+		log(commands.LogMessage{Level: "info"})
+		_, err := req.Ask(ctx, commands.Question{Message: "Go on?"})
+		log(commands.LogMessage{Level: "error"})
+		return nil, err
+	}
+	reg := newRegistry(t, registry.Config{Operations: []registry.Operation{op}})
+	var first, second string
+	s := must(reg.Start(t.Context(), "log", nil, commands.OnLog(func(m commands.LogMessage) { first += m.Level }))).Suspended
+	must(reg.Resume(t.Context(), s, yes, commands.OnLog(func(m commands.LogMessage) { second += m.Level })))
+	if first != "info" || second != "error" {
+		t.Errorf("Start got %q, and Resume %q", first, second)
+	}
+}
+
+func TestATokenLastsNoLongerThanAQuestion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := new(booking).config()
+		cfg.ResumeTTL = time.Hour
+		s := must(newRegistry(t, cfg).Start(t.Context(), "book", nil)).Suspended
+		if left := time.Until(s.Expires); left != 10*time.Minute {
+			t.Errorf("it expires in %v", left)
+		}
+	})
+}

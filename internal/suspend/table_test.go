@@ -27,6 +27,8 @@ type fixture struct {
 	table  *suspend.Table[string, *question, string]
 	limits suspend.Limits
 	open   atomic.Int32
+	// parkDelay passes between a question and its parking.
+	parkDelay time.Duration
 }
 
 // scenario runs test on a fake clock, and checks that a closed table holds nothing.
@@ -34,11 +36,14 @@ func scenario(t *testing.T, test func(f *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, limits: suspend.Limits{Open: 2, Bytes: 4 * mib, Budget: budget.New(7*mib, nil)}}
 		f.table = suspend.New[string](config{
-			TTL:          time.Minute,
-			MaxOpen:      3,
-			QuestionSize: func(q *question) int { return len(q.text) },
-			ResultSize:   func(result string, _ error) int { return len(result) },
-			OnOpen:       func(_ string, delta int) { f.open.Add(int32(delta)) },
+			TTL:     time.Minute,
+			MaxOpen: 3,
+			QuestionSize: func(q *question) int {
+				time.Sleep(f.parkDelay)
+				return len(q.text)
+			},
+			ResultSize: func(result string, _ error) int { return len(result) },
+			OnOpen:     func(_ string, delta int) { f.open.Add(int32(delta)) },
 		})
 		test(f)
 		start := time.Now()
@@ -348,5 +353,26 @@ func TestCloseJoinsEveryCall(t *testing.T) {
 		_, err = f.start("ann", asking())
 		f.wantError(err, suspend.ErrNotStarted)
 		f.wantError(err, suspend.ErrClosed)
+	})
+}
+
+func TestSmallResultsAreBoundedInNumber(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.limits.Bytes = 64 << 10
+		var err error
+		for i := 0; i < 10 && err == nil; i++ {
+			_, err = f.start("ann", impatient(0))
+			sleep(time.Second)
+		}
+		f.wantError(err, suspend.ErrNoRoom)
+	})
+}
+
+func TestACallThatEndsAsItIsParkedReturnsItsResult(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.parkDelay = 2 * time.Second
+		if s, err := f.start("ann", impatient(1)); s.Token != "" || s.Result != "x" {
+			f.Errorf("got %+v, %v", s, err)
+		}
 	})
 }
