@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -38,6 +39,10 @@ type Call struct {
 	standing  chan<- json.RawMessage // of a subscription, which has no time limit: gets its acknowledgement
 	header    http.Header
 	meta      []byte
+	// For a raw request: the _meta in its params, and the members there that answer an earlier round.
+	paramsMeta    json.RawMessage
+	firstInput    []byte
+	anyResultType bool
 
 	// Guarded by the session's lock.
 	first    transport.Request
@@ -60,7 +65,7 @@ func (s *Session) Start(c *Call) {
 	err := c.prepare(s)
 	if err == nil {
 		s.mu.Lock()
-		if err = s.send(c, &c.first, nil); err == nil && c.Context.Done() != nil {
+		if err = s.send(c, &c.first, c.firstInput); err == nil && c.Context.Done() != nil {
 			c.unwatch = context.AfterFunc(c.Context, func() { s.abandon(c, c.Context.Err()) })
 		}
 		s.mu.Unlock()
@@ -85,6 +90,12 @@ func (s *Session) Do(c *Call) (result json.RawMessage, err error) {
 func (c *Call) prepare(s *Session) error {
 	if s.opts.Meta != nil && c.Options != nil {
 		c.meta = s.opts.Meta(c.Context)
+	}
+	if c.Options != nil && (c.Options.Meta != nil || c.paramsMeta != nil) {
+		var err error
+		if c.meta, err = mergeMeta(slices.Concat([]byte("{"), c.meta, []byte("}")), c.paramsMeta, c.Options.Meta); err != nil {
+			return err
+		}
 	}
 	if err := c.Context.Err(); err != nil || c.Tool == nil {
 		return err

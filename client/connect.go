@@ -36,10 +36,15 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 		opts.Notify = ignoreNotification
 	}
 
+	var err error
+	if opts.Extensions, err = checkExtensions(opts.Extensions); err != nil {
+		return nil, fmt.Errorf("%w: %w", transport.ErrHopeless, err)
+	}
+
 	version := server.Protocol
 	// In memory the legacy era is the better one: go-sdk serves a call in half the
 	// time, and a handler can also ask its questions directly.
-	if version == "" && (opts.Legacy || server.Transport == config.InMemory) {
+	if version == "" && (opts.Legacy || runsOnSDK(&server, &opts)) {
 		version = wire.LastLegacy
 	}
 	s, err := connect(ctx, server, opts, version)
@@ -63,6 +68,11 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 		return s, other
 	}
 	return nil, err
+}
+
+// runsOnSDK reports whether the server is a go-sdk server in this process.
+func runsOnSDK(server *config.Server, opts *Options) bool {
+	return server.Transport == config.InMemory && opts.Transport == nil
 }
 
 func connect(ctx context.Context, server config.Server, opts Options, version string) (*Session, error) {
@@ -103,7 +113,7 @@ func (s *Session) begin(info mcp.InitializeResult, client clientDescription) {
 	s.modern.Store(wire.IsModern(s.version))
 	s.declared = declaration{identity: member(wire.MetaVersion, s.version), capabilities: client.capabilities}
 	// go-sdk in memory remembers the optional name from server/discover, and is slow to decode it.
-	if s.Transport() != config.InMemory {
+	if !runsOnSDK(s.server(), &s.opts) {
 		s.declared.identity = fmt.Appendf(s.declared.identity, ",%q:%s", wire.MetaClientInfo, client.info)
 	}
 	s.watchdog = watchdog{silence: s.server().Timeouts.Probe}

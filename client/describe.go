@@ -2,6 +2,8 @@ package client
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -23,7 +25,28 @@ func describe(opts *Options) clientDescription {
 	if opts.Roots != nil {
 		capabilities["roots"] = json.RawMessage(`{"listChanged":true}`)
 	}
+	if len(opts.Extensions) > 0 {
+		capabilities["extensions"] = encode(opts.Extensions)
+	}
 	return clientDescription{info: encode(&opts.Info), capabilities: encode(capabilities)}
+}
+
+// checkExtensions returns the extensions with {} for empty settings, or says which is malformed.
+func checkExtensions(extensions map[string]json.RawMessage) (map[string]json.RawMessage, error) {
+	checked := make(map[string]json.RawMessage, len(extensions))
+	for id, settings := range extensions {
+		if jsonx.IsNull(settings) {
+			settings = json.RawMessage("{}")
+		}
+		if prefix, name, _ := strings.Cut(id, "/"); prefix == "" || name == "" {
+			return nil, fmt.Errorf("the extension %q needs a prefix and a name, as in com.example/name", id)
+		}
+		if !jsonx.Valid(settings) || !jsonx.IsObject(settings) {
+			return nil, fmt.Errorf("the settings of the extension %q must be one JSON object", id)
+		}
+		checked[id] = settings
+	}
+	return checked, nil
 }
 
 // handshakeParams are the whole params of a request that is sent before a version is agreed on.

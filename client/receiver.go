@@ -165,6 +165,8 @@ func (s *Session) onIncomplete(c *Call, result json.RawMessage) {
 	case asks:
 		asked := jsonx.Lenient[wire.InputRequired](result)
 		s.nextRound(c, func(ctx context.Context) ([]byte, error) { return s.answer(ctx, c, &asked) })
+	case c.anyResultType && kind != wire.ResultInputRequired:
+		s.finish(c, result, nil)
 	case !s.modern.Load() && jsonx.Field(result, "content") != nil:
 		s.finish(c, result, nil) // the legacy era has no resultType, so the member is the server's own
 	default:

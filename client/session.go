@@ -39,6 +39,9 @@ type Options struct {
 	Elicit func(*commands.Elicitation)
 	Sample func(context.Context, json.RawMessage) (json.RawMessage, error)
 	Roots  func() []*mcp.Root
+	// Extensions are the declared extensions: the settings of each, as a JSON object,
+	// by its identifier. Both eras get them in the capabilities.
+	Extensions map[string]json.RawMessage
 	// Notify gets the notifications that the session does not act on itself. It must not block.
 	Notify func(method string, params json.RawMessage)
 }

@@ -88,8 +88,9 @@ type Request struct {
 	// run costs nothing. Probe says that it only asks for a sign of life.
 	Harmless, Probe bool
 
-	end      int64     // stdio: the stream's length once this is written; 0 while queued
-	exchange *exchange // HTTP
+	end        int64     // stdio: the stream's length once this is written; 0 while queued
+	exchange   *exchange // HTTP
+	handedOver bool      // in memory: it was queued; a host's transport: Write was called
 }
 
 // Authorizer supplies bearer tokens.
@@ -119,7 +120,10 @@ type Options struct {
 	// Authorizer is used for requests that have no Authorization header.
 	Authorizer Authorizer
 
-	Factory Factory
+	// An in-memory entry is served by Transport if that is set, and else by Factory.
+	// The context of either ends when the connection is closed.
+	Factory   Factory
+	Transport func(context.Context, config.Server) (mcp.Transport, error)
 }
 
 var (
@@ -149,6 +153,9 @@ func Dial(ctx context.Context, server config.Server, opts Options, r Receiver) (
 	case config.SSE:
 		return dialSSE(ctx, server, opts, r)
 	case config.InMemory:
+		if opts.Transport != nil {
+			return dialCustom(ctx, server, opts, r)
+		}
 		return dialMemory(ctx, server, opts, r)
 	}
 	return nil, fmt.Errorf("%w: unknown transport %q", ErrHopeless, server.Transport)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/queue"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -25,11 +26,7 @@ type memory struct {
 	cancel   context.CancelFunc // the factory's context
 	stopped  chan struct{}      // closed when the server's handlers have returned
 	end      sync.Once
-
-	mu     sync.Mutex
-	filled sync.Cond
-	queue  []jsonrpc.Message
-	closed bool
+	queue    *queue.Queue[jsonrpc.Message] // what the server has yet to read
 }
 
 type viaKey struct{}
@@ -39,8 +36,7 @@ func dialMemory(ctx context.Context, s config.Server, opts Options, r Receiver) 
 		return nil, fmt.Errorf("%w: no in-memory server is registered as %q", ErrHopeless, s.Name)
 	}
 	life, cancel := context.WithCancel(context.Background())
-	c := &memory{receiver: r, limit: opts.MessageLimit, cancel: cancel, stopped: make(chan struct{})}
-	c.filled.L = &c.mu
+	c := &memory{receiver: r, limit: opts.MessageLimit, cancel: cancel, stopped: make(chan struct{}), queue: queue.New[jsonrpc.Message]()}
 
 	server, err := guard.Call(ctx, opts.Logger, "the factory", func() (*mcp.Server, error) { return opts.Factory(life, s) })
 	if err == nil && server == nil {
@@ -78,35 +74,28 @@ func contain(log *zap.Logger) mcp.Middleware {
 	}
 }
 
-func (c *memory) Send(r *Request) {
-	id, _ := jsonrpc.MakeID(float64(r.ID)) // a float64 is always an id, and ours are far below 2^53
-	c.push(&jsonrpc.Request{ID: id, Method: r.Method, Params: r.Params})
-}
+func (c *memory) Send(r *Request) { r.handedOver = c.queue.Put(r.toSDK()) }
 
 func (c *memory) Post(_ context.Context, m Message) error {
-	decoded, err := jsonrpc.DecodeMessage(m.Append(nil))
+	decoded, err := toSDK(m)
 	if err == nil {
-		c.push(decoded)
+		c.queue.Put(decoded)
 	}
 	return err
 }
 
-func (c *memory) push(m jsonrpc.Message) {
-	c.mu.Lock()
-	c.queue = append(c.queue, m)
-	c.mu.Unlock()
-	c.filled.Signal()
-}
-
 func (c *memory) Recall(r *Request) (sent bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := len(c.queue)
-	c.queue = slices.DeleteFunc(c.queue, func(m jsonrpc.Message) bool {
+	isRecalled := func(m jsonrpc.Message) bool {
 		queued, ok := m.(*jsonrpc.Request)
 		return ok && queued.ID.Raw() == r.ID
+	}
+	// A request that came after the closing never entered the queue.
+	sent = r.handedOver
+	c.queue.Edit(func(waiting []jsonrpc.Message, _ bool) []jsonrpc.Message {
+		sent = sent && !slices.ContainsFunc(waiting, isRecalled)
+		return slices.DeleteFunc(waiting, isRecalled)
 	})
-	return len(c.queue) == before
+	return sent
 }
 
 func (c *memory) Unread(*Request) bool { return false }
@@ -125,10 +114,7 @@ func (c *memory) Close(grace time.Duration) {
 
 func (c *memory) shut(cause error) {
 	c.end.Do(func() {
-		c.mu.Lock()
-		c.closed = true
-		c.mu.Unlock()
-		c.filled.Broadcast()
+		c.queue.Close()
 		c.cancel()
 		c.receiver.Ended(cause)
 	})
@@ -142,37 +128,19 @@ func (e serverEnd) Connect(context.Context) (mcp.Connection, error) { return e, 
 func (e serverEnd) SessionID() string { return "" }
 
 func (e serverEnd) Read(context.Context) (jsonrpc.Message, error) {
-	c := e.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.queue) == 0 && !c.closed {
-		c.filled.Wait()
+	// What waits at the closing stays in the queue, where Recall finds that it was not sent.
+	for !e.c.queue.Closed() {
+		if m, ok := e.c.queue.Take(); ok {
+			return m, nil
+		}
+		<-e.c.queue.Ready()
 	}
-	if c.closed {
-		return nil, io.EOF
-	}
-	m := c.queue[0]
-	c.queue = slices.Delete(c.queue, 0, 1)
-	return m, nil
+	return nil, io.EOF
 }
 
 func (e serverEnd) Write(ctx context.Context, m jsonrpc.Message) error {
-	r := e.c.receiver
-	if reply, ok := m.(*jsonrpc.Response); ok && reply.Error == nil {
-		if id, _ := reply.ID.Raw().(int64); len(reply.Result) > e.c.limit() {
-			r.Failed(id, tooLarge(e.c.limit()))
-		} else {
-			r.Receive(Message{Result: reply.Result}, id)
-		}
-		return nil
-	}
-	encoded, err := jsonrpc.EncodeMessage(m)
-	if err != nil {
-		return err
-	}
 	via, _ := ctx.Value(viaKey{}).(int64)
-	wire.Find(encoded, func(m Message) { r.Receive(m, via) }, r.Noise)
-	return nil
+	return deliverSDK(m, via, e.c.limit(), e.c.receiver)
 }
 
 func (e serverEnd) Close() error {

@@ -21,6 +21,19 @@ const (
 	ContentEvents = "text/event-stream"
 )
 
+// SubjectKey returns the member of a request's params that [HeaderName] repeats, or "".
+func SubjectKey(method string) string {
+	switch {
+	case method == CallTool || method == GetPrompt:
+		return "name"
+	case method == ReadResource:
+		return "uri"
+	case strings.HasPrefix(method, "tasks/"): // the tasks extension routes by it
+		return "taskId"
+	}
+	return ""
+}
+
 const base64Start, base64End = "=?base64?", "?="
 
 // EncodeHeaderValue wraps text that a header cannot carry as it is.

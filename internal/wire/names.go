@@ -26,6 +26,9 @@ const (
 	ListRoots = "roots/list"
 )
 
+// NotificationPrefix begins the method of every notification.
+const NotificationPrefix = "notifications/"
+
 // Notifications.
 const (
 	Initialized         = "notifications/initialized"

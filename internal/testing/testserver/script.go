@@ -32,6 +32,9 @@ const Form = `{"type":"object","properties":{"name":{"type":"string","minLength"
 // Instructions is what both servers say of themselves.
 const Instructions = "Use these tools with care."
 
+// CustomMethod is a method outside the protocol, which the scripted server takes as it does tools/call.
+const CustomMethod = "com.example/run"
+
 // Mode is a way to misbehave.
 type Mode string
 

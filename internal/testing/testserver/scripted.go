@@ -31,6 +31,7 @@ type message struct {
 	Params struct {
 		Name           string                     `json:"name"`
 		Version        string                     `json:"protocolVersion"`
+		Capabilities   json.RawMessage            `json:"capabilities"`
 		Cursor         string                     `json:"cursor"`
 		Arguments      json.RawMessage            `json:"arguments"`
 		Meta           map[string]json.RawMessage `json:"_meta"`
@@ -57,6 +58,9 @@ func (s *scripted) receive(data []byte) *message {
 	}
 	if m.Method != "" {
 		s.note(m.Method)
+	}
+	if m.Params.Capabilities != nil {
+		s.note("capabilities " + string(m.Params.Capabilities))
 	}
 	return m
 }
@@ -144,7 +148,7 @@ func (s *scripted) handle(m *message, send func(string)) {
 		if s.has(ExitsAfterList) {
 			os.Exit(1)
 		}
-	case m.Method == "tools/call":
+	case m.Method == "tools/call" || m.Method == CustomMethod:
 		if value := s.tool(m, send); value != "" {
 			result(value)
 		}
