@@ -25,6 +25,15 @@ func withoutRepeats(patterns []string) []string {
 	})
 }
 
+// And returns the filter that keeps only what both f and other keep.
+func (f ToolFilter) And(other ToolFilter) ToolFilter {
+	f.Deny = withoutRepeats(slices.Concat(f.Deny, other.Deny))
+	if other.Allow != nil {
+		f.narrow(other.Allow)
+	}
+	return f
+}
+
 // narrow keeps only the tools that both f and allowed keep. Of two patterns
 // that merely overlap, neither is kept.
 func (f *ToolFilter) narrow(allowed []string) {

@@ -79,6 +79,7 @@ func (r *reader) enforcePolicy(fromFile bool) {
 	case fromFile && p.hasAllowlist && !r.isAllowed(p.allowed):
 		r.block(`"allowedMcpServers" does not allow this server`)
 	case fromFile && p.unenforced != "":
+		r.Forbidden = true
 		r.Problems = append(r.Problems, fmt.Sprintf("%q may forbid this server, and only its own host can tell", p.unenforced))
 	}
 }

@@ -190,6 +190,7 @@ func (r *reader) envKeys() {
 // sandbox refuses to run a child free that VS Code would confine.
 func (r *reader) sandbox() {
 	if r.flag() && r.Command != "" {
+		r.Forbidden = true
 		r.fail("asks for a sandbox, which mcpvisor cannot give: set it to false to run the server unconfined")
 	}
 }

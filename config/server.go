@@ -79,6 +79,8 @@ type Server struct {
 	// Problems are the reasons why the entry cannot run, such as an unset
 	// variable. They fail this server only, and hold no secret.
 	Problems []string
+	// Forbidden says that one of Problems is no slip, but a restriction that cannot be applied.
+	Forbidden bool
 	// Dormant holds what would be the Problems of a disabled server. Validate
 	// reports them once Disabled is cleared.
 	Dormant []string

@@ -15,227 +15,289 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/logqueue"
+	"github.com/mcpvisor/mcpvisor/internal/queue"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
+
+// errPanicked is the cause of whatever a panic in this package has cut short.
+var errPanicked = errors.New("the supervisor panicked; the log has the stack")
 
 // actor supervises one server: a thin loop around its lifecycle. It hands calls
 // to the session without waiting for them, and leaves whatever can block to its
-// links and tasks.
+// connection and its tasks.
 type actor struct {
-	rt     *Runtime
-	name   string
-	log    *zap.Logger
-	masker *redact.Masker
-	entry  *entry
-	mail   *mailbox[message]
-	gone   chan struct{}
-
-	// Shared with the goroutines that bring and finish jobs.
-	capacity  atomic.Int64 // the most jobs that may be admitted
-	admitted  atomic.Int64 // waiting or running
-	running   atomic.Int64
-	attentive atomic.Bool               // the actor wants to hear of each job's end
-	timesIdle atomic.Bool               // the end of each job is to be noted in used
-	used      atomic.Pointer[time.Time] // when a job last ended
-
+	*shared
+	row  *row
+	gone latch // set when the actor has ended, and its server has no process
 	// predecessor is a removed server of the same name, until it has stopped.
 	predecessor atomic.Pointer[actor]
-
-	credentials   credentials
-	subscriptions subscriptions
 
 	given config.Server // the latest entry; it belongs to the manager
 
 	// The rest belongs to the actor's goroutine.
-	server     config.Server // with defaults; Disabled follows the commands
-	life       lifecycle
-	timer      *time.Timer
-	known      knowledge
-	link       *link           // the present attempt or connection, or nil
-	vacated    <-chan struct{} // closed when the last link's process is gone
-	session    *client.Session // while connected
-	drains     drains
-	waiting    []*job
-	awaiting   []statusReply // answered by the outcome of the next attempt
-	onReady    func()        // tells Spawn that it need not wait any more
-	onGone     func()
-	onlyToList bool // the attempt is to learn the tools of a lazy server
-	draining   bool
-	retired    bool
-	tasks      sync.WaitGroup
+	server config.Server // with defaults; Disabled follows the commands
+	life   lifecycle.Machine
+	alarm  *time.Timer
+
+	connection  *connection
+	attempt     *attempt        // the present attempt or connection, or nil
+	session     *client.Session // while connected
+	oldAttempts oldAttempts
+
+	offer      offer
+	lastStderr *stderrTail    // of the last attempt that connected or failed
+	lastExit   *commands.Exit // since the last connection
+
+	waiting      []*job
+	afterAttempt replies // answered by the outcome of the next attempt
+	afterStop    replies // answered when the server has no process
+	afterEnd     replies // answered when the actor has ended
+
+	// What it is working on, so that a panic leaves neither unanswered.
+	messageInHand message
+	jobInHand     *job
 }
 
-// message is a job to run, or else something for the actor to do.
-type message struct {
-	job *job
-	do  func()
+// shared is the part of an actor that its connection, jobs and tasks use too.
+// It is safe on any goroutine.
+type shared struct {
+	rt     *Runtime
+	name   string
+	mail   *queue.Queue[message]
+	masker *redact.Masker
+	log    *zap.Logger
+	// outputLog is for what the server can cause at will, and has a rate.
+	outputLog      *zap.Logger
+	flushOutputLog func()
+
+	load          *load
+	credentials   *credentials
+	subscriptions *subscriptions
+	tasks         sync.WaitGroup
 }
 
 // newActor returns an actor that starts no process until predecessor, if any, has none.
 func newActor(rt *Runtime, server config.Server, predecessor *actor) *actor {
-	a := &actor{
-		rt: rt, name: server.Name, log: rt.log.With(zap.String("server", server.Name)),
-		masker: rt.newMasker(server), mail: newMailbox[message](), gone: make(chan struct{}),
-		subscriptions: newSubscriptions(), drains: drains{parent: rt.forced},
+	s := &shared{
+		rt: rt, name: server.Name, mail: queue.New[message](), masker: rt.newMasker(server),
+		log:  rt.log.With(zap.String("server", server.Name)),
+		load: newLoad(), subscriptions: newSubscriptions(),
 	}
-	if predecessor != nil {
-		a.vacated = predecessor.gone
-		a.predecessor.Store(predecessor)
-	}
+	s.outputLog, s.flushOutputLog = logqueue.Share(s.log)
+	s.credentials = newCredentials(rt, s.log, s.masker)
+
+	a := &actor{shared: s, gone: newLatch(), given: server, oldAttempts: oldAttempts{forced: rt.forced}}
+	a.predecessor.Store(predecessor)
+	a.connection = newConnection(s, predecessor)
 	a.configure(server)
-	a.life.state, a.life.since = commands.Starting, time.Now()
+	a.life = lifecycle.Machine{State: commands.Starting, Since: time.Now()}
 	if server.Disabled {
-		a.life.state = commands.Disabled
+		a.life.State = commands.Disabled
 	}
-	a.entry = rt.board.add(a, a.status())
+	a.row = rt.board.add(a, a.status())
 	return a
 }
 
 // String keeps suture from logging the actor's fields, which hold secrets.
-func (a *actor) String() string { return fmt.Sprintf("server %q", a.name) }
+func (a *actor) String() string { return fmt.Sprintf("actor of server %q", a.name) }
 
 // Serve is the actor's loop. It ends by its own mail and not by suture's
-// context, so that no message is left unanswered. After a panic suture calls it
-// again, and it goes on with the next message.
+// context, so that no message is left unanswered. After a panic suture calls it again.
 func (a *actor) Serve(context.Context) error {
+	if a.messageInHand != nil {
+		a.recoverFromPanic()
+	}
 	for {
-		for m, ok := a.mail.next(); ok; m, ok = a.mail.next() {
-			if m.job != nil {
-				a.accept(m.job)
-			} else {
-				m.do()
-			}
-		}
-		if a.retired {
+		m, open := a.mail.Next(nil)
+		if !open {
 			break
 		}
-		<-a.mail.wake
+		a.messageInHand = m
+		a.receive(m)
+		a.messageInHand = nil
 	}
-	if a.vacated != nil {
-		<-a.vacated
-	}
-	a.predecessor.Store(nil)
-	a.tasks.Wait()
-	a.flushTokens(context.Background(), a.credentials.current())
-	a.drains.close()
-	close(a.gone)
-	a.rt.manager.post(func() { a.rt.manager.gone(a) })
-	if a.onGone != nil {
-		a.onGone()
-	}
-	return suture.ErrTerminateSupervisorTree
+	a.finish()
+	return suture.ErrDoNotRestart
 }
 
-// post runs f on the actor's goroutine, unless the actor has retired.
-func (a *actor) post(f func()) bool { return a.mail.put(message{do: f}) }
+// recoverFromPanic answers every command that the actor holds, and starts the
+// server afresh. It takes each out first, so a second panic does not meet it again.
+func (a *actor) recoverFromPanic() {
+	unavailable := fmt.Errorf("%w: %w", commands.ErrUnavailable, errPanicked)
+	if j := a.jobInHand; j != nil {
+		a.jobInHand = nil
+		j.abandon(outcomeUnknown(unavailable))
+	}
+	a.failWaiting(unavailable)
 
-// step feeds the lifecycle and carries out what it asks for. It is the only
-// place where a server's state changes.
-func (a *actor) step(in input, hangUp patience) {
-	in.now, in.jitter = time.Now(), rand.Float64()
-	in.heldUp = a.heldUp()
-	before := a.life
-	var fx effects
-	a.life, fx = a.life.step(in)
-	if a.draining && fx.dial {
-		a.retire(untilDone, commands.ErrClosed)
-		return
+	m := a.messageInHand
+	a.messageInHand = nil
+	a.interrupt(unavailable)
+	a.row.markTried()
+	switch m.(type) {
+	case removeMsg, shutdownMsg, closeMsg, stoppedMsg:
+		defer a.receive(m) // Close waits for these, and a second reading does no harm
+	default:
+		m.abandon(outcomeUnknown(fmt.Errorf("server %q: %w", a.name, unavailable)))
 	}
-	if fx.hangUp {
-		a.hangUp(hangUp, in.err)
+
+	if a.server.Disabled {
+		a.stepWithin(a.stopTimeout(), lifecycle.Event{Kind: lifecycle.Park, State: commands.Disabled})
+	} else {
+		a.stepWithin(a.stopTimeout(), lifecycle.Event{Kind: lifecycle.Panicked, Err: errPanicked})
 	}
-	if fx.dial {
+}
+
+// finish waits for all that a retired actor has started.
+func (a *actor) finish() {
+	a.connection.close()
+	a.predecessor.Store(nil)
+	a.tasks.Wait()
+	a.credentials.close()
+	a.oldAttempts.close()
+	a.flushOutputLog()
+
+	status := a.rt.board.statusOf(a.row)
+	a.gone.set()
+	a.rt.manager.mail.Put(actorGoneMsg{actor: a})
+	a.afterStop.send(status, nil)
+	a.afterEnd.send(status, nil)
+}
+
+// send puts a message in the actor's mail, or abandons it if the actor has retired.
+func (s *shared) send(m message) {
+	if !s.mail.Put(m) {
+		m.abandon(notSent(fmt.Errorf("server %q: %w", s.name, s.rt.manager.whyGone())))
+	}
+}
+
+// startTask runs work beside the actor, which waits for it before it ends. If work
+// panics, the message that it is for is abandoned.
+func (s *shared) startTask(m message, work func()) {
+	s.tasks.Go(func() {
+		if err := guard.Run(s.log, "a task of the supervisor", work); err != nil {
+			m.abandon(outcomeUnknown(s.masker.Error(err)))
+		}
+	})
+}
+
+// step is stepWithin for an event that cuts no call short.
+func (a *actor) step(event lifecycle.Event) { a.stepWithin(noLimit, event) }
+
+// stepWithin feeds the lifecycle and carries out what it asks for. It is the only
+// place where a server's state changes. If it hangs up, calls in flight have limit to finish.
+func (a *actor) stepWithin(limit drainTimeout, event lifecycle.Event) {
+	before, facts := a.life, a.facts()
+	var effects lifecycle.Effects
+	a.life, effects = before.Step(event, facts)
+
+	if effects.Retire {
+		a.mail.Close()
+		a.credentials.abortLogins()
+	}
+	if effects.HangUp {
+		a.hangUp(limit)
+	}
+	if effects.Dial {
 		a.dial()
 	}
-	if fx.checkStore {
+	if effects.CheckStore {
 		a.checkStore()
 	}
-	a.arm()
-	routine := in.kind == onTick || in.kind == onDemand || in.kind == onStoreChecked
-	if !routine || a.life.state != before.state || a.life.next != before.next || in.heldUp != a.heldUp() {
-		a.publish(before.state)
+	a.setAlarm()
+
+	// Replies come after the status, so that a caller who has one sees the other.
+	changed := a.life.State != before.State || a.life.NextAttempt != before.NextAttempt || a.heldUp() != facts.HeldUp
+	if changed || !isRoutine(event.Kind) {
+		a.publish(before.State)
 	}
-	if in.kind == onConnected || in.kind == onListed || in.kind == onFailed || in.kind == onPark {
+	if effects.Settle {
 		a.settle()
 	}
 	switch {
-	case fx.refuse:
-		a.refuseWaiting(a.refusal())
-	case fx.refuseHeldUp:
-		a.refuseWaiting(errHeldUp)
-	case in.kind != onDemand || fx.dial: // an attempt that a call began may be held up too
-		a.pump()
+	case effects.Refuse:
+		a.failWaiting(a.refusal())
+	case effects.RefuseHeldUp:
+		a.failWaiting(errHeldUp)
+	case event.Kind == lifecycle.CallWaits && !effects.Dial:
+		return // runWaiting has just asked, and would only ask again
+	}
+	a.runWaiting()
+}
+
+// isRoutine reports whether an event brings nothing to publish, unless it changes the state.
+func isRoutine(kind lifecycle.Kind) bool {
+	switch kind {
+	case lifecycle.Tick, lifecycle.CallWaits, lifecycle.CallsEnded, lifecycle.TokenFound, lifecycle.NoTokenFound:
+		return true
+	default:
+		return false
 	}
 }
 
-func (a *actor) arm() {
-	at := a.life.alarm()
-	switch {
-	case a.timer != nil && at.IsZero():
-		a.timer.Stop()
-	case a.timer != nil:
-		a.timer.Reset(time.Until(at))
-	case !at.IsZero():
-		a.timer = time.AfterFunc(time.Until(at), func() { a.post(a.tick) })
+func (a *actor) facts() lifecycle.Facts {
+	facts := lifecycle.Facts{
+		Now: time.Now(), Jitter: rand.Float64(),
+		Restart: a.server.Restart, IdleAfter: a.server.Timeouts.Idle, Lazy: a.lazy(), HasTokenStore: a.rt.tokens != nil,
+		HasCalls: a.load.admitted.Load() > 0, CallsWait: len(a.waiting) > 0, LastUsed: a.load.lastEnded(), HeldUp: a.heldUp(),
 	}
+	if facts.HasCalls || a.subscriptions.any() {
+		facts.LastUsed = facts.Now
+	}
+	return facts
 }
 
-func (a *actor) tick() {
-	in := input{kind: onTick}
-	if a.admitted.Load() > 0 || a.subscriptions.any() {
-		in.used = time.Now()
-	} else if used := a.used.Load(); used != nil {
-		in.used = *used
+func (a *actor) setAlarm() {
+	if a.alarm != nil {
+		a.alarm.Stop()
 	}
-	a.step(in, untilDone)
+	if at := a.life.Alarm(); !at.IsZero() {
+		a.alarm = time.AfterFunc(time.Until(at), func() { a.send(alarmMsg{}) })
+	}
 }
 
 // settle answers those who wait for the outcome of an attempt.
 func (a *actor) settle() {
-	var err error
-	if state := a.life.state; state != commands.Connected && state != commands.Idle && (state != commands.Disabled || a.life.cause != nil) {
-		err = a.masker.Error(fmt.Errorf("server %q: %w", a.name, a.refusal()))
-	}
-	if len(a.awaiting) > 0 {
-		status := a.rt.board.statusOf(a.entry)
-		for _, reply := range a.awaiting {
-			reply(status, err)
+	if len(a.afterAttempt) > 0 {
+		var err error
+		if state := a.life.State; state != commands.Connected && state != commands.Idle && state != commands.Disabled {
+			err = a.masker.Error(fmt.Errorf("server %q: %w", a.name, a.refusal()))
 		}
-		a.awaiting = nil
+		a.afterAttempt.send(a.rt.board.statusOf(a.row), err)
 	}
-	a.entry.markTried()
-	a.ready()
+	a.row.markTried()
 }
 
-func (a *actor) ready() {
-	if a.onReady != nil {
-		a.onReady()
-		a.onReady = nil
-	}
+// interrupt answers those who wait for an attempt that will not be finished.
+func (a *actor) interrupt(reason error) {
+	a.afterAttempt.send(a.rt.board.statusOf(a.row), fmt.Errorf("server %q: %w", a.name, reason))
 }
 
 // refusal is why the server takes no call in its present state.
 func (a *actor) refusal() error {
-	cause := a.life.cause
+	cause := a.life.Cause
 	switch {
-	case a.life.state == commands.Disabled:
+	case a.life.State == commands.Disabled:
 		return commands.ErrDisabled
 	case errors.Is(cause, commands.ErrClosed):
 		return commands.ErrClosed
 	case cause == nil:
 		return commands.ErrUnavailable
-	case a.life.state == commands.NeedsAuth:
-		return &flattened{commands.ErrNeedsAuth, cause.Error()}
+	case a.life.State == commands.NeedsAuth:
+		return &refusal{commands.ErrNeedsAuth, cause.Error()}
 	}
-	return &flattened{commands.ErrUnavailable, fmt.Sprintf("%v: %v", commands.ErrUnavailable, cause)}
+	return &refusal{commands.ErrUnavailable, fmt.Sprintf("%v: %v", commands.ErrUnavailable, cause)}
 }
 
-// flattened has the text of a cause but matches only its reason. The cause may
+// refusal has the text of a cause but matches only its reason. The cause may
 // itself be a failed call, whose outcome is not that of the call it stops.
-type flattened struct {
+type refusal struct {
 	reason error
 	text   string
 }
 
-func (e *flattened) Error() string { return e.text }
-func (e *flattened) Unwrap() error { return e.reason }
+func (e *refusal) Error() string { return e.text }
+func (e *refusal) Unwrap() error { return e.reason }

@@ -11,43 +11,60 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/feed"
 )
 
 // board is what the actors have published. Snapshots read it, the manager routes
 // by it, and watchers follow it. A change and its announcement happen under one
 // lock, so a watch has no gap after its snapshot.
 type board struct {
-	mu      sync.RWMutex
-	entries map[string]*entry
+	mu   sync.RWMutex
+	rows map[string]*row
 
-	owners     map[string]*entry // by tool name
-	contested  map[string]bool   // names that two servers have listed
+	owners     map[string]*row // by tool name
+	contested  map[string]bool // names that two servers have listed
 	namesFixed bool
 	version    atomic.Uint64 // of the tool lists
 	sorted     atomic.Pointer[toolSnapshot]
 
-	statusFeed       feed[commands.StatusChange]
-	instructionsFeed feed[commands.Instructions]
-	toolsFeed        feed[commands.ToolsChange]
-	eventFeed        feed[commands.Event]
+	statusFeed       feed.Feed[commands.StatusChange]
+	instructionsFeed feed.Feed[commands.Instructions]
+	toolsFeed        feed.Feed[commands.ToolsChange]
+	eventFeed        feed.Feed[commands.Event]
 }
 
-// entry is a server's place on the board.
-type entry struct {
-	name      string
-	actor     *actor
-	tried     chan struct{} // closed when the first attempt is over
-	markTried func()
+// row is a server's place on the board.
+type row struct {
+	name   string
+	actor  *actor
+	tried  latch // set when the first attempt is over
+	listed latch // set then, or sooner if the cache has the server's tools
 
 	// Guarded by the board's lock.
-	news
+	summary
 	tools        []commands.Tool // those of the catalogue whose names it owns
 	toolsVersion uint64          // the board's version when tools was set
 	clashes      []string
 }
 
-// news is what an actor publishes.
-type news struct {
+func (r *row) markTried() {
+	r.tried.set()
+	r.listed.set()
+}
+
+// latch is a channel that can be closed more than once.
+type latch struct {
+	done chan struct{}
+	set  func()
+}
+
+func newLatch() latch {
+	done := make(chan struct{})
+	return latch{done, sync.OnceFunc(func() { close(done) })}
+}
+
+// summary is what an actor publishes.
+type summary struct {
 	status       commands.Status
 	prefix       string
 	stderr       *stderrTail
@@ -56,32 +73,31 @@ type news struct {
 }
 
 func newBoard() *board {
-	b := &board{entries: map[string]*entry{}, owners: map[string]*entry{}, contested: map[string]bool{}}
-	b.statusFeed.mark = func(c *commands.StatusChange, missed int) { c.Missed = missed }
-	b.eventFeed.mark = func(e *commands.Event, missed int) { e.Missed = missed }
+	b := &board{rows: map[string]*row{}, owners: map[string]*row{}, contested: map[string]bool{}}
+	b.statusFeed.MarkMissed = func(c *commands.StatusChange, missed int) { c.Missed = missed }
+	b.eventFeed.MarkMissed = func(e *commands.Event, missed int) { e.Missed = missed }
 	return b
 }
 
-func (b *board) add(a *actor, status commands.Status) *entry {
-	e := &entry{name: a.name, actor: a, tried: make(chan struct{}), news: news{status: status, prefix: a.server.Prefix}}
-	e.markTried = sync.OnceFunc(func() { close(e.tried) })
+func (b *board) add(a *actor, status commands.Status) *row {
+	r := &row{name: a.name, actor: a, tried: newLatch(), listed: newLatch(), summary: summary{status: status, prefix: a.server.Prefix}}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.entries[e.name] = e
-	b.announceStatus(e, "", false)
-	return e
+	b.rows[r.name] = r
+	b.announceStatus(r, "", false)
+	return r
 }
 
-func (b *board) update(e *entry, n news) {
+func (b *board) update(r *row, n summary) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.entries[e.name] != e {
-		return // it was removed, and has said its last
+	if b.rows[r.name] != r {
+		return // it was removed, and that was its last status
 	}
-	before := e.snapshot(false)
-	b.apply(e, n)
-	if after := e.snapshot(false); differs(before, after) {
-		b.announceStatus(e, before.State, false)
+	before := r.snapshot(false)
+	b.apply(r, n)
+	if after := r.snapshot(false); differs(before, after) {
+		b.announceStatus(r, before.State, false)
 	}
 }
 
@@ -90,97 +106,88 @@ func differs(a, b commands.Status) bool {
 		a.Tools != b.Tools || fmt.Sprint(a.Cause) != fmt.Sprint(b.Cause) || !slices.Equal(a.Warnings, b.Warnings)
 }
 
-func (b *board) apply(e *entry, n news) {
-	old := e.news
-	e.news = n
+func (b *board) apply(r *row, n summary) {
+	old := r.summary
+	r.summary = n
 	if n.catalogue != old.catalogue {
-		b.relist(e, old)
+		b.relist(r, old)
 	}
 	if n.instructions != old.instructions {
-		b.instructionsFeed.publish(e.name, commands.Instructions{Server: e.name, Text: n.instructions}, n.instructions == "")
+		b.instructionsFeed.Publish(statePost(r.name, commands.Instructions{Server: r.name, Text: n.instructions}, n.instructions == ""))
 	}
 }
 
-// remove takes a server off the board, and returns its last status.
-func (b *board) remove(e *entry) commands.Status {
+// remove takes a server off the board. Its row keeps its last status.
+func (b *board) remove(r *row) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	from := e.status.State
-	last := news{status: e.status, stderr: e.stderr}
+	from := r.status.State
+	last := summary{status: r.status, stderr: r.stderr}
 	last.status.State, last.status.Since = commands.Stopped, time.Now()
 	last.status.Cause, last.status.PID, last.status.NextAttempt = nil, 0, time.Time{}
-	delete(b.entries, e.name)
-	b.apply(e, last)
-	b.release(e)
-	b.announceStatus(e, from, true)
-	return e.snapshot(true)
+	delete(b.rows, r.name)
+	b.apply(r, last)
+	b.release(r)
+	b.announceStatus(r, from, true)
 }
 
-func (b *board) announceStatus(e *entry, from commands.State, removed bool) {
-	if b.statusFeed.watched() {
-		b.statusFeed.publish(e.name, commands.StatusChange{Status: e.snapshot(true), From: from, Removed: removed}, removed)
+func (b *board) announceStatus(r *row, from commands.State, removed bool) {
+	if b.statusFeed.Watched() {
+		b.statusFeed.Publish(statePost(r.name, commands.StatusChange{Status: r.snapshot(true), From: from, Removed: removed}, removed))
 	}
 }
 
-func (b *board) announce(event commands.Event) {
-	key := "" // only a repeat of the same news supersedes an event
-	if event.Server != "" && event.Kind != commands.Notification {
-		key = string(event.Kind) + "\x00" + event.Server + "\x00" + event.URI
-	}
-	b.eventFeed.publish(key, event, true)
-}
-
-func (e *entry) snapshot(withStderr bool) commands.Status {
-	s := e.status
-	s.Tools, s.Warnings = len(e.tools), slices.Concat(s.Warnings, e.clashes)
+func (r *row) snapshot(withStderr bool) commands.Status {
+	s := r.status
+	s.Tools, s.Warnings = len(r.tools), slices.Concat(s.Warnings, r.clashes)
 	if withStderr {
-		s.Stderr = e.stderr.lines()
+		s.Stderr = r.stderr.lines()
 	}
 	return s
 }
 
-// inOrder returns the entries by name. The caller holds the lock.
-func (b *board) inOrder() []*entry {
-	return slices.SortedFunc(maps.Values(b.entries), byName)
+// inOrder returns the rows by name. The caller holds the lock.
+func (b *board) inOrder() []*row {
+	return slices.SortedFunc(maps.Values(b.rows), byName)
 }
 
-func byName(a, b *entry) int { return cmp.Compare(a.name, b.name) }
+func byName(a, b *row) int { return cmp.Compare(a.name, b.name) }
 
-func (b *board) named(servers []string) ([]*entry, error) {
+func (b *board) named(servers []string) ([]*row, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if len(servers) == 0 {
 		return b.inOrder(), nil
 	}
-	entries := make([]*entry, len(servers))
+	rows := make([]*row, len(servers))
 	for i, name := range servers {
-		if entries[i] = b.entries[name]; entries[i] == nil {
+		if rows[i] = b.rows[name]; rows[i] == nil {
 			return nil, fmt.Errorf("%w %q", commands.ErrUnknownServer, name)
 		}
 	}
-	return entries, nil
+	return rows, nil
 }
 
-func (b *board) statusOf(e *entry) commands.Status {
+func (b *board) statusOf(r *row) commands.Status {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return e.snapshot(true)
+	return r.snapshot(true)
 }
 
 func (b *board) status(server string) (commands.Status, bool) {
-	entries, err := b.named([]string{server})
+	rows, err := b.named([]string{server})
 	if err != nil {
 		return commands.Status{}, false
 	}
-	return b.statusOf(entries[0]), true
+	return b.statusOf(rows[0]), true
 }
 
 // statuses takes the lock for one server at a time, since masking stderr is not quick.
 func (b *board) statuses() []commands.Status {
-	entries, _ := b.named(nil)
-	statuses := make([]commands.Status, len(entries))
-	for i, e := range entries {
-		statuses[i] = b.statusOf(e)
+	rows, _ := b.named(nil)
+	statuses := make([]commands.Status, len(rows))
+	for i, r := range rows {
+		statuses[i] = b.statusOf(r)
 	}
 	return statuses
 }
@@ -189,9 +196,9 @@ func (b *board) instructions() []commands.Instructions {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	var all []commands.Instructions
-	for _, e := range b.inOrder() {
-		if e.instructions != "" {
-			all = append(all, commands.Instructions{Server: e.name, Text: e.instructions})
+	for _, r := range b.inOrder() {
+		if r.instructions != "" {
+			all = append(all, commands.Instructions{Server: r.name, Text: r.instructions})
 		}
 	}
 	return all

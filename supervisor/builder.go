@@ -19,6 +19,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/version"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -33,7 +34,7 @@ type Builder struct {
 // settings is what the host chose. It does not change after Spawn.
 type settings struct {
 	sources    []any // as config.Loader takes them, in order
-	factories  map[string]transport.Factory
+	inProcess  map[string]inProcess
 	env        func(string) (string, bool)
 	input      func(config.Input) (string, error)
 	watchFiles bool
@@ -44,29 +45,36 @@ type settings struct {
 	// wholeConfig is nil unless the runtime has only a part of the host's entries.
 	wholeConfig func() ([]config.Server, error)
 
-	info      mcp.Implementation
-	log       *zap.Logger
-	logLevel  string
-	tracers   trace.TracerProvider
-	meters    metric.MeterProvider
-	roots     []*mcp.Root // nil unless roots are declared
-	noElicit  bool
-	onElicit  func(*commands.Elicitation)
-	onSample  func(ctx context.Context, server string, params json.RawMessage) (json.RawMessage, error)
-	prepare   func(context.Context, config.Server) (config.Server, error)
-	headers   func(ctx context.Context, server string) (http.Header, error)
-	http      *http.Client
-	oauth     commands.OAuthHandler
-	tokens    oauth.Store
-	namespace string
+	info       mcp.Implementation
+	extensions map[string]json.RawMessage
+	log        *zap.Logger
+	logLevel   string
+	tracers    trace.TracerProvider
+	meters     metric.MeterProvider
+	roots      []*mcp.Root // nil unless roots are declared
+	noElicit   bool
+	onElicit   func(*commands.Elicitation)
+	onSample   func(ctx context.Context, server string, params json.RawMessage) (json.RawMessage, error)
+	prepare    func(context.Context, config.Server) (config.Server, error)
+	headers    func(ctx context.Context, server string) (http.Header, error)
+	http       *http.Client
+	oauth      commands.OAuthHandler
+	tokens     oauth.Store
+	namespace  string
 
 	showSecrets bool
+}
+
+// inProcess is how the host's own code supplies a server. One of the two is set.
+type inProcess struct {
+	server    transport.Factory
+	transport func(context.Context, config.Server) (mcp.Transport, error)
 }
 
 // MCP starts a builder chain.
 func MCP() *Builder {
 	return &Builder{settings: settings{
-		factories: map[string]transport.Factory{},
+		inProcess: map[string]inProcess{},
 		info:      mcp.Implementation{Name: "mcpvisor", Version: version.String()},
 	}}
 }
@@ -110,7 +118,19 @@ func (b *Builder) RegisterInMemoryServer(name string, factory func(context.Conte
 	if name == "" || factory == nil {
 		return b.fail(fmt.Errorf("in-memory server %q needs a name and a factory", name))
 	}
-	b.factories[name] = factory
+	b.inProcess[name] = inProcess{server: factory}
+	return b
+}
+
+// RegisterTransport adds a server that is reached through the host's own
+// go-sdk transport, such as one over a WebSocket. The factory makes a new
+// transport for each start. Entries of the same name apply as they do for
+// [Builder.RegisterInMemoryServer].
+func (b *Builder) RegisterTransport(name string, factory func(context.Context, config.Server) (mcp.Transport, error)) *Builder {
+	if name == "" || factory == nil {
+		return b.fail(fmt.Errorf("transport %q needs a name and a factory", name))
+	}
+	b.inProcess[name] = inProcess{transport: factory}
 	return b
 }
 
@@ -195,8 +215,26 @@ func (b *Builder) WithClientInfo(name, version string) *Builder {
 	return b
 }
 
+// WithExtension tells servers that the host supports an extension of the
+// protocol, such as "io.modelcontextprotocol/ui". settings is a JSON object, or nil.
+func (b *Builder) WithExtension(name string, settings json.RawMessage) *Builder {
+	if settings == nil {
+		settings = json.RawMessage("{}")
+	}
+	var compact bytes.Buffer
+	if name == "" || !jsonx.IsObject(settings) || json.Compact(&compact, settings) != nil {
+		return b.fail(fmt.Errorf("extension %q needs a name, and settings that are one JSON object", name))
+	}
+	if b.extensions == nil {
+		b.extensions = map[string]json.RawMessage{}
+	}
+	b.extensions[name] = compact.Bytes()
+	return b
+}
+
 // WithLogger logs to log, servers' own log messages included. By default
-// nothing is logged.
+// nothing is logged. Entries are written from a goroutine of their own, so a log
+// that blocks holds nothing up; Close waits a second at most for the last.
 func (b *Builder) WithLogger(log *zap.Logger) *Builder {
 	b.log = log
 	return b

@@ -43,17 +43,17 @@ type cache struct {
 // last confirmed it. The strings are JSON in the server's bytes, with each
 // secret of the entry swapped for a mark. Version 1 has no Login.
 type cacheFile struct {
-	Version  int       `json:"version"`
-	Login    string    `json:"login,omitempty"`
-	Probed   time.Time `json:"probed"`
-	Greeting string    `json:"greeting"`
-	Tools    []string  `json:"tools"`
-	Prompts  []string  `json:"prompts"`
-	Checksum uint32    `json:"checksum"`
+	Version   int       `json:"version"`
+	Login     string    `json:"login,omitempty"`
+	Probed    time.Time `json:"probed"`
+	Handshake string    `json:"greeting"`
+	Tools     []string  `json:"tools"`
+	Prompts   []string  `json:"prompts"`
+	Checksum  uint32    `json:"checksum"`
 }
 
 func (f *cacheFile) content() string {
-	return f.Greeting + "\n" + strings.Join(f.Tools, "\n") + "\n" + strings.Join(f.Prompts, "\n")
+	return f.Handshake + "\n" + strings.Join(f.Tools, "\n") + "\n" + strings.Join(f.Prompts, "\n")
 }
 
 func (f *cacheFile) checksum() uint32 { return crc32.ChecksumIEEE([]byte(f.Login + f.content())) }
@@ -88,7 +88,8 @@ type cacheKey struct {
 	Env, Headers                                         map[string]string
 	OAuth                                                config.OAuth
 	NoElicitation, Sampling, Roots                       bool
-	HostHeaders                                          http.Header `json:",omitempty"`
+	HostHeaders                                          http.Header                `json:",omitempty"`
+	Extensions                                           map[string]json.RawMessage `json:",omitempty"`
 }
 
 // key takes a prepared entry, and the headers that the host adds to it.
@@ -99,12 +100,12 @@ func (c *cache) key(s config.Server, hostHeaders http.Header) cacheKey {
 	}
 	return cacheKey{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders,
+		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions,
 	}
 }
 
 func (key cacheKey) digest() string {
-	encoded, _ := jsonx.Marshal(key) // strings and booleans always encode
+	encoded, _ := jsonx.Marshal(key) // the builder has checked the extensions, and the rest always encodes
 	return fmt.Sprintf("%x", sha256.Sum256(encoded))
 }
 
@@ -112,7 +113,7 @@ func (c *cache) path(digest string) string {
 	return filepath.Join(c.cacheDir, "listing-"+digest+".json")
 }
 
-func (c *cache) load(s config.Server, id identity) (k *knowledge, fresh bool) {
+func (c *cache) load(s config.Server, id identity) (cached *offer, fresh bool) {
 	if !c.wants(s) {
 		return nil, false
 	}
@@ -128,29 +129,29 @@ func (c *cache) load(s config.Server, id identity) (k *knowledge, fresh bool) {
 	s = c.withInherited(s)
 	_, unseal := redact.Sealer(s)
 	open := func(sealed string) json.RawMessage { return json.RawMessage(unseal.Replace(sealed)) }
-	var greeting mcp.InitializeResult
-	if json.Unmarshal(open(file.Greeting), &greeting) != nil {
+	var handshake mcp.InitializeResult
+	if json.Unmarshal(open(file.Handshake), &handshake) != nil {
 		return nil, false
 	}
-	return &knowledge{
+	return &offer{
 		fetchedBy: id, ownerUnknown: file.Version == 1,
-		greeting: greeting, listing: client.Listing{Tools: convert(file.Tools, open), Prompts: convert(file.Prompts, open)},
-		probed: file.Probed, legacy: !wire.IsModern(greeting.ProtocolVersion) && time.Since(file.Probed) < eraLife,
+		handshake: handshake, listing: client.Listing{Tools: convert(file.Tools, open), Prompts: convert(file.Prompts, open)},
+		probed: file.Probed, legacy: !wire.IsModern(handshake.ProtocolVersion) && time.Since(file.Probed) < eraLife,
 	}, time.Since(info.ModTime()).Abs() < cacheFresh
 }
 
-func (c *cache) store(s config.Server, k knowledge, masker *redact.Masker) {
-	if !c.wants(s) || k.fetchedBy.entry == "" {
+func (c *cache) store(s config.Server, o offer, masker *redact.Masker) {
+	if !c.wants(s) || o.fetchedBy.entry == "" {
 		return
 	}
-	path := c.path(k.fetchedBy.entry)
+	path := c.path(o.fetchedBy.entry)
 	s = c.withInherited(s)
 	seal, _ := redact.Sealer(s)
-	shut := func(raw json.RawMessage) string { return strings.ToValidUTF8(seal.Replace(string(raw)), "\uFFFD") }
-	greeting, err := jsonx.Marshal(&k.greeting)
+	sealed := func(raw json.RawMessage) string { return strings.ToValidUTF8(seal.Replace(string(raw)), "\uFFFD") }
+	handshake, err := jsonx.Marshal(&o.handshake)
 	file := cacheFile{
-		Version: cacheVersion, Login: k.fetchedBy.login, Probed: k.probed, Greeting: shut(greeting),
-		Tools: convert(k.listing.Tools, shut), Prompts: convert(k.listing.Prompts, shut),
+		Version: cacheVersion, Login: o.fetchedBy.login, Probed: o.probed, Handshake: sealed(handshake),
+		Tools: convert(o.listing.Tools, sealed), Prompts: convert(o.listing.Prompts, sealed),
 	}
 	if masker.Finds(file.content()) {
 		// No later run could put back a token or a header of the host.

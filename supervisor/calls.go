@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
@@ -56,6 +55,11 @@ func (rt *Runtime) Unsubscribe(ctx context.Context, server, uri string) error {
 // Complete asks for values that an argument of a prompt or resource template could take.
 func (rt *Runtime) Complete(ctx context.Context, partial commands.Partial) (*commands.Completion, error) {
 	return do(rt, commands.NewComplete(ctx, partial))
+}
+
+// Request sends a server any method, such as one of an extension. See [commands.Request].
+func (rt *Runtime) Request(ctx context.Context, server, method string, params json.RawMessage, opts ...commands.CallOption) (json.RawMessage, error) {
+	return do(rt, commands.NewRequest(ctx, server, method, params, opts...))
 }
 
 // Add starts one more server. See [commands.Add].
@@ -136,5 +140,3 @@ func (rt *Runtime) send(cmd commands.McpCommand) (err error) {
 		return commands.ErrClosed
 	}
 }
-
-func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }

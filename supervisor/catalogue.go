@@ -25,7 +25,7 @@ const maxClashes = 20
 
 var noCatalogue = &client.Catalogue{}
 
-func (n *news) listed() *client.Catalogue { return cmp.Or(n.catalogue, noCatalogue) }
+func (n *summary) offered() *client.Catalogue { return cmp.Or(n.catalogue, noCatalogue) }
 
 func (b *board) fixNames() {
 	b.mu.Lock()
@@ -34,46 +34,47 @@ func (b *board) fixNames() {
 }
 
 // relist follows a change of e's catalogue, at the cost of that server's tools only.
-func (b *board) relist(e *entry, old news) {
-	for _, tool := range old.listed().Tools {
-		if b.owners[tool.Name] == e && !b.contested[tool.Name] {
+func (b *board) relist(r *row, old summary) {
+	for _, tool := range old.offered().Tools {
+		if b.owners[tool.Name] == r && !b.contested[tool.Name] {
 			delete(b.owners, tool.Name)
 		}
 	}
-	b.claim(e)
-	if e.prefix != old.prefix {
-		b.release(e)
+	b.claim(r)
+	if r.prefix != old.prefix {
+		b.release(r)
 	}
 	samePrompt := func(a, b commands.Prompt) bool { return a.Name == b.Name && bytes.Equal(a.Raw, b.Raw) }
-	if !slices.EqualFunc(old.listed().Prompts, e.listed().Prompts, samePrompt) {
-		b.announce(commands.Event{Kind: commands.PromptsChanged, Server: e.name})
+	if !slices.EqualFunc(old.offered().Prompts, r.offered().Prompts, samePrompt) {
+		b.announce(commands.Event{Kind: commands.PromptsChanged, Server: r.name})
 	}
 }
 
-func (b *board) claim(e *entry) {
-	var ousted []*entry
-	for _, tool := range e.listed().Tools {
+func (b *board) claim(r *row) {
+	ousted := map[*row]bool{}
+	for _, tool := range r.offered().Tools {
 		switch owner := b.owners[tool.Name]; {
 		case owner == nil:
-			b.owners[tool.Name] = e
-		case owner != e:
-			if b.contested[tool.Name] = true; !b.namesFixed && e.name < owner.name {
-				if b.owners[tool.Name] = e; !slices.Contains(ousted, owner) {
-					ousted = append(ousted, owner)
-				}
+			b.owners[tool.Name] = r
+		case owner != r:
+			b.contested[tool.Name] = true
+			if !b.namesFixed && r.name < owner.name {
+				b.owners[tool.Name] = r
+				ousted[owner] = true
 			}
 		}
 	}
-	for _, changed := range append(ousted, e) {
-		b.expose(changed)
+	for owner := range ousted {
+		b.expose(owner)
 	}
+	b.expose(r)
 }
 
-// release gives up the contested names that e no longer lists, to whoever does.
-func (b *board) release(e *entry) {
+// release gives up the contested names that r no longer lists, to whoever does.
+func (b *board) release(r *row) {
 	before := len(b.contested)
 	maps.DeleteFunc(b.contested, func(name string, _ bool) bool {
-		if b.owners[name] != e || e.listed().Tool(name) != nil {
+		if b.owners[name] != r || r.offered().Tool(name) != nil {
 			return false
 		}
 		delete(b.owners, name)
@@ -90,39 +91,38 @@ func (b *board) release(e *entry) {
 	}
 }
 
-// expose lists the tools whose names e owns, and names the others.
-func (b *board) expose(e *entry) {
-	tools, known := e.listed().Tools, e.clashes
-	e.clashes = nil
-	taken := func(t commands.Tool) bool { return b.owners[t.Name] != e }
+// expose lists the tools whose names r owns, and names the others.
+func (b *board) expose(r *row) {
+	tools, known := r.offered().Tools, r.clashes
+	r.clashes = nil
+	taken := func(t commands.Tool) bool { return b.owners[t.Name] != r }
 	if slices.ContainsFunc(tools, taken) {
 		for _, t := range tools {
-			if taken(t) && len(e.clashes) < maxClashes {
-				e.clashes = append(e.clashes, fmt.Sprintf("tool %q is left out: server %q has that name; give one of them a prefix", t.Name, b.owners[t.Name].name))
+			if taken(t) && len(r.clashes) < maxClashes {
+				r.clashes = append(r.clashes, fmt.Sprintf("tool %q is left out: server %q has that name; give one of them a prefix", t.Name, b.owners[t.Name].name))
 			}
 		}
 		tools = slices.DeleteFunc(slices.Clone(tools), taken)
-		if a, clashes := e.actor, e.clashes; !slices.Equal(clashes, known) {
-			// Not here: a logger can block, and the manager routes by this lock.
-			a.post(func() { a.log.Warn("tool names clash", zap.Strings("clashes", clashes)) })
+		if !slices.Equal(r.clashes, known) {
+			r.actor.log.Warn("tool names clash", zap.Strings("clashes", r.clashes))
 		}
 	}
 	same := func(a, b commands.Tool) bool {
 		return a.Name == b.Name && a.Deferred == b.Deferred && bytes.Equal(a.Raw, b.Raw)
 	}
-	if slices.EqualFunc(tools, e.tools, same) {
+	if slices.EqualFunc(tools, r.tools, same) {
 		return
 	}
-	e.tools, e.toolsVersion = tools, b.version.Add(1)
-	b.toolsFeed.publish(e.name, commands.ToolsChange{Server: e.name, Tools: tools}, len(tools) == 0)
+	r.tools, r.toolsVersion = tools, b.version.Add(1)
+	b.toolsFeed.Publish(statePost(r.name, commands.ToolsChange{Server: r.name, Tools: tools}, len(tools) == 0))
 }
 
 // owner returns the actor that a listed tool belongs to, or nil.
 func (b *board) owner(tool string) *actor {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	if e := b.owners[tool]; e != nil {
-		return e.actor
+	if r := b.owners[tool]; r != nil {
+		return r.actor
 	}
 	return nil
 }
@@ -132,16 +132,16 @@ func (b *board) owner(tool string) *actor {
 func (b *board) mayOwn(name string, prompt bool) []*actor {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	var sure, possible []*entry
-	for _, e := range b.entries {
-		state := e.status.State
+	var sure, possible []*row
+	for _, r := range b.rows {
+		state := r.status.State
 		switch {
-		case prompt && e.listed().Prompt(name) != nil:
-			sure = append(sure, e)
-		case e.prefix == "" && state != commands.Starting && state != commands.Idle:
+		case prompt && r.offered().Prompt(name) != nil:
+			sure = append(sure, r)
+		case r.prefix == "" && state != commands.Starting && state != commands.Idle:
 			// Any name could be its, and a mistyped one must not be blamed on it.
-		case state != commands.Connected && names.MayOwn(e.prefix, name):
-			possible = append(possible, e)
+		case state != commands.Connected && names.MayOwn(r.prefix, name):
+			possible = append(possible, r)
 		}
 	}
 	if len(sure) > 0 {
@@ -149,8 +149,8 @@ func (b *board) mayOwn(name string, prompt bool) []*actor {
 	}
 	slices.SortFunc(possible, byName)
 	actors := make([]*actor, len(possible))
-	for i, e := range possible {
-		actors[i] = e.actor
+	for i, r := range possible {
+		actors[i] = r.actor
 	}
 	return actors
 }
@@ -158,8 +158,8 @@ func (b *board) mayOwn(name string, prompt bool) []*actor {
 func (b *board) tool(name string) (commands.Tool, bool) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	if e := b.owners[name]; e != nil {
-		if tool := e.listed().Tool(name); tool != nil {
+	if r := b.owners[name]; r != nil {
+		if tool := r.offered().Tool(name); tool != nil {
 			return *tool.Tool, true
 		}
 	}
@@ -172,10 +172,10 @@ func (b *board) toolsVersion() uint64 { return b.version.Load() }
 func (b *board) toolsByServer() map[string]registry.ToolList {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	lists := make(map[string]registry.ToolList, len(b.entries))
-	for name, e := range b.entries {
-		if len(e.tools) > 0 {
-			lists[name] = registry.ToolList{Version: e.toolsVersion, Tools: e.tools}
+	lists := make(map[string]registry.ToolList, len(b.rows))
+	for name, r := range b.rows {
+		if len(r.tools) > 0 {
+			lists[name] = registry.ToolList{Version: r.toolsVersion, Tools: r.tools}
 		}
 	}
 	return lists
@@ -209,8 +209,8 @@ func (b *board) tools() []commands.Tool {
 func (b *board) prompts() []commands.Prompt {
 	var all []commands.Prompt
 	b.mu.RLock()
-	for _, e := range b.entries {
-		all = append(all, e.listed().Prompts...)
+	for _, r := range b.rows {
+		all = append(all, r.offered().Prompts...)
 	}
 	b.mu.RUnlock()
 	slices.SortFunc(all, func(a, b commands.Prompt) int {

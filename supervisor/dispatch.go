@@ -5,25 +5,26 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
 
-// accept runs a job, or makes it wait.
+// How an actor runs its jobs, or makes them wait.
+
 func (a *actor) accept(j *job) {
-	j.begin()
+	j.startSpan()
 	if len(a.waiting) == 0 && a.canRun() {
 		a.launch(j)
 		return
 	}
+	j.unwatch = context.AfterFunc(j.cmd.Context(), func() { a.send(jobCancelledMsg{job: j}) })
 	a.waiting = append(a.waiting, j)
-	ctx := j.cmd.Context()
-	j.unwatch = context.AfterFunc(ctx, func() { a.post(func() { a.giveUp(j) }) })
-	a.pump()
+	a.runWaiting()
 }
 
-// canRun sees a lost session before the link has reported it, so that a job
-// which has just come back from it is not sent there again.
+// canRun sees a lost session before the connection has reported it, so that a
+// job which has just come back from it is not sent there again.
 func (a *actor) canRun() bool {
-	if a.session == nil || a.running.Load() >= int64(a.server.Limits.Concurrent) {
+	if a.session == nil || a.load.running.Load() >= int64(a.server.Limits.Concurrent) {
 		return false
 	}
 	select {
@@ -34,47 +35,53 @@ func (a *actor) canRun() bool {
 	}
 }
 
-// pump moves waiting jobs on as far as the server's state allows.
-func (a *actor) pump() {
-	// Set before the count of running jobs is read, so that no job's end is missed.
-	a.attentive.Store(len(a.waiting) > 0 || a.draining)
+// runWaiting moves waiting jobs on as far as the server's state allows.
+func (a *actor) runWaiting() {
+	// Set before the counts are read, so that no job's end is missed.
+	a.load.reportEnds.Store(len(a.waiting) > 0 || a.life.Draining)
 	for len(a.waiting) > 0 && a.canRun() {
-		j := a.waiting[0]
-		a.waiting[0], a.waiting = nil, a.waiting[1:]
-		j.unwatch()
-		a.launch(j)
+		a.launch(a.takeWaiting(0))
+		a.jobInHand = nil
 	}
-	state := a.life.state
 	switch {
-	case a.draining && !a.retired && (a.admitted.Load() == 0 || (state != commands.Connected && !a.life.attempting)):
-		a.retire(untilDone, commands.ErrClosed)
-	case len(a.waiting) > 0 && state != commands.Connected:
-		a.step(input{kind: onDemand}, 0)
+	case len(a.waiting) > 0 && a.life.State != commands.Connected:
+		a.step(lifecycle.Event{Kind: lifecycle.CallWaits})
+	case a.life.Draining && !a.life.Retired && a.load.admitted.Load() == 0:
+		a.step(lifecycle.Event{Kind: lifecycle.CallsEnded})
 	}
 }
 
-func (a *actor) launch(j *job) {
-	a.onlyToList = false
-	a.running.Add(1)
-	j.run(a.session, a.known.catalogue)
-}
-
-func (a *actor) giveUp(j *job) {
-	if i := slices.Index(a.waiting, j); i >= 0 {
+// takeWaiting moves a job from the queue into the actor's hand.
+func (a *actor) takeWaiting(i int) *job {
+	j := a.waiting[i]
+	a.jobInHand = j
+	if i == 0 { // without moving the rest
+		a.waiting[0], a.waiting = nil, a.waiting[1:]
+	} else {
 		a.waiting = slices.Delete(a.waiting, i, i+1)
-		j.leave()
-		j.fail(notSent(j.cmd.Context().Err()))
-		a.pump()
 	}
+	j.unwatch()
+	return j
 }
 
-func (a *actor) refuseWaiting(reason error) {
-	waiting := a.waiting
-	a.waiting = nil
-	for _, j := range waiting {
-		j.unwatch()
+func (a *actor) launch(j *job) { j.run(a.session, a.offer.catalogue, a.server.RetryIdempotent) }
+
+func (a *actor) dropCancelled(j *job) {
+	i := slices.Index(a.waiting, j)
+	if i < 0 {
+		return
+	}
+	a.takeWaiting(i).leave()
+	j.fail(notSent(j.cmd.Context().Err()))
+	a.jobInHand = nil
+	a.runWaiting()
+}
+
+func (a *actor) failWaiting(reason error) {
+	for len(a.waiting) > 0 {
+		j := a.takeWaiting(0)
 		j.leave()
 		j.passOn(notSent(reason))
+		a.jobInHand = nil
 	}
-	a.pump()
 }

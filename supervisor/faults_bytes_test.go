@@ -42,6 +42,7 @@ func TestNoiseOnStdoutIsLoggedAndHarmless(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
 		rt := spawn(t, supervisor.MCP().WithServers(testserver.Entry("s", s)).WithLogger(zap.New(core)))
 		mustEcho(t, rt, "s")
+		rt.Close() // which waits for the log
 		for _, want := range []string{"Server v1.0 {ready}", `\x1b[32mINFO\x1b[0m listening`, "42", "loading... "} {
 			if logs.FilterField(zap.String("text", want)).Len() == 0 {
 				t.Errorf("%q was not logged", want)

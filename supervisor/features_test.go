@@ -247,6 +247,7 @@ func TestServerLogsReachZapAndTheirCaller(t *testing.T) {
 	}))
 	var mine []commands.LogMessage
 	mustCall(t, rt, "s__t", nil, commands.OnLog(func(m commands.LogMessage) { mine = append(mine, m) }))
+	rt.Close() // which waits for the log
 	if got := logs.FilterField(zap.String("text", `disk\x1b[2J full`)).All(); len(got) != 1 || got[0].Level != zap.ErrorLevel {
 		t.Errorf("logs = %v", logs.All())
 	}

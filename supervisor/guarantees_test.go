@@ -281,6 +281,7 @@ func TestGuaranteeSecretsStayHome(t *testing.T) {
 	own, _ := errors.AsType[*commands.ServerError](refused)
 	killServer(t, rt, "s")
 	shown := fmt.Sprintf("%v %+v %+v %#v", refused, own, rt.Statuses(), servers)
+	rt.Close() // which waits for the log
 	for _, line := range logs.All() {
 		shown += fmt.Sprintln(line.Message, line.ContextMap())
 	}

@@ -25,91 +25,85 @@ type identity struct {
 	migrated bool
 }
 
-// identify returns the identity that requests with a prepared entry have now. It
-// asks the host's hook and the token store, so it must not run on the actor.
-func (a *actor) identify(ctx context.Context, server config.Server) (identity, error) {
+// identify returns the identity that requests with a prepared entry have now.
+func (c *credentials) identify(ctx context.Context, server config.Server) (identity, error) {
 	var id identity
 	var err error
 	if server.URL != "" {
-		id.login, id.migrated, err = a.authorizer(ctx, server).LoginID(ctx)
+		id.login, id.migrated, err = c.authorizerFor(ctx, server).LoginID(ctx)
 	}
 	if err != nil {
 		return identity{}, err
 	}
-	headers, err := a.hostHeaders(ctx, server)
+	headers, err := c.headersForCache(ctx, server)
 	if err != nil {
 		return identity{}, err
 	}
-	id.entry = a.rt.cache.key(server, headers).digest()
+	id.entry = c.rt.cache.key(server, headers).digest()
 	return id, nil
 }
 
-// hostHeaders returns what the host adds to the runtime's own requests. Only
+// headersForCache returns what the host adds to the runtime's own requests. Only
 // the cache needs to know, since it alone is shared with other runtimes.
-func (a *actor) hostHeaders(ctx context.Context, server config.Server) (http.Header, error) {
-	if a.rt.headers == nil || server.URL == "" || !a.rt.cache.wants(server) {
+func (c *credentials) headersForCache(ctx context.Context, server config.Server) (http.Header, error) {
+	if c.rt.headers == nil || server.URL == "" || !c.rt.cache.wants(server) {
 		return nil, nil
 	}
-	return guard.Call(ctx, a.log, "WithHeaders", func() (http.Header, error) {
-		header, err := a.rt.headers(ctx, a.name)
-		a.masker.AddHeaders(header)
+	return guard.Call(ctx, c.log, "WithHeaders", func() (http.Header, error) {
+		header, err := c.hostHeaders(ctx, server.Name)
 		return header.Clone(), err
 	})
 }
 
-// recall finds out whose attempt this is, and has the actor list what is known
+// readCache finds out whose attempt this is, and has the actor list what is known
 // for that identity. It reports whether the cache has a fresh listing.
-func (l *link) recall(ctx context.Context) (fresh bool) {
-	a := l.actor
-	id, err := a.identify(ctx, l.prepared)
+func (at *attempt) readCache(ctx context.Context) (fresh bool) {
+	a := at.actor
+	id, err := a.credentials.identify(ctx, at.server)
 	if err != nil {
 		a.log.Debug("the cache is passed over", zap.Error(a.masker.Error(err)))
 		return false // the attempt meets the same error, and reports it
 	}
-	l.identity = id
-	if id == l.known.fetchedBy && !l.onlyToList {
+	at.identity = id
+	if id == at.offer.fetchedBy && !at.onlyToList {
 		return false
 	}
 
-	cached, fresh := a.rt.cache.load(l.prepared, id)
+	cached, fresh := a.rt.cache.load(at.server, id)
 	switch {
-	case id == l.known.fetchedBy: // what is known is at least as new
+	case id == at.offer.fetchedBy: // what is known is at least as new
 	case cached != nil:
-		l.known = *cached
-		l.report(func(a *actor) { a.recalled(*cached) })
-	case id.login != l.known.fetchedBy.login:
-		l.known = knowledge{}
-		l.report(func(a *actor) {
-			a.forgetListing()
-			a.publish(a.life.state)
-		})
+		at.offer = *cached
+		a.send(cachedMsg{at.from(), at.offer})
+	case id.login != at.offer.fetchedBy.login:
+		at.offer = offer{}
+		a.send(otherLoginMsg{at.from()})
 	}
 	return fresh
 }
 
 // identityAfterListing looks again, since a request can bring a login about, and
 // the host's headers can change at any time.
-func (l *link) identityAfterListing() identity {
-	ctx, cancel := context.WithTimeout(l.ctx, l.timeout)
+func (at *attempt) identityAfterListing() identity {
+	ctx, cancel := context.WithTimeout(at.ctx, at.timeout)
 	defer cancel()
-	id, _ := l.actor.identify(ctx, l.prepared) // after an error it is nobody's, and nothing is cached
+	id, _ := at.actor.credentials.identify(ctx, at.server) // after an error it is nobody's, and nothing is cached
 	return id
 }
 
-// remember writes what the link knows to the cache, unless the identity changed
-// while the server was asked: the listing could then be either's.
-func (l *link) remember(before identity) {
-	after := l.known.fetchedBy
+// writeCache stores the attempt's offer, unless the identity changed while the
+// server was asked: the listing could then be either's.
+func (at *attempt) writeCache(before identity) {
+	a, after := at.actor, at.offer.fetchedBy
 	loggedInMeanwhile := before.login == "" && before.entry == after.entry
-	a := l.actor
-	if before != after && !loggedInMeanwhile || !a.rt.cache.wants(l.prepared) {
+	if !a.rt.cache.wants(at.server) || (before != after && !loggedInMeanwhile) {
 		return
 	}
-	a.rt.cache.store(l.prepared, l.known, a.masker)
+	a.rt.cache.store(at.server, at.offer, a.masker)
 
 	// A logout that has just cleared the cache did not see this file.
 	if authorizer := a.credentials.current(); after.login != "" && authorizer != nil {
-		login, _, err := authorizer.LoginID(l.ctx)
+		login, _, err := authorizer.LoginID(at.ctx)
 		if err == nil && login != after.login {
 			a.rt.cache.remove(after.entry)
 		}
@@ -122,20 +116,8 @@ func refusesCredentials(err error) bool {
 	return ok && status.Code == http.StatusUnauthorized || errors.Is(err, commands.ErrNeedsAuth)
 }
 
-// holdsAnothersListing reports whether the known listing may have been fetched
-// with other credentials than those of this attempt.
-func (l *link) holdsAnothersListing() bool {
-	return l.known.fetchedBy != l.identity || l.known.ownerUnknown && l.identity.login == ""
-}
-
-// recalled lists what the cache has, while the attempt goes on.
-func (a *actor) recalled(cached knowledge) {
-	a.adopt(cached)
-	a.step(input{kind: onRecalled}, untilDone)
-	a.ready()
-}
-
-// forgetListing drops all that the server has told an identity that is gone.
-func (a *actor) forgetListing() {
-	a.adopt(knowledge{})
+// holdsForeignOffer reports whether the known offer may have been made to other
+// credentials than those of this attempt.
+func (at *attempt) holdsForeignOffer() bool {
+	return at.offer.fetchedBy != at.identity || (at.offer.ownerUnknown && at.identity.login == "")
 }

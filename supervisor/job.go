@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
+	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -31,14 +31,19 @@ type job struct {
 	prompt bool
 	// request runs any other command, and returns what gives its reply.
 	request func(context.Context, *client.Session, *client.Catalogue) (resolve func(), err error)
+	size    int // of its arguments
 
-	actor   *actor
+	actor *actor
+	// These two point at the actor while the job counts in its load. After a panic
+	// it is not known who has the job, so whoever comes first takes it out.
+	admittedBy, runningOn atomic.Pointer[actor]
+
 	guessed bool     // the tool is not listed, and its server is being sought by prefix
 	others  []*actor // further candidates
 	unwatch func() bool
 
 	resends   int
-	mayRepeat bool // config and the tool's marks allow a second run
+	mayRepeat bool // the entry and the tool's marks allow a second run
 	repeated  bool
 	trace     callTrace
 }
@@ -51,10 +56,13 @@ func (j *job) forward(a *actor, others []*actor) {
 		return
 	}
 	j.actor = a
-	if limit := a.capacity.Load(); a.admitted.Add(1) > limit {
-		j.leave()
-		j.refuse(fmt.Errorf("%w: its limit of running and waiting calls is %d", commands.ErrBusy, limit))
-	} else if !a.mail.put(message{job: j}) {
+	if err := a.load.admit(j.size); err != nil {
+		a.noteJobEnded()
+		j.refuse(err)
+		return
+	}
+	j.admittedBy.Store(a)
+	if !a.mail.Put(j) {
 		j.leave()
 		j.passOn(notSent(j.rt.manager.whyGone()))
 	}
@@ -90,24 +98,42 @@ func (j *job) passOn(err error) {
 
 // leave gives up the job's place at its actor.
 func (j *job) leave() {
-	a := j.actor
-	if a.timesIdle.Load() {
-		a.used.Store(new(time.Now()))
-	}
-	a.admitted.Add(-1)
-	if a.attentive.Load() {
-		a.post(a.pump)
+	if a := j.admittedBy.Swap(nil); a != nil {
+		a.load.leave(j.size)
+		a.noteJobEnded()
 	}
 }
 
+// noteJobEnded wakes the actor if it has something to do once a job has ended.
+func (s *shared) noteJobEnded() {
+	if s.load.reportEnds.Load() {
+		s.send(jobEndedMsg{})
+	}
+}
+
+func (j *job) stopRunning() {
+	if a := j.runningOn.Swap(nil); a != nil {
+		a.load.running.Add(-1)
+	}
+}
+
+// abandon answers a job whatever has become of it. It is safe on any goroutine.
+func (j *job) abandon(err error) {
+	j.stopRunning()
+	j.leave()
+	j.cmd.Fail(j.named(err))
+}
+
 // run starts the job's request. It is called by the actor, and does not block.
-func (j *job) run(session *client.Session, catalogue *client.Catalogue) {
+func (j *job) run(session *client.Session, catalogue *client.Catalogue, retryIdempotent bool) {
 	a := j.actor
+	a.load.running.Add(1)
+	j.runningOn.Store(a)
 	if j.tool == nil {
-		a.tasks.Go(func() {
+		a.startTask(j, func() {
 			resolve, err := j.request(j.ctx, session, catalogue)
 			if j.finished(err) {
-				j.end("ok")
+				j.record(commands.OutcomeOK)
 				resolve()
 			}
 		})
@@ -128,7 +154,7 @@ func (j *job) run(session *client.Session, catalogue *client.Catalogue) {
 			return
 		}
 	}
-	j.mayRepeat = a.server.RetryIdempotent && (tool.ReadOnly || tool.Idempotent)
+	j.mayRepeat = retryIdempotent && (tool.ReadOnly || tool.Idempotent)
 	session.Start(&client.Call{Context: j.ctx, Tool: tool, Arguments: j.tool.Arguments, Options: &j.tool.Options, Done: j.called})
 }
 
@@ -138,9 +164,9 @@ func (j *job) called(raw json.RawMessage, err error) {
 	}
 	result := commands.NewResult(raw)
 	if result.IsError {
-		j.end("tool_error")
+		j.record(commands.OutcomeToolError)
 	} else {
-		j.end("ok")
+		j.record(commands.OutcomeOK)
 	}
 	j.tool.Resolve(result, nil)
 }
@@ -148,9 +174,8 @@ func (j *job) called(raw json.RawMessage, err error) {
 // finished takes the outcome of a run, and reports whether it is a success
 // that the caller must now give as the reply.
 func (j *job) finished(err error) bool {
-	a := j.actor
-	a.running.Add(-1)
-	if err != nil && j.again(err) && a.mail.put(message{job: j}) {
+	j.stopRunning()
+	if err != nil && j.again(err) && j.actor.mail.Put(j) {
 		return false
 	}
 	j.leave()
@@ -184,12 +209,16 @@ func (j *job) fail(err error) {
 	if j.repeated && errors.Is(err, commands.ErrNotSent) {
 		err = &secondRun{err}
 	}
-	err = fmt.Errorf("%s: %w", text.Line(text.Cut(j.name, 128)), err)
+	err = j.named(err)
 	if j.actor != nil {
 		err = j.actor.masker.Error(err)
 	}
-	j.end(outcomeOf(err))
+	j.record(commands.OutcomeOf(err))
 	j.cmd.Fail(err)
+}
+
+func (j *job) named(err error) error {
+	return fmt.Errorf("%s: %w", text.Line(text.Cut(j.name, 128)), err)
 }
 
 // secondRun is a failure to repeat a call whose first run may have happened.

@@ -4,114 +4,167 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
 	"github.com/thejerf/suture/v4"
-	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/queue"
 )
 
-// maxControls bounds the commands other than calls that await their reply.
-const maxControls = 4096
+// maxUnanswered bounds the commands other than calls that await their reply.
+const maxUnanswered = 4096
 
-// manager takes commands and routes them. It does no I/O, and never waits for
-// an actor or a consumer. All its fields but mail belong to its goroutine.
+// manager takes commands and routes them. It does no I/O, runs none of the host's
+// code, and never waits for an actor or a consumer.
 type manager struct {
-	rt   *Runtime
-	mail *mailbox[func()]
-	tree *suture.Supervisor
+	rt         *Runtime
+	mail       *queue.Queue[message]
+	unanswered atomic.Int64
+	tasks      sync.WaitGroup
+	closing    context.Context // ends when new commands are refused
+	refuse     context.CancelFunc
 
+	// The rest belongs to the manager's goroutine.
+	incoming <-chan commands.McpCommand // nil once the host has closed it
 	actors   map[string]*actor
 	declared map[string]config.Server // as the sources last gave them
 	leaving  map[string]*actor        // removed, and still stopping
-	controls atomic.Int64
-	tasks    sync.WaitGroup
 
-	closing  context.Context // ends when new commands are refused
-	refuse   context.CancelFunc
-	stopTree func()
+	// What it is working on, so that a panic leaves neither unanswered.
+	commandInHand commands.McpCommand
+	messageInHand message
 }
+
+// The manager's own mail. It also takes shutdownMsg and closeMsg, for all actors.
+type (
+	actorGoneMsg struct {
+		notice
+		actor *actor
+	}
+	watchFilesMsg   struct{ notice }
+	filesChangedMsg struct{ notice }
+)
 
 func newManager(rt *Runtime) *manager {
 	m := &manager{
-		rt: rt, mail: newMailbox[func()](),
+		rt: rt, mail: queue.New[message](), incoming: rt.commands,
 		actors: map[string]*actor{}, declared: map[string]config.Server{}, leaving: map[string]*actor{},
 	}
 	m.closing, m.refuse = context.WithCancel(rt.forced)
-	m.tree = suture.New("mcpvisor", suture.Spec{
-		EventHook: func(e suture.Event) { rt.log.Error("supervision", zap.Stringer("event", e)) },
-	})
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := m.tree.ServeBackground(ctx)
-	m.stopTree = func() {
-		cancel()
-		<-ended
-	}
+	context.AfterFunc(rt.forced, func() { m.mail.Put(closeMsg{}) })
 	return m
 }
 
-// post runs f on the manager's goroutine, unless the runtime has closed.
-func (m *manager) post(f func()) bool { return m.mail.put(f) }
+// String keeps suture from logging the manager's fields, which hold secrets.
+func (m *manager) String() string { return "manager" }
 
-func (m *manager) run() {
-	rt := m.rt
-	stopWatching := context.AfterFunc(rt.forced, func() { m.post(m.stopAll) })
-	for incoming := rt.commands; len(m.actors)+len(m.leaving) > 0 || m.closing.Err() == nil; {
+// Serve is the manager's loop. It ends, and with it the whole tree, when the
+// runtime is closing and the last actor is gone. After a panic suture calls it again.
+func (m *manager) Serve(context.Context) error {
+	m.recoverFromPanic()
+	m.readMail()
+	for m.closing.Err() == nil || len(m.actors)+len(m.leaving) > 0 {
 		select {
-		case cmd, open := <-incoming:
-			if !open {
-				incoming = nil
-				rt.force(commands.ErrClosed)
-			} else if cmd != nil {
-				m.route(cmd)
+		case cmd, open := <-m.incoming:
+			if open {
+				m.take(cmd)
+			} else {
+				m.incoming = nil
+				m.rt.force(commands.ErrClosed)
 			}
-		case <-m.mail.wake:
+		case <-m.mail.Ready():
 			m.readMail()
 		}
 	}
-	stopWatching()
-	m.mail.close()
+	m.mail.Close()
 	m.readMail()
+	return suture.ErrTerminateSupervisorTree
+}
 
-	rt.force(commands.ErrClosed)
-	m.tasks.Wait()
-	m.stopTree()
-	rt.telemetry.close()
-	if rt.http == nil {
-		rt.mcpClient.CloseIdleConnections()
+func (m *manager) recoverFromPanic() {
+	cmd, msg := m.commandInHand, m.messageInHand
+	m.commandInHand, m.messageInHand = nil, nil
+	if cmd != nil {
+		cmd.Fail(outcomeUnknown(errPanicked))
 	}
-	rt.board.closeFeeds()
-	close(rt.done)
+	if msg != nil {
+		msg.abandon(outcomeUnknown(errPanicked))
+	}
 }
 
 func (m *manager) readMail() {
-	for f, ok := m.mail.next(); ok; f, ok = m.mail.next() {
-		f()
+	for {
+		msg, ok := m.mail.Take()
+		if !ok {
+			return
+		}
+		m.messageInHand = msg
+		m.receive(msg)
+		m.messageInHand = nil
 	}
 }
 
-func (m *manager) route(cmd commands.McpCommand) {
-	switch {
-	case cmd.Context() == nil:
-		return // not made by a constructor, so there is no way to reply
-	case m.closing.Err() != nil:
-		cmd.Fail(notSent(commands.ErrClosed))
+func (m *manager) receive(msg message) {
+	switch msg := msg.(type) {
+	case actorGoneMsg:
+		m.forget(msg.actor)
+	case watchFilesMsg:
+		m.tasks.Go(m.watchFiles)
+	case filesChangedMsg:
+		m.take(commands.NewReload(m.closing))
+	case configReadMsg:
+		m.reconcile(msg)
+	case shutdownMsg, closeMsg:
+		m.refuse()
+		for _, a := range m.actors {
+			a.send(msg)
+		}
+	default:
+		panic(fmt.Sprintf("the manager cannot read a %T", msg))
+	}
+}
+
+// take deals with whatever comes on the command channel.
+func (m *manager) take(cmd commands.McpCommand) {
+	if isNil(cmd) {
+		m.rt.log.Error("a nil command was sent")
 		return
-	case cmd.Context().Err() != nil:
-		cmd.Fail(notSent(cmd.Context().Err()))
-		return
+	}
+	if !cmd.Take() {
+		return // it was sent before, and refuses this sending itself
+	}
+	m.commandInHand = cmd
+	if err := m.route(cmd); err != nil {
+		cmd.Fail(notSent(err))
+	}
+	m.commandInHand = nil
+}
+
+func isNil(cmd commands.McpCommand) bool {
+	value := reflect.ValueOf(cmd)
+	return cmd == nil || (value.Kind() == reflect.Pointer && value.IsNil())
+}
+
+// route passes a command on to whoever will answer it, or returns why it cannot.
+func (m *manager) route(cmd commands.McpCommand) error {
+	if m.closing.Err() != nil {
+		return commands.ErrClosed
+	}
+	if err := cmd.Context().Err(); err != nil {
+		return err
 	}
 	if j := newJob(m.rt, cmd); j != nil {
 		j.forward(m.candidates(j))
-	} else if m.controls.Load() >= maxControls {
-		cmd.Fail(notSent(commands.ErrBusy))
-	} else if err := m.control(cmd); err != nil {
-		cmd.Fail(notSent(err))
+		return nil
 	}
+	if m.unanswered.Load() >= maxUnanswered {
+		return commands.ErrBusy
+	}
+	return m.control(cmd)
 }
 
 // candidates returns the actors that may be able to run j, best first.
@@ -134,33 +187,34 @@ func (m *manager) candidates(j *job) (first *actor, others []*actor) {
 	return others[0], others[1:]
 }
 
+// control routes a command that needs no connection.
 func (m *manager) control(cmd commands.McpCommand) error {
 	switch c := cmd.(type) {
 	case *commands.Add:
 		return m.addByCommand(c)
 	case *commands.Remove:
-		return m.on(c.Server, func(a *actor) { m.remove(a, false, replier(m, &c.Future)) })
+		return m.withActor(c.Server, func(a *actor) { m.remove(a, removeMsg{order: orderFor(m, &c.Future)}) })
 	case *commands.Restart:
-		return m.tell(c.Server, &c.Future, (*actor).restart)
+		return m.withActor(c.Server, func(a *actor) { a.send(restartMsg{orderFor(m, &c.Future)}) })
 	case *commands.Enable:
-		return m.tell(c.Server, &c.Future, (*actor).enable)
+		return m.withActor(c.Server, func(a *actor) { a.send(enableMsg{orderFor(m, &c.Future)}) })
 	case *commands.Disable:
-		return m.tell(c.Server, &c.Future, (*actor).disable)
+		return m.withActor(c.Server, func(a *actor) { a.send(disableMsg{orderFor(m, &c.Future)}) })
 	case *commands.Authenticate:
-		return m.tell(c.Server, &c.Future, func(a *actor, reply statusReply) { a.authenticate(c, reply) })
+		return m.withActor(c.Server, func(a *actor) { a.send(authenticateMsg{orderFor(m, &c.Future), c}) })
 	case *commands.Logout:
-		return m.tell(c.Server, &c.Future, func(a *actor, reply statusReply) { a.logout(c, reply) })
+		return m.withActor(c.Server, func(a *actor) { a.send(logoutMsg{orderFor(m, &c.Future), c}) })
 	case *commands.Unsubscribe:
-		return m.on(c.Server, func(a *actor) {
-			reply := replier(m, &c.Future)
-			a.post(func() { a.unsubscribe(c, reply) })
+		return m.withActor(c.Server, func(a *actor) {
+			answer := answerer(m, &c.Future)
+			done := newReply(func(_ commands.Status, err error) { answer(struct{}{}, err) })
+			a.send(unsubscribeMsg{order{done}, c})
 		})
 	case *commands.Reload:
-		m.reload(c.Context(), false, replier(m, &c.Future), m.rt.sources.load)
+		m.readConfig(c.Context(), m.rt.sources.load, configReadMsg{answer: answerer(m, &c.Future)})
 	case *commands.SetServers:
-		m.reload(c.Context(), true, replier(m, &c.Future), func(ctx context.Context) ([]config.Server, error) {
-			return m.rt.sources.loadValues(ctx, c.Servers)
-		})
+		load := func(ctx context.Context) ([]config.Server, error) { return m.rt.sources.loadValues(ctx, c.Servers) }
+		m.readConfig(c.Context(), load, configReadMsg{answer: answerer(m, &c.Future), exact: true})
 	case *commands.SetRoots:
 		return m.setRoots(c)
 	default:
@@ -169,7 +223,7 @@ func (m *manager) control(cmd commands.McpCommand) error {
 	return nil
 }
 
-func (m *manager) on(server string, f func(*actor)) error {
+func (m *manager) withActor(server string, f func(*actor)) error {
 	a := m.actors[server]
 	if a == nil {
 		return fmt.Errorf("%w %q", commands.ErrUnknownServer, server)
@@ -178,38 +232,13 @@ func (m *manager) on(server string, f func(*actor)) error {
 	return nil
 }
 
-// tell has a server's actor carry out a command.
-func (m *manager) tell(server string, future *commands.Future[commands.Status], f func(*actor, statusReply)) error {
-	return m.on(server, func(a *actor) {
-		reply := replier(m, future)
-		a.post(func() { f(a, reply) })
-	})
-}
-
-// statusReply takes the outcome of something done to a server.
-type statusReply = func(commands.Status, error)
-
-// replier returns the function that must be called once to answer a command.
-// The end of the command's context answers it sooner, though its work goes on.
-func replier[T any](m *manager, future *commands.Future[T]) func(T, error) {
-	m.controls.Add(1)
-	ctx := future.Context()
-	stop := context.AfterFunc(ctx, func() { future.Fail(fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, ctx.Err())) })
-	return func(value T, err error) {
-		stop()
-		m.controls.Add(-1)
-		future.Resolve(value, err)
-	}
-}
-
-// add makes a server's actor, which waits to be started.
-func (m *manager) add(server config.Server) *actor {
+// add starts a server's actor and connection. r gets the outcome of the first attempt.
+func (m *manager) add(server config.Server, r *reply) *actor {
 	a := newActor(m.rt, server, m.leaving[server.Name])
-	m.actors[server.Name], a.given = a, server
-	// A supervisor of its own, so that a panic of this actor delays no other.
-	own := suture.New(server.Name, suture.Spec{DontPropagateTermination: true, FailureThreshold: math.Inf(1)})
-	own.Add(a)
-	m.tree.Add(own)
+	m.actors[server.Name] = a
+	m.rt.tree.Add(a)
+	m.rt.tree.Add(a.connection)
+	a.send(startMsg{order{r}})
 	return a
 }
 
@@ -223,24 +252,26 @@ func (m *manager) addByCommand(c *commands.Add) error {
 		return fmt.Errorf("server %q: %w", name, err)
 	}
 	m.noteEntries(server)
-	m.add(server).start(replier(m, &c.Future), nil)
+	m.add(server, newReply(answerer(m, &c.Future)))
 	return nil
 }
 
-// remove drops a server at once, and replies when it has stopped. With drain,
-// its calls in flight take as long as they need.
-func (m *manager) remove(a *actor, drain bool, reply statusReply) {
-	status := m.rt.board.remove(a.entry)
+// remove drops a server at once. The reply comes when it has stopped.
+func (m *manager) remove(a *actor, msg removeMsg) {
+	m.rt.board.remove(a.row)
 	delete(m.actors, a.name)
 	m.leaving[a.name] = a
-	a.post(func() {
-		a.onGone = func() { reply(status, nil) }
-		if drain {
-			a.retire(untilDone, errRemoved)
-		} else {
-			a.retire(a.grace(), errRemoved)
-		}
-	})
+	a.send(msg)
+}
+
+// forget drops an actor that has ended.
+func (m *manager) forget(a *actor) {
+	if m.actors[a.name] == a {
+		delete(m.actors, a.name)
+	}
+	if m.leaving[a.name] == a {
+		delete(m.leaving, a.name)
+	}
 }
 
 // whyGone is the reason for something that found its actor retired. It is safe on any goroutine.
@@ -249,27 +280,4 @@ func (m *manager) whyGone() error {
 		return commands.ErrClosed
 	}
 	return fmt.Errorf("%w: %w", commands.ErrUnavailable, errRemoved)
-}
-
-// gone notes that an actor has ended.
-func (m *manager) gone(a *actor) {
-	for _, actors := range []map[string]*actor{m.actors, m.leaving} {
-		if actors[a.name] == a {
-			delete(actors, a.name)
-		}
-	}
-}
-
-func (m *manager) drain() {
-	m.refuse()
-	for _, a := range m.actors {
-		a.post(a.drain)
-	}
-}
-
-func (m *manager) stopAll() {
-	m.refuse() // the end of rt.forced may not have reached m.closing yet, and would not wake run
-	for _, a := range m.actors {
-		a.post(func() { a.retire(0, commands.ErrClosed) })
-	}
 }

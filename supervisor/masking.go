@@ -13,9 +13,10 @@ func (b *Builder) ShowSecrets() *Builder {
 	return b
 }
 
+// newMasker knows the secrets of the entry itself. Each attempt adds those that it inherits.
 func (s *settings) newMasker(server config.Server) *redact.Masker {
 	if s.showSecrets {
-		return redact.Showing(s.withInherited(server))
+		return redact.Showing(server)
 	}
-	return redact.For(s.withInherited(server))
+	return redact.For(server)
 }

@@ -32,14 +32,14 @@ func (rt *Runtime) ask(e *commands.Elicitation) {
 		rt.onElicit(e)
 		return
 	}
-	patience := time.After(interestWait)
+	interestDue := time.After(interestWait)
 	for {
 		select {
 		case rt.questions.channel <- e:
 			return
 		case <-e.Done():
 			return
-		case <-patience:
+		case <-interestDue:
 			if !rt.questions.wanted.Load() {
 				e.Cancel()
 			}

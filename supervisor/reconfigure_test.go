@@ -2,6 +2,7 @@ package supervisor_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -167,4 +168,29 @@ func TestAServerThatHasRunOutlastsAnUpgrade(t *testing.T) {
 			mustEcho(t, rt, "a")
 		})
 	}
+}
+
+func TestAnEntryThatHasBecomeInvalidStillRestricts(t *testing.T) {
+	entry := testserver.Entry("s", script(t))
+	file := filepath.Join(t.TempDir(), "mcp.json")
+	write := func(extra string) {
+		env, _ := json.Marshal(entry.Env)
+		saveFile(t, file, fmt.Sprintf(`{"servers":{"s":{"command":%q,"env":%s%s}}}`, entry.Command, env, extra))
+	}
+	write("")
+	rt := spawn(t, supervisor.MCP().FromJSONFiles(file))
+	pid := statusOf(t, rt, "s").PID
+
+	write(`,"denyTools":["write"],"args":["${NOT_SET_ANYWHERE}"]`)
+	if _, err := rt.Reload(t.Context()); err == nil || statusOf(t, rt, "s").PID != pid {
+		t.Fatalf("Reload: %v, with the status %+v", err, statusOf(t, rt, "s"))
+	}
+	mustEcho(t, rt, "s")
+	_, err := rt.Call(t.Context(), "s__write", nil)
+	wantFailure(t, err, commands.ErrUnknownTool)
+
+	write(`,"sandboxEnabled":true`)
+	_, _ = rt.Reload(t.Context())
+	_, err = rt.Call(t.Context(), "s__echo", nil)
+	wantFailure(t, err, commands.ErrNotSent, commands.ErrUnavailable)
 }

@@ -15,97 +15,134 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 )
 
+// configReadMsg brings the manager the servers that the sources now have.
+type configReadMsg struct {
+	servers []config.Server
+	// exact says that servers is all there is to be, whatever commands have added or removed.
+	exact  bool
+	answer func(commands.Changes, error)
+}
+
+func (msg configReadMsg) abandon(err error) { msg.answer(commands.Changes{}, err) }
+
 // watchFiles reloads whenever a config file, or one that it includes, has been saved.
 func (m *manager) watchFiles() {
 	m.rt.sources.files.Watch(m.closing, m.rt.log, func() {
 		m.rt.board.announce(commands.Event{Kind: commands.FilesChanged})
-		m.post(func() { m.route(commands.NewReload(m.closing)) })
+		m.mail.Put(filesChangedMsg{})
 	})
 }
 
-// reload reads sources beside the manager, which then applies them.
-func (m *manager) reload(ctx context.Context, exact bool, reply func(commands.Changes, error), load func(context.Context) ([]config.Server, error)) {
-	rt := m.rt
+// readConfig runs load beside the manager, which then gets the servers in msg.
+func (m *manager) readConfig(ctx context.Context, load func(context.Context) ([]config.Server, error), msg configReadMsg) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(m.closing, func() { cancel(commands.ErrClosed) })
 	m.tasks.Go(func() {
 		defer cancel(nil)
 		defer stop()
-		rt.sources.reading <- struct{}{}
-		defer func() { <-rt.sources.reading }()
+		m.rt.sources.reading <- struct{}{}
+		defer func() { <-m.rt.sources.reading }()
 
-		servers, err := load(ctx)
-		if err == nil && !m.post(func() { m.reconcile(servers, exact, reply) }) {
+		var err error
+		msg.servers, err = load(ctx)
+		if err == nil && !m.mail.Put(msg) {
 			err = commands.ErrClosed
 		}
-		if err != nil {
-			if ctx.Err() == nil {
-				rt.reloaded(commands.Changes{}, err)
-			}
-			reply(commands.Changes{}, notSent(err))
+		if err == nil {
+			return
 		}
+		if ctx.Err() == nil {
+			m.rt.reportReload(commands.Changes{}, err)
+		}
+		msg.abandon(notSent(err))
 	})
 }
 
-// reconcile applies what differs between servers and the sources' last word.
-// What commands have added, removed or switched stays so, until that entry
-// changes; with exact, servers is all there is to be.
-func (m *manager) reconcile(servers []config.Server, exact bool, reply func(commands.Changes, error)) {
+// reload is one reading of the config, until each server that it changes has replied.
+type reload struct {
+	changes commands.Changes
+	refused []error // why entries are not in force
+	pending atomic.Int64
+	finish  func(commands.Changes, error)
+}
+
+// await notes a server in one of the lists of changes, and returns its reply.
+func (r *reload) await(list *[]string, server string) *reply {
+	*list = append(*list, server)
+	r.pending.Add(1)
+	return newReply(func(commands.Status, error) { r.done() }) // its own outcome is in its status
+}
+
+func (r *reload) done() {
+	if r.pending.Add(-1) == 0 {
+		r.finish(r.changes, errors.Join(r.refused...))
+	}
+}
+
+// reconcile applies what differs from the sources' last reading. What commands
+// have added, removed or switched stays so, until that entry changes.
+func (m *manager) reconcile(msg configReadMsg) {
 	if m.closing.Err() != nil {
-		reply(commands.Changes{}, notSent(commands.ErrClosed))
+		msg.abandon(notSent(commands.ErrClosed))
 		return
 	}
-	var (
-		changes commands.Changes
-		kept    []error
-		pending atomic.Int64
-	)
-	done := func(commands.Status, error) { // each server's own outcome is in its status
-		if pending.Add(-1) == 0 {
-			err := errors.Join(kept...)
-			m.rt.reloaded(changes, err)
-			reply(changes, err)
-		}
-	}
-	await := func(list *[]string, name string) statusReply {
-		*list = append(*list, name)
-		pending.Add(1)
-		return done
-	}
-	pending.Add(1)
+	r := &reload{finish: func(changes commands.Changes, err error) {
+		m.rt.reportReload(changes, err)
+		msg.answer(changes, err)
+	}}
+	r.pending.Add(1) // for this function, so that an early reply does not finish it
 
-	m.noteEntries(servers...)
+	m.noteEntries(msg.servers...)
 	before := m.declared
-	m.declared = make(map[string]config.Server, len(servers))
-	for _, server := range servers {
-		name := server.Name
-		old, known := before[name]
-		m.declared[name] = server
-		a := m.actors[name]
-		if exact && a != nil {
+	m.declared = make(map[string]config.Server, len(msg.servers))
+	for _, server := range msg.servers {
+		m.declared[server.Name] = server
+		old, known := before[server.Name]
+		if a := m.actors[server.Name]; msg.exact && a != nil {
 			old, known = a.given, true
+		} else if msg.exact {
+			known = false
 		}
-		switch {
-		case known && sameEntry(old, server) && (a != nil || !exact):
-		case a == nil:
-			m.add(server).start(await(&changes.Added, name), nil)
-		case known && !server.Disabled && server.Validate() != nil && old.Validate() == nil:
-			m.declared[name] = old
-			kept = append(kept, fmt.Errorf("server %q keeps its last entry: %w", name, server.Validate()))
-		default:
-			reply, switched := await(&changes.Changed, name), !known || old.Disabled != server.Disabled
-			a.given = server
-			a.post(func() { a.reconfigure(server, switched, reply) })
+		if !known || !sameEntry(old, server) {
+			m.applyEntry(r, server, old, known)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.actors)) {
-		_, was := before[name]
-		if _, is := m.declared[name]; !is && (was || exact) {
-			m.remove(m.actors[name], true, await(&changes.Removed, name))
+		_, wasDeclared := before[name]
+		_, isDeclared := m.declared[name]
+		if !isDeclared && (wasDeclared || msg.exact) {
+			m.remove(m.actors[name], removeMsg{order{r.await(&r.changes.Removed, name)}, true})
 		}
 	}
 	m.noteEntries()
-	m.tasks.Go(func() { done(commands.Status{}, nil) }) // it may log, which the manager must not
+	r.done()
+}
+
+// applyEntry puts a new or changed entry in force. old is the one before it, if that is known.
+func (m *manager) applyEntry(r *reload, server, old config.Server, known bool) {
+	a := m.actors[server.Name]
+	if a == nil {
+		m.add(server, r.await(&r.changes.Added, server.Name))
+		return
+	}
+	// A slip in an entry does not stop a server that runs, but what the entry forbids holds.
+	err := server.Validate()
+	if err != nil && !server.Forbidden && known && old.Validate() == nil {
+		r.refused = append(r.refused, fmt.Errorf("server %q keeps its last entry: %w", server.Name, err))
+		kept := old
+		kept.Tools = old.Tools.And(server.Tools)
+		m.declared[server.Name] = kept
+		if sameEntry(kept, old) {
+			return
+		}
+		server = kept
+	}
+	a.given = server
+	a.send(reconfigureMsg{
+		order:    order{r.await(&r.changes.Changed, server.Name)},
+		server:   server,
+		switched: !known || old.Disabled != server.Disabled,
+	})
 }
 
 // sameEntry compares what a server runs with, and not where that was written.
@@ -123,7 +160,7 @@ func sameServer(a, b config.Server) bool {
 	return sameEntry(a, b)
 }
 
-func (rt *Runtime) reloaded(c commands.Changes, err error) {
+func (rt *Runtime) reportReload(c commands.Changes, err error) {
 	if err != nil {
 		rt.log.Error("the new config is not in force, or not all of it", zap.Error(err))
 	}

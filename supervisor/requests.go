@@ -2,9 +2,11 @@ package supervisor
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // newJob returns the job for a command that needs a session, or nil.
@@ -12,14 +14,15 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 	j := &job{rt: rt, cmd: cmd, ctx: cmd.Context()}
 	switch c := cmd.(type) {
 	case *commands.CallTool:
-		j.method, j.name, j.tool = "tools/call", c.Name, c
+		j.method, j.name, j.tool = wire.CallTool, c.Name, c
+		j.size = len(c.Arguments)
 	case *commands.GetPrompt:
-		j.method, j.name, j.prompt = "prompts/get", c.Name, true
+		j.method, j.name, j.prompt = wire.GetPrompt, c.Name, true
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, prompt string) (*commands.PromptResult, error) {
 			return s.GetPrompt(ctx, prompt, c.Arguments, &c.Options)
 		})
 	case *commands.Complete:
-		j.method, j.name, j.prompt = "completion/complete", c.Partial.Server, c.Partial.Prompt != ""
+		j.method, j.name, j.prompt = wire.Complete, c.Partial.Server, c.Partial.Prompt != ""
 		if j.prompt {
 			j.name = c.Partial.Prompt
 		}
@@ -29,23 +32,28 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 			return s.Complete(ctx, partial)
 		})
 	case *commands.ListPrompts:
-		j.method, j.name = "prompts/list", c.Server
+		j.method, j.name = wire.ListPrompts, c.Server
 		list(j, &c.Future, (*client.Session).Prompts)
 	case *commands.ListResources:
-		j.method, j.name = "resources/list", c.Server
+		j.method, j.name = wire.ListResources, c.Server
 		list(j, &c.Future, (*client.Session).Resources)
 	case *commands.ListResourceTemplates:
-		j.method, j.name = "resources/templates/list", c.Server
+		j.method, j.name = wire.ListTemplates, c.Server
 		list(j, &c.Future, (*client.Session).ResourceTemplates)
 	case *commands.ReadResource:
-		j.method, j.name = "resources/read", c.Server
+		j.method, j.name = wire.ReadResource, c.Server
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (*commands.ResourceResult, error) {
 			return s.ReadResource(ctx, c.URI, &c.Options)
 		})
 	case *commands.Subscribe:
-		j.method, j.name = "resources/subscribe", c.Server
+		j.method, j.name = wire.Subscribe, c.Server
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (struct{}, error) {
 			return struct{}{}, j.actor.subscriptions.add(ctx, s, c.URI)
+		})
+	case *commands.Request:
+		j.method, j.name, j.size = c.Method, c.Server, len(c.Params)
+		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (json.RawMessage, error) {
+			return s.Request(ctx, c.Method, c.Params, &c.Options)
 		})
 	default:
 		return nil

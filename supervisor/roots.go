@@ -43,11 +43,7 @@ func (m *manager) setRoots(c *commands.SetRoots) error {
 	}
 	m.rt.currentRoots.Store(&roots)
 	for _, a := range m.actors {
-		a.post(func() {
-			if a.session != nil {
-				a.session.RootsChanged()
-			}
-		})
+		a.send(rootsChangedMsg{})
 	}
 	c.Resolve(struct{}{}, nil)
 	return nil

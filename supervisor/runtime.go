@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/thejerf/suture/v4"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 )
@@ -20,11 +21,14 @@ type Runtime struct {
 	mcpClient    *http.Client
 	currentRoots atomic.Pointer[[]*mcp.Root]
 
+	tree      *suture.Supervisor
 	manager   *manager
 	board     *board
 	roster    roster
 	questions questions
 	commands  chan commands.McpCommand
+
+	stopLog func()
 
 	forced context.Context // ends when Close is called
 	force  context.CancelCauseFunc
@@ -61,15 +65,15 @@ func (rt *Runtime) Status(server string) (commands.Status, bool) { return rt.boa
 // Wait returns when the named servers, or all, have finished their first
 // attempt, whatever came of it. Disabled and idle servers have none to finish.
 func (rt *Runtime) Wait(ctx context.Context, servers ...string) error {
-	entries, err := rt.board.named(servers)
+	rows, err := rt.board.named(servers)
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
+	for _, r := range rows {
 		select {
-		case <-e.tried:
+		case <-r.tried.done:
 		case <-ctx.Done():
-			return fmt.Errorf("waiting for server %q: %w", e.name, ctx.Err())
+			return fmt.Errorf("waiting for server %q: %w", r.name, ctx.Err())
 		}
 	}
 	return nil
@@ -79,7 +83,7 @@ func (rt *Runtime) Wait(ctx context.Context, servers ...string) error {
 // were taken finish, and closes. If ctx ends first, it closes at once and
 // returns ctx's error.
 func (rt *Runtime) Shutdown(ctx context.Context) error {
-	rt.manager.post(rt.manager.drain)
+	rt.manager.mail.Put(shutdownMsg{})
 	select {
 	case <-rt.done:
 		return nil

@@ -19,12 +19,11 @@ type sources struct {
 	reading chan struct{}
 	files   filewatch.Files // those of the builder's sources, and what they include
 
-	mu      sync.Mutex
-	answers map[string]string // by input id: a reload must not ask again
+	answers sync.Map // of strings, by input id: a reload must not ask again
 }
 
 func newSources(s *settings) *sources {
-	return &sources{settings: s, reading: make(chan struct{}, 1), answers: map[string]string{}}
+	return &sources{settings: s, reading: make(chan struct{}, 1)}
 }
 
 // load reads the builder's sources, after any save that is in progress.
@@ -46,7 +45,7 @@ func (s *sources) loadValues(ctx context.Context, servers []config.Server) ([]co
 }
 
 func (s *sources) loader() config.Loader {
-	loader := config.Loader{Env: s.env, InMemory: slices.Sorted(maps.Keys(s.factories))}
+	loader := config.Loader{Env: s.env, InMemory: slices.Sorted(maps.Keys(s.inProcess))}
 	if s.input != nil {
 		loader.Input = s.answer
 	}
@@ -54,14 +53,12 @@ func (s *sources) loader() config.Loader {
 }
 
 func (s *sources) answer(in config.Input) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if answer, ok := s.answers[in.ID]; ok {
-		return answer, nil
+	if answer, ok := s.answers.Load(in.ID); ok {
+		return answer.(string), nil
 	}
 	answer, err := s.input(in)
 	if err == nil {
-		s.answers[in.ID] = answer
+		s.answers.Store(in.ID, answer)
 	}
 	return answer, err
 }
@@ -69,7 +66,7 @@ func (s *sources) answer(in config.Input) (string, error) {
 // one returns a checked copy of a single entry, without any I/O.
 func (s *sources) one(server config.Server) (config.Server, error) {
 	var loader config.Loader
-	if s.factories[server.Name] != nil {
+	if _, registered := s.inProcess[server.Name]; registered {
 		loader.InMemory = []string{server.Name}
 	}
 	servers, err := loader.Load(server)

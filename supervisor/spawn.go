@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -33,34 +34,32 @@ func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
 	}
 	if err != nil {
 		rt.force(commands.ErrClosed)
+		rt.stopLog()
 		return nil, err
 	}
 
-	m := newManager(rt)
-	rt.manager = m
-	m.noteEntries(servers...)
-	ready := make(chan error, len(servers))
-	required := make(chan error, len(servers))
-	awaited := 0
+	rt.manager = newManager(rt)
+	rt.manager.noteEntries(servers...)
+	start := startup{required: make(chan error, len(servers))}
 	for _, server := range servers {
-		m.declared[server.Name] = server
-		a := m.add(server)
+		rt.manager.declared[server.Name] = server
 		if rt.requires(server) {
-			awaited++
-			a.start(func(_ commands.Status, err error) { required <- err }, nil)
+			start.requiredLeft++
+			rt.manager.add(server, newReply(func(_ commands.Status, err error) { start.required <- err }))
 		} else {
-			a.start(nil, func() { ready <- nil })
+			start.optional = append(start.optional, rt.manager.add(server, nil).row)
 		}
 	}
-	go m.run()
+	rt.tree.Add(rt.manager)
+	go rt.run()
 
-	if err := rt.awaitStart(ctx, required, awaited, ready, len(servers)-awaited); err != nil {
+	if err := start.wait(ctx, rt.startWait); err != nil {
 		_ = rt.Close()
 		return nil, err
 	}
 	rt.board.fixNames()
 	if rt.watchFiles {
-		m.post(func() { m.tasks.Go(m.watchFiles) })
+		rt.manager.mail.Put(watchFilesMsg{})
 	}
 	return rt, nil
 }
@@ -69,21 +68,34 @@ func (s *settings) requires(server config.Server) bool {
 	return (server.Required || s.requireAll) && !server.Disabled
 }
 
-func (rt *Runtime) awaitStart(ctx context.Context, required <-chan error, nRequired int, optional <-chan error, nOptional int) error {
+// startup is what Spawn waits for.
+type startup struct {
+	required     chan error // the outcome of each required server's first attempt
+	requiredLeft int
+	optional     []*row
+}
+
+// wait gives the optional servers no more than limit, if that is set.
+func (s *startup) wait(ctx context.Context, limit *time.Duration) error {
 	var enough <-chan time.Time
-	if rt.startWait != nil {
-		enough = time.After(*rt.startWait)
+	if limit != nil {
+		enough = time.After(*limit)
 	}
-	for nRequired > 0 || nOptional > 0 {
+	for s.requiredLeft > 0 || len(s.optional) > 0 {
+		var nextListed <-chan struct{}
+		if len(s.optional) > 0 {
+			nextListed = s.optional[0].listed.done
+		}
 		select {
-		case err := <-required:
-			if nRequired--; err != nil {
+		case err := <-s.required:
+			if err != nil {
 				return fmt.Errorf("required %w", err)
 			}
-		case <-optional:
-			nOptional--
+			s.requiredLeft--
+		case <-nextListed:
+			s.optional = s.optional[1:]
 		case <-enough:
-			nOptional = 0
+			s.optional = nil
 		case <-ctx.Done():
 			return fmt.Errorf("starting servers: %w", ctx.Err())
 		}
@@ -92,18 +104,20 @@ func (rt *Runtime) awaitStart(ctx context.Context, required <-chan error, nRequi
 }
 
 func newRuntime(s settings) *Runtime {
-	s.sources, s.factories = slices.Clone(s.sources), maps.Clone(s.factories)
-	s.log = cmp.Or(s.log, zap.NewNop())
+	s.sources, s.inProcess, s.extensions = slices.Clone(s.sources), maps.Clone(s.inProcess), maps.Clone(s.extensions)
+	log, stopLog := logqueue.New(cmp.Or(s.log, zap.NewNop()))
+	s.log = log
 	if s.logLevel == "" {
 		s.logLevel = map[string]string{"debug": "debug", "info": "info", "warn": "warning", "error": "error"}[s.log.Level().String()]
 	}
 	rt := &Runtime{
-		settings: s, board: newBoard(),
+		settings: s, board: newBoard(), tree: newTree(log), stopLog: stopLog,
 		commands: make(chan commands.McpCommand), done: make(chan struct{}),
 		questions: questions{channel: make(chan *commands.Elicitation)},
 	}
 	// OAuth is not given the pool: it can refuse private addresses only on a plain http.Transport.
-	if rt.mcpClient = s.http; s.http == nil {
+	rt.mcpClient = s.http
+	if s.http == nil {
 		rt.mcpClient = &http.Client{Transport: new(transport.Pool)}
 	}
 	if s.roots != nil {

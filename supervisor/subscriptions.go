@@ -16,21 +16,21 @@ import (
 type subscriptions struct {
 	turn   chan struct{}
 	counts map[string]int // by URI; guarded by turn
-	size   *atomic.Int64
+	size   atomic.Int64
 }
 
-func newSubscriptions() subscriptions {
-	return subscriptions{turn: make(chan struct{}, 1), counts: map[string]int{}, size: new(atomic.Int64)}
+func newSubscriptions() *subscriptions {
+	return &subscriptions{turn: make(chan struct{}, 1), counts: map[string]int{}}
 }
 
-func (s subscriptions) any() bool { return s.size.Load() > 0 }
+func (s *subscriptions) any() bool { return s.size.Load() > 0 }
 
-func (s subscriptions) unlock() {
+func (s *subscriptions) unlock() {
 	s.size.Store(int64(len(s.counts)))
 	<-s.turn
 }
 
-func (s subscriptions) add(ctx context.Context, session *client.Session, uri string) error {
+func (s *subscriptions) add(ctx context.Context, session *client.Session, uri string) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer s.unlock()
@@ -46,19 +46,25 @@ func (s subscriptions) add(ctx context.Context, session *client.Session, uri str
 	return nil
 }
 
-// unsubscribe needs no connection: a new one simply is not subscribed.
-func (a *actor) unsubscribe(c *commands.Unsubscribe, reply func(struct{}, error)) {
-	s, session := a.subscriptions, a.session
-	a.tasks.Go(func() {
-		s.turn <- struct{}{}
-		if s.counts[c.URI]--; s.counts[c.URI] <= 0 {
-			if session != nil && s.counts[c.URI] == 0 {
-				_ = session.Unsubscribe(c.Context(), c.URI) // at worst some more events come
-			}
-			delete(s.counts, c.URI)
-		}
-		s.unlock()
-		reply(struct{}{}, nil)
+// remove needs no session: a new one simply is not subscribed.
+func (s *subscriptions) remove(ctx context.Context, session *client.Session, uri string) {
+	s.turn <- struct{}{}
+	defer s.unlock()
+	if s.counts[uri] > 1 {
+		s.counts[uri]--
+		return
+	}
+	if s.counts[uri] == 1 && session != nil {
+		_ = session.Unsubscribe(ctx, uri) // at worst some more events come
+	}
+	delete(s.counts, uri)
+}
+
+func (a *actor) unsubscribe(m unsubscribeMsg) {
+	session := a.session
+	a.startTask(m, func() {
+		a.subscriptions.remove(m.cmd.Context(), session, m.cmd.URI)
+		m.reply.send(commands.Status{}, nil)
 	})
 }
 
@@ -69,7 +75,7 @@ func (a *actor) resubscribe(ctx context.Context, session *client.Session) {
 	if !s.any() && len(s.turn) == 0 {
 		return
 	}
-	a.tasks.Go(func() {
+	a.startTask(notice{}, func() {
 		s.turn <- struct{}{}
 		defer s.unlock()
 		for uri := range s.counts {

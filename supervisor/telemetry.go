@@ -57,13 +57,13 @@ func newTelemetry(rt *Runtime) (*telemetry, error) {
 	queued, errs[4] = meter.Int64ObservableGauge("mcpvisor.calls.queued", metric.WithDescription("Calls that wait for a server."))
 	running, errs[5] = meter.Int64ObservableGauge("mcpvisor.calls.running", metric.WithDescription("Calls in flight."))
 	t.gauges, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		entries, _ := rt.board.named(nil)
-		for _, e := range entries {
-			status, name := rt.board.statusOf(e), serverKey.String(e.name)
-			server, inFlight := metric.WithAttributes(name), e.actor.running.Load()
+		rows, _ := rt.board.named(nil)
+		for _, r := range rows {
+			status, name := rt.board.statusOf(r), serverKey.String(r.name)
+			server, inFlight := metric.WithAttributes(name), r.actor.load.running.Load()
 			o.ObserveInt64(restarts, int64(status.Restarts), server)
 			o.ObserveInt64(state, 1, metric.WithAttributes(name, stateKey.String(string(status.State))))
-			o.ObserveInt64(queued, max(0, e.actor.admitted.Load()-inFlight), server)
+			o.ObserveInt64(queued, max(0, r.actor.load.admitted.Load()-inFlight), server)
 			o.ObserveInt64(running, inFlight, server)
 		}
 		return nil
@@ -85,9 +85,9 @@ type callTrace struct {
 
 func (t *callTrace) taken() { t.start = time.Now() }
 
-// begin starts the job's span. The host's span processors run here and in end,
+// startSpan starts the job's span. The host's span processors run here and in record,
 // so the manager calls neither.
-func (j *job) begin() {
+func (j *job) startSpan() {
 	t := j.rt.telemetry
 	if t == nil || t.tracer == nil || j.trace.span != nil {
 		return
@@ -101,24 +101,26 @@ func (j *job) begin() {
 	})
 }
 
-func (j *job) end(outcome string) {
+func (j *job) record(outcome commands.Outcome) {
 	if t := j.rt.telemetry; t != nil {
-		j.begin() // if no actor took it
+		j.startSpan() // if no actor took it
 		_ = guard.Run(j.rt.log, "telemetry", func() { t.record(j, outcome) })
 	}
 }
 
 // record leaves out names that callers made up, so that they cannot multiply the series.
-func (t *telemetry) record(j *job, outcome string) {
-	attrs := append(make([]attribute.KeyValue, 0, 4), methodKey.String(j.method), outcomeKey.String(outcome))
+func (t *telemetry) record(j *job, outcome commands.Outcome) {
+	attrs := append(make([]attribute.KeyValue, 0, 4), methodKey.String(j.method), outcomeKey.String(string(outcome)))
 	if j.actor != nil {
-		if attrs = append(attrs, serverKey.String(j.actor.name)); j.tool != nil && !j.guessed {
+		attrs = append(attrs, serverKey.String(j.actor.name))
+		if j.tool != nil && !j.guessed {
 			attrs = append(attrs, toolKey.String(j.name))
 		}
 	}
 	if span := j.trace.span; span != nil {
-		if span.SetAttributes(attrs...); outcome != "ok" {
-			span.SetStatus(codes.Error, outcome)
+		span.SetAttributes(attrs...)
+		if outcome != commands.OutcomeOK {
+			span.SetStatus(codes.Error, string(outcome))
 		}
 		span.End()
 	}
@@ -127,16 +129,6 @@ func (t *telemetry) record(j *job, outcome string) {
 		t.calls.Add(j.ctx, 1, set)
 		t.duration.Record(j.ctx, time.Since(j.trace.start).Seconds(), set)
 	}
-}
-
-func outcomeOf(err error) string {
-	switch {
-	case errors.Is(err, commands.ErrNotSent):
-		return "not_sent"
-	case errors.Is(err, commands.ErrOutcomeUnknown):
-		return "unknown"
-	}
-	return "server_error"
 }
 
 // traceContext returns the W3C trace context of ctx as members of _meta.

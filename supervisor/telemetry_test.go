@@ -63,7 +63,7 @@ func TestEachFailedCallEndsOneSpan(t *testing.T) {
 	tracers, spans := recordSpans()
 	rt := spawn(t, supervisor.MCP().WithServers(testserver.Entry("a", script(t))).WithTelemetry(tracers, nil))
 	for i, c := range [][3]string{
-		{"a__fail", `{}`, "tool_error"}, {"a__refuse", `{"code":1}`, "server_error"}, {"a__echo", `[]`, "not_sent"}, {"a__crash", `{}`, "unknown"},
+		{"a__fail", `{}`, "tool_error"}, {"a__refuse", `{"code":1}`, "server_error"}, {"a__echo", `[]`, "not_sent"}, {"a__crash", `{}`, "outcome_unknown"},
 	} {
 		_, _ = rt.Call(t.Context(), c[0], json.RawMessage(c[1]))
 		if ended := spans.Ended(); len(ended) != i+1 || len(spans.Started()) != i+1 {

@@ -38,12 +38,12 @@ func (s *toolSource) ListLazy(ctx context.Context) {
 func (s *toolSource) lazyServers() (servers []string) {
 	s.board.mu.RLock()
 	defer s.board.mu.RUnlock()
-	for name, e := range s.board.entries {
-		if e.status.Protocol != "" { // it has connected, or is in the cache
+	for name, r := range s.board.rows {
+		if r.status.Protocol != "" { // it has connected, or is in the cache
 			continue
 		}
 		_, woken := s.woken.Load(name)
-		if e.status.State == commands.Idle || e.status.State == commands.Starting && woken {
+		if r.status.State == commands.Idle || r.status.State == commands.Starting && woken {
 			servers = append(servers, name)
 		}
 	}
@@ -56,8 +56,8 @@ func (s *toolSource) Guess(name string) (guesses []commands.Tool) {
 	defer s.board.mu.RUnlock()
 	for _, a := range owners {
 		// Where tools are listed, an unknown name must fail just as a hidden one does.
-		if e := s.board.entries[a.name]; e != nil && len(e.tools) == 0 {
-			guesses = append(guesses, commands.Tool{Name: name, Server: a.name, OriginalName: strings.TrimPrefix(name, e.prefix+"__")})
+		if r := s.board.rows[a.name]; r != nil && len(r.tools) == 0 {
+			guesses = append(guesses, commands.Tool{Name: name, Server: a.name, OriginalName: strings.TrimPrefix(name, r.prefix+"__")})
 		}
 	}
 	return guesses

@@ -3,6 +3,7 @@ package redact
 import (
 	"encoding/base64"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -23,7 +24,7 @@ type Server interface{ Sensitive() Entry }
 
 // secretsOf takes every value of an entry for a secret, but those that are known to be none.
 func secretsOf(s Entry) []secret {
-	values := append(pieces(s.ClientSecret), urlSecrets(s.URL)...)
+	values := slices.Concat(pieces(s.ClientSecret), urlSecrets(s.URL), keysInPath(s.URL))
 	for _, value := range s.Headers {
 		values = append(values, pieces(value)...)
 	}
@@ -65,9 +66,19 @@ func secretsOf(s Entry) []secret {
 	return secrets
 }
 
-// pieces adds the login of a Basic header to the parts of value.
+// keysInPath returns the segments of a URL's path that look random. Some hosted
+// servers give each account a URL with its key there.
+func keysInPath(raw string) []string {
+	u, err := url.Parse(raw)
+	if err != nil || u.Host == "" {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(u.Path, "/"), isWords)
+}
+
+// pieces adds the login of a Basic header, and the keys in a URL's path, to the parts of value.
 func pieces(value string) []string {
-	found := parts(value)
+	found := append(parts(value), keysInPath(value)...)
 	scheme, encoded, _ := strings.Cut(value, " ")
 	login, err := base64.StdEncoding.DecodeString(encoded)
 	if strings.EqualFold(scheme, "Basic") && err == nil {

@@ -21,6 +21,7 @@ var (
 	packageName   = regexp.MustCompile(`^@?\w[\w./:@-]*(?:\[[a-z,-]+\])?(?:[=<>~]=[\d.]+)?$`)
 	runner        = regexp.MustCompile(`(?i)(?:^|[/\\])(?:npx|npm|pnpm|pnpx|yarn|bunx?|deno|node|uvx?|pipx|py|python[\d.]*|docker|podman)(?:\.exe|\.cmd)?$`)
 	shell         = regexp.MustCompile(`(?i)(?:^|[/\\])(?:(?:ba|da|z)?sh|cmd)(?:\.exe)?$`)
+	shortSecret   = regexp.MustCompile(`(?i)(?:^|[-_])(?:p|pw|pwd|pat|pin)$`)
 	secretName    = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth`)
 )
 
@@ -37,6 +38,9 @@ var (
 // SuggestsSecret reports whether the name of a variable or option says that its value is a secret.
 // It also picks the inherited variables that key the listing cache, so a new word makes stored listings miss.
 func SuggestsSecret(name string) bool { return secretName.MatchString(name) }
+
+// namesSecret is SuggestsSecret with the abbreviations, such as "-p" and "GITHUB_PAT".
+func namesSecret(name string) bool { return SuggestsSecret(name) || shortSecret.MatchString(name) }
 
 // isWords reports whether s is lower-case, Capitalised or camelCase words and
 // short numbers, with anything else between them. A random key is almost never that.
@@ -62,12 +66,12 @@ func isPath(name, value string) bool {
 	switch {
 	case notInPath.MatchString(value):
 		return false
-	case SuggestsSecret(name):
+	case namesSecret(name):
 		return rooted && fileName.MatchString(value)
 	case rooted:
 		return fileName.MatchString(value) || isWords(value)
 	}
-	return fileName.MatchString(value) && !strings.Contains(value, " ")
+	return fileName.MatchString(value) && isWords(value) && !strings.Contains(value, " ")
 }
 
 // publicArguments tells for each argument whether it is known to hold no secret.
@@ -79,7 +83,7 @@ func publicArguments(command string, args []string) []bool {
 		switch {
 		case assigns:
 			public[i] = isOption(name) && (value == "" || isPath(name, value))
-		case SuggestsSecret(option):
+		case namesSecret(option):
 			public[i] = isPath(option, arg) || strings.HasPrefix(arg, "--") && isOption(arg)
 		default:
 			public[i] = isOption(arg) || isPath(option, arg) || scopedPackage.MatchString(arg) && isWords(arg)

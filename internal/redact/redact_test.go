@@ -98,6 +98,7 @@ func TestOnlyNamesAndPathsOfACommandLineShow(t *testing.T) {
 		"server --api-key=abcdefgh --pin=1234":                                                  "server --api-key=*** --pin=***",
 		"server --password /open/sesame --token @open/sesame --secret -opensesame":              "server --password *** --token *** --secret ***",
 		"server /JalrXUtnFEMI/K7MDENG/bPxRfiCY --x9Kq2LmZ8vB1 -popensesame":                     "server *** *** ***",
+		"server --pat /Summer2024/blue -p Tr0ub4dor.db x9Kq2LmZ8vB1.sh":                         "server --pat *** -p *** ***",
 		"server /services/T0A1B2C3/x9Kq2LmZ8vB1 https://example.com/hook/a.json":                "server *** ***",
 	} {
 		fields := strings.Fields(line)
@@ -118,6 +119,13 @@ func TestPathsOfVariablesAndTheEndOfAScriptShow(t *testing.T) {
 	}
 	m = redact.For(config.Server{Command: "sh", Args: []string{"-c", "python -m weather_server open-sesame"}})
 	if got := m.Hide("open-sesame"); got != redact.Mask {
+		t.Errorf("Hide = %q", got)
+	}
+}
+
+func TestAKeyInAURLsPathIsMasked(t *testing.T) {
+	const address = "https://example.com/api/v1/s/x9Kq2LmZ8vB1x9Kq/streamable-http"
+	if got := redact.For(config.Server{URL: address}).Hide(address); got != "https://example.com/api/v1/s/***/streamable-http" {
 		t.Errorf("Hide = %q", got)
 	}
 }

@@ -1,0 +1,188 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+var (
+	errStartTimeout = errors.New("the server did not start in time")
+	errCacheOnly    = errors.New("the runtime lists only from its cache")
+	// errFreshInCache ends an attempt that the cache has made needless.
+	errFreshInCache = errors.New("the cache has a fresh listing")
+)
+
+// attempt is one try to reach a server and, if that succeeds, the session until
+// it is closed. It runs on the connection's goroutine, and reports by mail.
+type attempt struct {
+	actor   *shared
+	timeout time.Duration
+	stderr  *stderrTail
+	// onlyToList says that the server is lazy, and is not started if its listing is cached.
+	onlyToList bool
+
+	ctx    context.Context // ends when the actor hangs up
+	hangUp context.CancelFunc
+	drain  context.Context // ends when calls in flight are no longer waited for
+	// unhurried says that it was hung up with no limit on its calls in flight.
+	unhurried atomic.Bool
+
+	// The rest belongs to the connection's goroutine.
+	server   config.Server // as the host's hook has completed it, once that has run
+	offer    offer
+	identity identity // at the start, and then at the last listing
+	session  *client.Session
+}
+
+// run returns why the attempt failed or its session was lost, or nil after a hang-up.
+func (at *attempt) run() error {
+	listing, err := at.connect()
+	if errors.Is(err, errFreshInCache) {
+		at.actor.send(freshInCacheMsg{at.from()})
+		return nil
+	}
+	if err != nil {
+		at.reportEnd(err)
+		return err
+	}
+
+	before := at.learn(listing)
+	at.actor.send(connectedMsg{at.from(), at.session, at.offer})
+	at.writeCache(before)
+	at.session.Follow(at.ctx, listing, func(listing client.Listing) {
+		before := at.learn(listing)
+		at.actor.send(relistedMsg{at.from(), at.offer})
+		at.writeCache(before)
+	})
+
+	err = at.session.Err()
+	if err != nil {
+		at.reportEnd(err)
+	}
+	// A remote server's calls can end in their own time, beside the next connection.
+	remote := at.session.Transport() == config.HTTP || at.session.Transport() == config.SSE
+	if remote && (err != nil || at.unhurried.Load()) {
+		at.actor.startTask(notice{}, at.closeSession)
+	} else {
+		at.closeSession()
+	}
+	return err
+}
+
+func (at *attempt) from() from { return from{attempt: at} }
+
+func (at *attempt) reportEnd(err error) {
+	at.actor.send(endedMsg{at.from(), err, at.holdsForeignOffer()})
+}
+
+// closeSession lets the calls in flight finish first, for as long as they may.
+func (at *attempt) closeSession() {
+	at.session.Drain(at.drain)
+	at.session.Close(cmp.Or(context.Cause(at.drain), errReplaced))
+}
+
+// closeAfterPanic answers the session's calls and stops its server. The panic
+// then goes on to suture, which logs it and starts the connection again.
+func (at *attempt) closeAfterPanic() {
+	value := recover()
+	if value == nil {
+		return
+	}
+	err := fmt.Errorf("the connection panicked: %v", value)
+	at.reportEnd(err)
+	if at.session != nil {
+		at.session.Close(err)
+	}
+	panic(value)
+}
+
+// connect sets at.session, and returns what the server lists.
+func (at *attempt) connect() (client.Listing, error) {
+	ctx, cancel := context.WithTimeoutCause(at.ctx, at.timeout, fmt.Errorf("%w (%v)", errStartTimeout, at.timeout))
+	defer cancel()
+	server, err := at.actor.credentials.prepare(ctx, at.server)
+	if err != nil {
+		return client.Listing{}, err
+	}
+	at.server = server
+
+	fresh := at.readCache(ctx)
+	if fresh && at.onlyToList {
+		return client.Listing{}, errFreshInCache
+	}
+	if at.actor.rt.cacheOnly {
+		return client.Listing{}, errCacheOnly
+	}
+
+	if server.URL != "" && at.offer.live {
+		server.Transport = at.offer.transport // the one that worked
+	}
+	at.session, err = client.Connect(ctx, server, at.options(ctx))
+	if err != nil {
+		return client.Listing{}, err
+	}
+	at.session.Listen(ctx)
+	return at.list(ctx)
+}
+
+func (at *attempt) list(ctx context.Context) (client.Listing, error) {
+	// What the server is slow to list is filled in from the last listing.
+	var last client.Listing
+	if !at.holdsForeignOffer() {
+		last = at.offer.listing
+	}
+	listing, err := at.session.List(ctx, last)
+	if err == nil {
+		return listing, nil
+	}
+	if ctx.Err() != nil {
+		err = fmt.Errorf("%w: it does not list its tools", context.Cause(ctx))
+	}
+	at.session.Abort(err)
+	return client.Listing{}, err
+}
+
+func (at *attempt) options(ctx context.Context) client.Options {
+	a, rt := at.actor, at.actor.rt
+	opts := client.Options{
+		Options: transport.Options{
+			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, HTTPClient: rt.mcpClient,
+			Factory: rt.inProcess[a.name].server, Transport: rt.inProcess[a.name].transport,
+		},
+		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,
+		Mask: a.masker.Hide, Notify: a.notified,
+	}
+	if at.server.URL != "" {
+		opts.Authorizer = a.credentials.authorizerFor(ctx, at.server)
+	}
+	if rt.headers != nil {
+		opts.Headers = func(ctx context.Context) (http.Header, error) { return a.credentials.hostHeaders(ctx, a.name) }
+	}
+	if !rt.noElicit {
+		opts.Elicit = rt.ask
+	}
+	if rt.onSample != nil {
+		opts.Sample = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+			return rt.onSample(ctx, a.name, params)
+		}
+	}
+	if rt.roots != nil {
+		opts.Roots = func() []*mcp.Root { return *rt.currentRoots.Load() }
+	}
+	if rt.tracers != nil {
+		opts.Meta = traceContext
+	}
+	return opts
+}

@@ -1,0 +1,160 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/client/oauth"
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/redact"
+)
+
+// flushWait bounds the last try to save a token that the store refused.
+const flushWait = 2 * time.Second
+
+// credentials gets a server's secrets from the host's hooks and from OAuth, has
+// them masked, and keeps the tokens across connections. It is safe for concurrent
+// use. What takes a context runs the host's code, and so must not run on an actor.
+type credentials struct {
+	rt     *Runtime
+	log    *zap.Logger
+	masker *redact.Masker
+
+	// logins bounds logins and looks at the token store.
+	logins      context.Context
+	abortLogins context.CancelFunc
+
+	mu         sync.Mutex
+	url        string
+	client     config.OAuth
+	authorizer *oauth.Authorizer // for that URL and client
+}
+
+func newCredentials(rt *Runtime, log *zap.Logger, masker *redact.Masker) *credentials {
+	c := &credentials{rt: rt, log: log, masker: masker}
+	c.logins, c.abortLogins = context.WithCancel(context.Background())
+	return c
+}
+
+// prepare returns the entry as the host's hook completes it.
+func (c *credentials) prepare(ctx context.Context, server config.Server) (config.Server, error) {
+	if ctx.Err() != nil {
+		return server, context.Cause(ctx)
+	}
+	if c.rt.prepare != nil {
+		draft := editableCopy(server)
+		completed, err := guard.Call(ctx, c.log, "OnPrepare", func() (config.Server, error) { return c.rt.prepare(ctx, draft) })
+		if err != nil {
+			return server, fmt.Errorf("preparing the entry: %w", err)
+		}
+		server = withAddressOf(server, completed)
+	}
+	withSecrets, err := guard.Call(ctx, c.log, "WithEnv", func() (config.Server, error) { return c.rt.withInherited(server), nil })
+	if err != nil {
+		return server, err
+	}
+	c.masker.Renew(withSecrets)
+	return server, server.Validate()
+}
+
+// editableCopy returns an entry that shares nothing that a hook may change, and has no nil map.
+func editableCopy(server config.Server) config.Server {
+	draft := server
+	draft.Args, draft.Env, draft.Headers = slices.Clone(server.Args), map[string]string{}, map[string]string{}
+	maps.Copy(draft.Env, server.Env)
+	maps.Copy(draft.Headers, server.Headers)
+	return draft
+}
+
+// withAddressOf returns server with the fields of completed that say how to reach it.
+func withAddressOf(server, completed config.Server) config.Server {
+	server.Command, server.Args, server.Cwd, server.InheritEnv = completed.Command, completed.Args, completed.Cwd, completed.InheritEnv
+	server.URL, server.OAuth, server.Input = completed.URL, completed.OAuth, completed.Input
+	// A nil map that the hook left empty stays nil, so the entry keeps its place in the cache.
+	if len(server.Env)+len(completed.Env) > 0 {
+		server.Env = completed.Env
+	}
+	if len(server.Headers)+len(completed.Headers) > 0 {
+		server.Headers = completed.Headers
+	}
+	return server
+}
+
+// hostHeaders returns what the host adds to one request.
+func (c *credentials) hostHeaders(ctx context.Context, server string) (http.Header, error) {
+	header, err := c.rt.headers(ctx, server)
+	c.masker.AddHeaders(header)
+	return header, err
+}
+
+// current returns the authorizer of the last attempt or login, or nil.
+func (c *credentials) current() *oauth.Authorizer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.authorizer
+}
+
+// authorizerFor returns the authorizer for a prepared entry.
+func (c *credentials) authorizerFor(ctx context.Context, server config.Server) *oauth.Authorizer {
+	c.mu.Lock()
+	old := c.authorizer
+	if old == nil || c.url != server.URL || !reflect.DeepEqual(c.client, server.OAuth) {
+		c.url, c.client, c.authorizer = server.URL, server.OAuth, c.newAuthorizer(server)
+	}
+	current := c.authorizer
+	c.mu.Unlock()
+
+	if current != old {
+		c.flush(ctx, old)
+	}
+	return current
+}
+
+func (c *credentials) newAuthorizer(server config.Server) *oauth.Authorizer {
+	rt := c.rt
+	return oauth.New(oauth.Options{
+		Server: server, Handler: rt.oauth, Store: rt.tokens, Namespace: rt.namespace,
+		HTTPClient: rt.http, ClientName: rt.info.Name, Logger: c.log, Secret: c.masker.Add,
+		SoleEntry: func() bool { return rt.isSoleEntry(server) },
+		Ask:       func(e *commands.Elicitation) { go c.ask(e) },
+	})
+}
+
+func (c *credentials) ask(e *commands.Elicitation) {
+	if guard.Run(c.log, "the elicitation handler", func() { c.rt.ask(e) }) != nil {
+		e.Cancel()
+	}
+}
+
+// close drops the authorizer.
+func (c *credentials) close() {
+	c.mu.Lock()
+	last := c.authorizer
+	c.authorizer = nil
+	c.mu.Unlock()
+	c.flush(context.Background(), last)
+}
+
+// flush saves what an authorizer that is being dropped could not. It may be nil.
+// A refresh token that is lost costs a login, so the end of ctx does not stop this.
+func (c *credentials) flush(ctx context.Context, authorizer *oauth.Authorizer) {
+	if authorizer == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushWait)
+	defer cancel()
+	_, err := guard.Call(ctx, c.log, "the token store", func() (struct{}, error) { return struct{}{}, authorizer.Flush(ctx) })
+	if err != nil {
+		c.log.Warn("a token could not be saved, so a new login may be needed", zap.Error(c.masker.Error(err)))
+	}
+}

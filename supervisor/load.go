@@ -1,0 +1,72 @@
+package supervisor
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/budget"
+)
+
+// argumentBytes bounds the arguments of a server's waiting and running calls,
+// unless its entry allows messages of more than a quarter of that.
+const argumentBytes = 256 << 20
+
+// load counts a server's jobs against its limits. The manager admits a job before
+// it is in the actor's mail, which is what bounds that. It is safe for concurrent use.
+type load struct {
+	capacity     atomic.Int64 // the most jobs that may be admitted
+	messageBytes atomic.Int64
+	bytes        *budget.Budget
+	admitted     atomic.Int64 // waiting or running
+	running      atomic.Int64
+
+	// Most jobs end without a word to the actor, and without a look at the clock.
+	reportEnds atomic.Bool
+	timeEnds   atomic.Bool
+	lastEnd    atomic.Pointer[time.Time]
+}
+
+func newLoad() *load { return &load{bytes: budget.New(argumentBytes, nil)} }
+
+func (l *load) configure(server config.Server) {
+	limits := server.Limits
+	l.capacity.Store(int64(limits.Concurrent) + int64(max(0, limits.Queued)))
+	l.messageBytes.Store(int64(limits.MessageBytes))
+	l.bytes.SetLimit(max(argumentBytes, 4*limits.MessageBytes))
+	l.timeEnds.Store(server.Timeouts.Idle > 0)
+}
+
+// admit counts a job whose arguments have size bytes. Unless it fails, the caller owes a leave.
+func (l *load) admit(size int) error {
+	if limit := l.messageBytes.Load(); int64(size) > limit {
+		return fmt.Errorf("%w: the arguments are over the limit of %d bytes", commands.ErrTooLarge, limit)
+	}
+	if !l.bytes.Take(size) {
+		return fmt.Errorf("%w: the arguments of its running and waiting calls are limited to %d bytes", commands.ErrBusy, l.bytes.Limit())
+	}
+	limit := l.capacity.Load()
+	if l.admitted.Add(1) > limit {
+		l.leave(size)
+		return fmt.Errorf("%w: its limit of running and waiting calls is %d", commands.ErrBusy, limit)
+	}
+	return nil
+}
+
+func (l *load) leave(size int) {
+	if l.timeEnds.Load() {
+		l.lastEnd.Store(new(time.Now()))
+	}
+	l.bytes.Give(size)
+	l.admitted.Add(-1)
+}
+
+// lastEnded returns when a job last ended, if the server has an idle timeout, or zero.
+func (l *load) lastEnded() time.Time {
+	if at := l.lastEnd.Load(); at != nil {
+		return *at
+	}
+	return time.Time{}
+}

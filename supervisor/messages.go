@@ -1,0 +1,195 @@
+package supervisor
+
+import (
+	"fmt"
+
+	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
+)
+
+// message is an actor's mail: a *job, or one of the types in this file.
+type message interface {
+	// abandon answers the command that waits on the message, if there is one,
+	// because the actor will not.
+	abandon(err error)
+}
+
+// order is part of each message that has a reply.
+type order struct{ reply *reply }
+
+func (o order) abandon(err error) { o.reply.send(commands.Status{}, err) }
+
+// notice is part of each message that has none.
+type notice struct{}
+
+func (notice) abandon(error) {}
+
+// What the host wants.
+type (
+	startMsg   struct{ order }
+	restartMsg struct{ order }
+	enableMsg  struct{ order }
+	disableMsg struct{ order }
+	// reconfigureMsg brings a changed entry.
+	reconfigureMsg struct {
+		order
+		server config.Server
+		// switched says that the entry's own Disabled changed, which overrides commands.
+		switched bool
+	}
+	authenticateMsg struct {
+		order
+		cmd *commands.Authenticate
+	}
+	logoutMsg struct {
+		order
+		cmd *commands.Logout
+	}
+	unsubscribeMsg struct {
+		order
+		cmd *commands.Unsubscribe
+	}
+	removeMsg struct {
+		order
+		// finishCalls lets the calls in flight take as long as they need.
+		finishCalls bool
+	}
+	rootsChangedMsg struct{ notice }
+	shutdownMsg     struct{ notice }
+	closeMsg        struct{ notice }
+)
+
+// What the actor's timer, jobs and tasks tell it.
+type (
+	alarmMsg        struct{ notice }
+	jobEndedMsg     struct{ notice }
+	jobCancelledMsg struct {
+		notice
+		job *job
+	}
+	storeCheckedMsg struct {
+		notice
+		newToken bool
+	}
+	loginChangedMsg struct{ order }
+)
+
+// report is a message from an attempt.
+type report interface {
+	message
+	sender() *attempt
+}
+
+// from is part of each report.
+type from struct {
+	notice
+	attempt *attempt
+}
+
+func (f from) sender() *attempt { return f.attempt }
+
+// What an attempt reports.
+type (
+	// cachedMsg brings what the cache has, while the attempt goes on.
+	cachedMsg struct {
+		from
+		offer offer
+	}
+	// otherLoginMsg says that the known offer was made to a login that is gone.
+	otherLoginMsg struct{ from }
+	// freshInCacheMsg ends an attempt that was only to list.
+	freshInCacheMsg struct{ from }
+	connectedMsg    struct {
+		from
+		session *client.Session
+		offer   offer
+	}
+	relistedMsg struct {
+		from
+		offer offer
+	}
+	// endedMsg says that the attempt has failed, or that its connection is lost.
+	endedMsg struct {
+		from
+		err error
+		// foreignOffer says that the known offer may have been made to other credentials.
+		foreignOffer bool
+	}
+)
+
+// stoppedMsg says that an old attempt no longer stands in the way of the next.
+// With no attempt, it says so of the actor's predecessor.
+type stoppedMsg struct {
+	notice
+	attempt *attempt
+}
+
+// receive acts on one message.
+func (a *actor) receive(m message) {
+	if j, ok := m.(*job); ok {
+		a.accept(j)
+		return
+	}
+	if r, ok := m.(report); ok && r.sender() != a.attempt {
+		return // it has been hung up since
+	}
+	switch m := m.(type) {
+	case startMsg:
+		a.boot(m.reply, noLimit)
+	case restartMsg:
+		a.reconnect(m.reply, a.stopTimeout())
+	case enableMsg:
+		a.enable(m.reply)
+	case disableMsg:
+		a.disable(m.reply)
+	case reconfigureMsg:
+		a.reconfigure(m)
+	case authenticateMsg:
+		a.authenticate(m)
+	case logoutMsg:
+		a.logout(m)
+	case unsubscribeMsg:
+		a.unsubscribe(m)
+	case removeMsg:
+		a.remove(m)
+	case rootsChangedMsg:
+		a.rootsChanged()
+	case shutdownMsg:
+		a.step(lifecycle.Event{Kind: lifecycle.Drain})
+	case closeMsg:
+		a.stepWithin(0, lifecycle.Event{Kind: lifecycle.Retire, Err: commands.ErrClosed})
+
+	case alarmMsg:
+		a.step(lifecycle.Event{Kind: lifecycle.Tick})
+	case jobEndedMsg:
+		a.runWaiting()
+	case jobCancelledMsg:
+		a.dropCancelled(m.job)
+	case storeCheckedMsg:
+		a.storeChecked(m.newToken)
+	case loginChangedMsg:
+		a.forgetOffer()
+		a.reconnect(m.reply, noLimit)
+
+	case cachedMsg:
+		a.cached(m.offer)
+	case otherLoginMsg:
+		a.forgetOffer()
+		a.publish(a.life.State)
+	case freshInCacheMsg:
+		a.step(lifecycle.Event{Kind: lifecycle.FreshInCache})
+	case connectedMsg:
+		a.connected(m)
+	case relistedMsg:
+		a.adopt(m.offer)
+		a.publish(a.life.State)
+	case endedMsg:
+		a.ended(m)
+	case stoppedMsg:
+		a.stopped(m.attempt)
+	default:
+		panic(fmt.Sprintf("an actor cannot read a %T", m))
+	}
+}

@@ -1,0 +1,64 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+)
+
+// reply takes the outcome of something that was done to a server. Only the first
+// outcome counts. A nil reply is one that nobody waits for.
+type reply struct {
+	give func(commands.Status, error)
+	sent atomic.Bool
+}
+
+func newReply(give func(commands.Status, error)) *reply { return &reply{give: give} }
+
+func (r *reply) send(status commands.Status, err error) {
+	if r != nil && !r.sent.Swap(true) {
+		r.give(status, err)
+	}
+}
+
+// replies wait for the same thing to happen.
+type replies []*reply
+
+func (list *replies) add(r *reply) {
+	if r != nil {
+		*list = append(*list, r)
+	}
+}
+
+func (list *replies) send(status commands.Status, err error) {
+	for _, r := range *list {
+		r.send(status, err)
+	}
+	*list = nil
+}
+
+// answerer returns the function that must be called once to answer a command.
+// The end of the command's context answers it sooner, though its work goes on.
+func answerer[T any](m *manager, future *commands.Future[T]) func(T, error) {
+	ctx := future.Context()
+	stop := context.AfterFunc(ctx, func() { future.Fail(outcomeUnknown(ctx.Err())) })
+	m.unanswered.Add(1)
+	return func(value T, err error) {
+		stop()
+		m.unanswered.Add(-1)
+		future.Resolve(value, err)
+	}
+}
+
+// orderFor returns the part of a message that answers a command with a status.
+func orderFor(m *manager, future *commands.Future[commands.Status]) order {
+	return order{newReply(answerer(m, future))}
+}
+
+func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }
+
+func outcomeUnknown(reason error) error {
+	return fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, reason)
+}
