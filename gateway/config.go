@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/config"
@@ -93,6 +94,14 @@ type Settings struct {
 
 	// MaxBodyBytes is the size of a client's largest message. Default 16 MiB.
 	MaxBodyBytes int `json:"maxBodyBytes"`
+	// MaxCallerBytes bounds what one caller's messages, results, parked calls and
+	// sessions hold. Default 128 MiB, or twice MaxBodyBytes if that is more.
+	MaxCallerBytes int `json:"maxCallerBytes"`
+	// MaxBytes bounds the same for all callers together. Default 1 GiB, or MaxCallerBytes if that is more.
+	MaxBytes int `json:"maxBytes"`
+	// MaxConnections bounds the connections to a server from [NewHTTPServer]. Default
+	// 20,000. They never get more than three quarters of the process's file descriptors.
+	MaxConnections int `json:"maxConnections"`
 	// MaxSessions bounds HTTP sessions and subscription streams together. Default 10,000.
 	MaxSessions int `json:"maxSessions"`
 	// MaxCallerSessions is one caller's share of MaxSessions. Default 1,000.
@@ -140,6 +149,9 @@ func (s Settings) withDefaults() Settings {
 	s.Drain = cmp.Or(s.Drain, Duration(10*time.Second))
 	s.SessionIdle = cmp.Or(s.SessionIdle, Duration(time.Hour))
 	s.MaxBodyBytes = cmp.Or(s.MaxBodyBytes, 16<<20)
+	s.MaxCallerBytes = cmp.Or(s.MaxCallerBytes, max(128<<20, s.MaxBodyBytes, 2*min(s.MaxBodyBytes, math.MaxInt/2)))
+	s.MaxBytes = cmp.Or(s.MaxBytes, max(1<<30, s.MaxCallerBytes))
+	s.MaxConnections = cmp.Or(s.MaxConnections, 20_000)
 	s.MaxSessions = cmp.Or(s.MaxSessions, 10_000)
 	s.MaxCallerSessions = cmp.Or(s.MaxCallerSessions, 1000)
 	s.MaxQuestions = cmp.Or(s.MaxQuestions, 64)

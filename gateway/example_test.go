@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"net/http"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -33,7 +32,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	web := &http.Server{Handler: gateway.NewMux(gw)}
+	web := gateway.NewHTTPServer(gw)
 	go func() { _ = web.Serve(listener) }()
 	defer func() {
 		_ = gw.Shutdown(ctx) // first, so that open questions can still be answered

@@ -47,7 +47,6 @@ func FuzzMessages(f *testing.F) {
 		for _, c := range clients {
 			req := c.request(t.Context(), http.MethodPost, message)
 			req.RemoteAddr = "127.0.0.1:1"
-			req.Header.Set("Mcpvisor-Ticket", "1")
 			if w := httptest.NewRecorder(); !strings.Contains(message, "listen") {
 				mux.ServeHTTP(w, req)
 				equal(t, "the server failed", w.Code >= http.StatusInternalServerError, false)

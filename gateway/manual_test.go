@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 )
 
@@ -74,7 +75,7 @@ func TestTheSchemaHasEveryKeyAndItsDefault(t *testing.T) {
 		}
 	}
 	var got Settings
-	if err := json.Unmarshal(encode(defaults), &got); err != nil || got != (Settings{}).withDefaults() {
+	if err := json.Unmarshal(serve.Encode(defaults), &got); err != nil || got != (Settings{}).withDefaults() {
 		t.Errorf("the schema's defaults are %+v, %v", got, err)
 	}
 }

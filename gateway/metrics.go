@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -19,7 +20,7 @@ type metrics struct {
 	handler http.Handler
 }
 
-func newMetrics(s *Server) *metrics {
+func newMetrics(rt *supervisor.Runtime, accounts *access.Accounts) *metrics {
 	m := &metrics{
 		calls: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "mcpvisor_gateway_tool_call_duration_seconds", Help: "Tool calls that have ended.",
@@ -29,21 +30,25 @@ func newMetrics(s *Server) *metrics {
 			Name: "mcpvisor_gateway_refusals_total", Help: "Requests refused for their token, their origin or a limit.",
 		}, []string{"reason"}),
 	}
-	gauge := func(name, help string, kind holding) prometheus.Collector {
+	gauge := func(name, help string, kind access.Kind) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "mcpvisor_gateway_" + name, Help: help},
-			func() float64 { return float64(s.ledger.count(kind)) })
+			func() float64 { return float64(accounts.Count(kind)) })
 	}
 	all := prometheus.NewRegistry()
-	all.MustRegister(m.calls, m.refused, serverMetrics{s.rt},
-		gauge("requests", "Requests in progress.", requests),
-		gauge("questions", "Questions that wait for a client.", questions),
-		gauge("sessions", "HTTP sessions and subscription streams.", sessions),
+	all.MustRegister(m.calls, m.refused, serverMetrics{rt},
+		gauge("requests", "Requests in progress.", access.Requests),
+		gauge("questions", "Questions that wait for a client.", access.Questions),
+		gauge("sessions", "HTTP sessions and subscription streams.", access.Sessions),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "mcpvisor_gateway_held_bytes", Help: "Bytes that count against maxBytes."},
+			func() float64 { return float64(accounts.Bytes()) }),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.handler = promhttp.HandlerFor(all, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 	return m
 }
 
-func (m *metrics) observe(o outcome, took time.Duration) {
+func (m *metrics) countRefusal(reason string) { m.refused.WithLabelValues(reason).Inc() }
+
+func (m *metrics) observeCall(o commands.Outcome, took time.Duration) {
 	m.calls.WithLabelValues(string(o)).Observe(took.Seconds())
 }
 

@@ -5,35 +5,38 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
-	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 )
+
+// NewHTTPServer returns an HTTP server for [NewMux]. It has a deadline for every
+// read and write, and keeps to [Settings.MaxConnections]. The host may wrap its Handler.
+func NewHTTPServer(s *Server) *http.Server {
+	web := s.protocol.NewHTTPServer(NewMux(s))
+	web.ErrorLog = zap.NewStdLog(s.callerLog)
+	return web
+}
 
 // NewMux serves s over streamable HTTP at /mcp, beside /healthz, /readyz,
 // /metrics and, with [Auth.Resource], the protected resource metadata. Only /mcp
 // needs a token; the others name no server, tool or caller.
 //
 // Without [Auth] it answers only requests from loopback whose Host and Origin are loopback too.
+//
+// It sets deadlines for bodies and responses. Those for headers and idle
+// connections, and a limit on connections, are up to the HTTP server: see [NewHTTPServer].
 func NewMux(s *Server) *http.ServeMux {
+	e := endpoints{s}
 	mux := http.NewServeMux()
-	for pattern, handler := range map[string]http.HandlerFunc{
-		"/mcp":             s.serveMCP,
-		metadataPath:       s.serveMetadata,
-		metadataPath + "/": s.serveMetadata,
-		"GET /healthz":     func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") },
-		"GET /readyz":      s.serveReadiness,
-		"GET /metrics":     s.metrics.handler.ServeHTTP,
-	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if s.rules.Load().auth == nil && !isLocal(r) {
-				s.metrics.refused.WithLabelValues("origin").Inc()
-				http.Error(w, `without "auth", the gateway serves only this machine's own programs and pages`, http.StatusForbidden)
-				return
-			}
-			handler(w, r)
-		})
-	}
+	mux.HandleFunc("/mcp", e.serveMCP)
+	mux.HandleFunc(access.MetadataPath, e.withoutToken(e.serveMetadata))
+	mux.HandleFunc(access.MetadataPath+"/", e.withoutToken(e.serveMetadata))
+	mux.HandleFunc("GET /healthz", e.withoutToken(serveHealth))
+	mux.HandleFunc("GET /readyz", e.withoutToken(e.serveReadiness))
+	mux.HandleFunc("GET /metrics", e.withoutToken(s.metrics.handler.ServeHTTP))
 	return mux
 }
 
@@ -46,45 +49,75 @@ func (c Config) Listen(address string) (net.Listener, error) {
 		return nil, fmt.Errorf("the address must be HOST:PORT or :PORT: %w", err)
 	case c.Auth == nil && host == "":
 		address = net.JoinHostPort("127.0.0.1", port)
-	case c.Auth == nil && !isLoopback(address):
+	case c.Auth == nil && !access.IsLoopback(address):
 		return nil, fmt.Errorf(`%s is not a loopback address: without "auth" in the config, anyone who reached it could use every tool`, address)
 	}
 	return net.Listen("tcp", address)
 }
 
-// isLocal keeps out other machines, web pages of other sites, and names that were rebound to loopback.
-func isLocal(r *http.Request) bool {
-	if origin := r.Header.Get("Origin"); origin != "" {
-		if u, err := url.Parse(origin); err != nil || !isLoopback(u.Host) {
-			return false
+// endpoints are the paths of [NewMux].
+type endpoints struct{ *Server }
+
+func (e endpoints) auth() *access.Authenticator { return e.configs.current().policy.Auth }
+
+func (e endpoints) serveMCP(w http.ResponseWriter, r *http.Request) {
+	auth := e.auth()
+	if auth == nil {
+		if e.admitLocal(w, r) {
+			e.protocol.ServeHTTP(w, r, e.local)
+		}
+		return
+	}
+	caller, err := auth.Identify(r)
+	if err != nil {
+		e.metrics.countRefusal("token")
+		e.callerLog.Warn("a request was not authenticated", zap.String("remote", r.RemoteAddr), zap.Error(err))
+		serve.IgnoreBody(w, r)
+		auth.Reject(w, err)
+		return
+	}
+	e.protocol.ServeHTTP(w, r, caller)
+}
+
+func (e endpoints) withoutToken(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if e.auth() != nil || e.admitLocal(w, r) {
+			serve.IgnoreBody(w, r)
+			next(w, r)
 		}
 	}
-	_, unixSocket := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
-	return isLoopback(r.Host) && (unixSocket || isLoopback(r.RemoteAddr))
 }
 
-// isLoopback takes a host with or without a port.
-func isLoopback(hostport string) bool {
-	host := (&url.URL{Host: hostport}).Hostname()
-	addr, err := netip.ParseAddr(host)
-	return err == nil && addr.IsLoopback() || strings.EqualFold(host, "localhost")
+// admitLocal reports whether r comes from this machine, and else refuses it.
+func (e endpoints) admitLocal(w http.ResponseWriter, r *http.Request) bool {
+	if access.FromThisMachine(r) {
+		return true
+	}
+	e.metrics.countRefusal("origin")
+	serve.IgnoreBody(w, r)
+	http.Error(w, `without "auth", the gateway serves only this machine's own programs and pages`, http.StatusForbidden)
+	return false
 }
+
+func (e endpoints) serveMetadata(w http.ResponseWriter, r *http.Request) {
+	e.auth().ServeMetadata(w, r)
+}
+
+func serveHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
 // serveReadiness does not go by the servers' states: one that is down would take every replica out at once.
-func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	state := "ok"
-	select {
-	case <-s.started:
-	default:
-		state = "starting"
-	}
-	if s.draining.Load() || s.life.Err() != nil {
+func (e endpoints) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	status, state := http.StatusServiceUnavailable, ""
+	switch {
+	case e.dispatcher.draining.Load() || e.life.Err() != nil:
 		state = "stopping"
-	} else if s.audit.check() != nil {
+	case e.audit.Check() != nil:
 		state = "failing"
+	case !e.startup.isOver():
+		state = "starting"
+	default:
+		status, state = http.StatusOK, "ok"
 	}
-	if state != "ok" {
-		w.WriteHeader(http.StatusServiceUnavailable)
-	}
+	w.WriteHeader(status)
 	_, _ = io.WriteString(w, state+"\n")
 }

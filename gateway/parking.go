@@ -2,202 +2,213 @@ package gateway
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/suspend"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 const (
+	// statePrefix begins every requestState that a gateway makes.
 	statePrefix = "mcpvisor1."
-	// parkedLife is as long as the runtime keeps a question open.
-	parkedLife = 10 * time.Minute
-	answerKey  = "question"
+	// questionLife is as long as the runtime keeps a question open.
+	questionLife = 10 * time.Minute
+	// answerKey names the one entry of inputRequests, and so of inputResponses.
+	answerKey = "question"
 )
 
-var errNotParked = invalidParams("the requestState is unknown here, used or expired; the call that it belonged to was not repeated")
+var errNotParked = serve.InvalidParams("the requestState is unknown here, used or expired; the call that it belonged to was not repeated")
 
-// flight is a modern client's call that can outlive its request. A legacy server
-// asks in the middle of a call, which is then parked until the client retries with the answer.
-type flight struct {
-	caller  string
-	cancel  context.CancelFunc
-	current atomic.Pointer[exchange] // nil while parked
-	asked   chan *inquiry
+// notStartedError wraps the reason why a request's [serverCall] never ran.
+type notStartedError struct{ error }
 
-	done   chan struct{}
-	result json.RawMessage
-	err    error
+func (e notStartedError) Unwrap() error { return e.error }
 
-	// parking is set while the flight is in the table.
-	parking atomic.Pointer[parking]
+// parkedCalls lets a legacy server ask a modern client. Such a server asks in the
+// middle of a call, and such a client can be asked only by a result. So the call
+// is parked until the client repeats its request, with the answer.
+type parkedCalls struct {
+	table *suspend.Table[request, *question, serverResult]
 }
 
-type parking struct {
-	*inquiry
-	state string
-	until time.Time
-	// release gives the question back to the ledger. It can be repeated.
-	release func()
+type parkedCall = suspend.Call[request, *question, serverResult]
+
+func newParkedCalls(accounts *access.Accounts, workers *serve.Workers, log *zap.Logger) *parkedCalls {
+	return &parkedCalls{suspend.New[request](suspend.Config[*question, serverResult]{
+		TTL:          questionLife,
+		QuestionSize: func(q *question) int { return len(q.Params) },
+		ResultSize:   sizeOfResult,
+		OnOpen: func(callerID string, delta int) {
+			account := accounts.Open(callerID)
+			defer account.Close()
+			if delta > 0 {
+				account.Force(access.Questions)
+			} else {
+				account.Give(access.Questions)
+			}
+		},
+		Go:  func(call func()) { workers.Go(call) }, // they are stopped only after the table is closed
+		Log: log,
+	})}
 }
 
-// inquiry is a server's request.
-type inquiry struct {
-	Method string          `json:"method"`
-	Params json.RawMessage `json:"params"`
-	answer chan json.RawMessage
-	// admitted says that an answer has been let past the limits.
-	admitted atomic.Bool
+func sizeOfResult(res serverResult, err error) int {
+	if answer, ok := errors.AsType[*commands.ServerError](err); ok {
+		return len(answer.Message) + len(answer.Data)
+	}
+	return len(res.raw)
 }
 
-func (x *exchange) mayPark() bool {
-	return x.modern() && (x.declared.forms || x.declared.urls || x.declared.sampling || x.resumes())
+// start makes a call, and returns its result or its first question.
+func (pc *parkedCalls) start(ctx context.Context, r *request, call serverCall) (serverResult, error) {
+	step, err := pc.table.Start(ctx, r.forTable(), func(ctx context.Context, c *parkedCall) (serverResult, error) {
+		ask := func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+			q := newQuestion(method, params)
+			c.Ask(q)
+			return q.wait(ctx)
+		}
+		return call(ctx, r.callOption(c.Waiting, ask))
+	})
+	return r.resultOfStep(step, err)
 }
 
-// stateStem ties a state to what was called. Every replica knows it, so that
+// resume gives a parked call r's answer, and returns its result or its next question.
+func (pc *parkedCalls) resume(ctx context.Context, r *request) (serverResult, error) {
+	parked, err := pc.table.Find(r.Caller.ID, r.subject(), r.stateToken())
+	if err != nil {
+		return serverResult{}, r.parkingError(err)
+	}
+	step, err := parked.Resume(ctx, r.forTable(), func(q *question) {
+		if answer := r.answer(); answer != nil { // the protocol has a server ask again for what is missing
+			q.settle(answer)
+		}
+	})
+	return r.resultOfStep(step, err)
+}
+
+// admitAnswer reports, once for each question, that r answers a parked call of its caller's.
+func (pc *parkedCalls) admitAnswer(r *request) bool {
+	if !r.resumesParkedCall() || r.answer() == nil {
+		return false
+	}
+	parked, err := pc.table.Find(r.Caller.ID, r.subject(), r.stateToken())
+	return err == nil && parked.Admit()
+}
+
+// close cancels all calls, and returns when they have ended.
+func (pc *parkedCalls) close() { pc.table.Close() }
+
+func (r *request) forTable() suspend.Request[request] {
+	// Half of the budget stays for requests that cannot be parked.
+	limits := suspend.Limits{Open: r.config.MaxQuestions, Bytes: r.config.MaxCallerBytes / 2, Budget: r.Account.Budget()}
+	return suspend.Request[request]{Owner: r.Caller.ID, Subject: r.subject(), Limits: limits, Size: r.Size, Value: r}
+}
+
+func (r *request) resultOfStep(step suspend.Step[*question, serverResult], err error) (serverResult, error) {
+	if err != nil {
+		return serverResult{}, r.parkingError(err)
+	}
+	if step.Token == "" {
+		return step.Result, step.Err
+	}
+	asking := wire.InputRequired{
+		Type:     wire.ResultInputRequired,
+		Requests: map[string]wire.InputRequest{answerKey: step.Question.InputRequest},
+		State:    r.stateStem() + step.Token,
+	}
+	return serverResult{serve.Encode(asking), asking.Type}, nil
+}
+
+func (r *request) parkingError(err error) error {
+	reason := err
+	switch {
+	case errors.Is(err, suspend.ErrUnknownToken):
+		return notStartedError{errNotParked}
+	case errors.Is(err, suspend.ErrClosed):
+		reason = context.Canceled
+	case errors.Is(err, suspend.ErrTooMany):
+		reason = access.TooManyQuestions(r.config.MaxQuestions)
+	case errors.Is(err, suspend.ErrNoRoom), errors.Is(err, suspend.ErrResultDropped):
+		reason = access.OverLimit("maxCallerBytes", "%v", err)
+	}
+	if errors.Is(err, suspend.ErrNotStarted) {
+		return notStartedError{reason}
+	}
+	return reason
+}
+
+// subject is what r calls.
+func (r *request) subject() string { return r.Method + " " + r.Params.Name + " " + r.Params.URI }
+
+// stateStem ties a requestState to its subject. Every replica knows it, so that
 // none takes a retry for a new call; that of a gateway behind this one differs.
-func (x *exchange) stateStem() string {
-	sum := sha256.Sum256([]byte(x.Method + " " + x.params.Name + " " + x.params.URI))
+func (r *request) stateStem() string {
+	sum := sha256.Sum256([]byte(r.subject()))
 	return fmt.Sprintf("%s%x.", statePrefix, sum[:6])
 }
 
-func (x *exchange) resumes() bool {
-	return strings.HasPrefix(x.params.RequestState, statePrefix) && strings.HasPrefix(x.params.RequestState, x.stateStem())
+// isParkedState reports whether a gateway made this requestState for r's subject.
+func (r *request) isParkedState(state string) bool {
+	return strings.HasPrefix(state, statePrefix) && strings.HasPrefix(state, r.stateStem())
 }
 
-func (s *Server) launch(ctx context.Context, x *exchange, run upstream) (json.RawMessage, error) {
-	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight{caller: x.caller.id, cancel: cancel, asked: make(chan *inquiry), done: make(chan struct{})}
-	f.current.Store(x)
-	serve := func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-		if !x.declared.canAnswer(method, params) {
-			return unanswered(method)
-		}
-		return f.ask(ctx, &inquiry{Method: method, Params: params, answer: make(chan json.RawMessage, 1)})
-	}
-	call := func() {
-		defer f.releaseIfDone()
-		defer close(f.done)
-		defer cancel()
-		f.result, f.err = run(life, x.options(f.current.Load, serve))
-	}
-	if !s.spawn(call) {
-		cancel()
-		call()
-	}
-	return s.await(ctx, x, f)
+func (r *request) resumesParkedCall() bool { return r.Modern && r.isParkedState(r.Params.RequestState) }
+
+func (r *request) stateToken() string {
+	return strings.TrimPrefix(r.Params.RequestState, r.stateStem())
 }
 
-// releaseIfDone frees the place of a call that ended while parked. Its result stays for the retry.
-func (f *flight) releaseIfDone() {
+// answer returns what r says to the gateway's question, or nil.
+func (r *request) answer() json.RawMessage {
+	if answer := jsonx.Field(r.Params.InputResponses, answerKey); jsonx.IsObject(answer) {
+		return answer
+	}
+	return nil
+}
+
+// question is a server's request that a call is parked for.
+type question struct {
+	wire.InputRequest
+	settling sync.Once
+	done     chan struct{}
+	answer   json.RawMessage // nil if there is none; read after done
+}
+
+func newQuestion(method string, params json.RawMessage) *question {
+	return &question{InputRequest: wire.InputRequest{Method: method, Params: params}, done: make(chan struct{})}
+}
+
+func (q *question) Done() <-chan struct{} { return q.done }
+func (q *question) Cancel()               { q.settle(nil) }
+
+func (q *question) settle(answer json.RawMessage) {
+	q.settling.Do(func() {
+		q.answer = answer
+		close(q.done)
+	})
+}
+
+func (q *question) wait(ctx context.Context) (json.RawMessage, error) {
 	select {
-	case <-f.done:
-		if p := f.parking.Load(); p != nil {
-			p.release()
-		}
-	default:
+	case <-q.done:
+	case <-ctx.Done():
+		q.Cancel()
+		return nil, ctx.Err()
 	}
-}
-
-func (f *flight) ask(ctx context.Context, q *inquiry) (json.RawMessage, error) {
-	select {
-	case f.asked <- q:
-	case <-f.done:
+	if q.answer == nil {
 		return unanswered(q.Method)
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
-	select {
-	case answer, ok := <-q.answer:
-		if !ok {
-			return unanswered(q.Method)
-		}
-		return answer, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-// await returns the call's outcome, or its next question.
-func (s *Server) await(ctx context.Context, x *exchange, f *flight) (json.RawMessage, error) {
-	select {
-	case q := <-f.asked:
-		return s.park(x, f, q)
-	case <-ctx.Done():
-		f.cancel()
-		<-f.done
-	case <-f.done:
-	}
-	return f.result, f.err
-}
-
-func (s *Server) park(x *exchange, f *flight, q *inquiry) (json.RawMessage, error) {
-	if err := s.ledger.take(f.caller, questions, &x.rules.Settings); err != nil {
-		f.cancel()
-		<-f.done
-		close(q.answer)
-		return nil, err
-	}
-	state := x.stateStem() + rand.Text()
-	f.current.Store(nil)
-	f.parking.Store(&parking{q, state, time.Now().Add(parkedLife), sync.OnceFunc(func() { s.ledger.give(f.caller, questions) })})
-	f.releaseIfDone()
-	if s.parked.add(state, f); s.life.Err() != nil {
-		s.expire(f)
-		return nil, context.Canceled
-	}
-	return encode(struct {
-		Type     string              `json:"resultType"`
-		Requests map[string]*inquiry `json:"inputRequests"`
-		State    string              `json:"requestState"`
-	}{"input_required", map[string]*inquiry{answerKey: q}, state}), nil
-}
-
-// expire cancels a call that is still parked.
-func (s *Server) expire(f *flight) {
-	if p := f.parking.Load(); s.parked.take(p.state) != nil {
-		f.cancel()
-		<-f.done
-		close(p.answer)
-		p.release()
-	}
-}
-
-// answer returns what a retry says to the gateway's question, or nil.
-func (x *exchange) answer() json.RawMessage {
-	var answers map[string]json.RawMessage
-	if jsonx.Unmarshal(x.params.InputResponses, &answers) != nil || !jsonx.IsObject(answers[answerKey]) {
-		return nil
-	}
-	return answers[answerKey]
-}
-
-// answersParked reports, once for each question, that x answers a parked call of its caller's.
-func (s *Server) answersParked(x *exchange) bool {
-	if !x.modern() || !x.resumes() {
-		return false
-	}
-	f := s.parked.get(x.params.RequestState)
-	return f != nil && f.caller == x.caller.id && x.answer() != nil && !f.parking.Load().admitted.Swap(true)
-}
-
-func (s *Server) resume(ctx context.Context, x *exchange) (json.RawMessage, error) {
-	f := s.parked.get(x.params.RequestState)
-	if f == nil || f.caller != x.caller.id || s.parked.take(x.params.RequestState) == nil {
-		return nil, errNotParked
-	}
-	f.parking.Load().release()
-	q, answer := f.parking.Load().inquiry, x.answer()
-	if answer == nil {
-		return s.park(x, f, q) // the protocol has a server ask again for what is missing
-	}
-	f.current.Store(x)
-	q.answer <- answer
-	return s.await(ctx, x, f)
+	return q.answer, nil
 }

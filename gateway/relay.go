@@ -6,135 +6,193 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"sync"
+	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-const methodElicit = "elicitation/create"
+// serverCall makes a request of a server, with the given option.
+type serverCall func(context.Context, commands.CallOption) (serverResult, error)
 
-var levels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
+// askFunc gets the client's answer to a server's request.
+type askFunc func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 
-// question is what the gateway reads of a server's request.
-type question struct {
-	Mode string `json:"mode"`
-	ID   string `json:"elicitationId"`
+// relay passes on to a client what its request causes at a server: progress, log messages and questions.
+type relay struct {
+	parked    *parkedCalls
+	rounds    *openRounds
+	listeners *listeners
+	errors    *errorWriter
+	targets   sync.Map // of *target, by server
+}
+
+// target is a server, and whether it has had more than one caller. That outlasts
+// restarts, as what a server knows of its callers may.
+type target struct {
+	server, firstCaller string
+	shared              atomic.Bool
+}
+
+// aim must come before anything of r's is sent to the server.
+func (rl *relay) aim(r *request, server string) {
+	known, found := rl.targets.Load(server)
+	if !found {
+		known, _ = rl.targets.LoadOrStore(server, &target{server: server, firstCaller: r.Caller.ID})
+	}
+	t, _ := known.(*target)
+	if t.firstCaller != r.Caller.ID && !t.shared.Load() {
+		t.shared.Store(true)
+	}
+	r.target.Store(t)
+}
+
+// run makes the call for r.
+//
+// A legacy client is asked questions on its request's stream. A modern one is asked
+// by a result: that of a modern server, or else one for which the call is parked.
+func (rl *relay) run(ctx context.Context, r *request, call serverCall) (res serverResult, err error) {
+	switch {
+	case !r.Modern:
+		return rl.runForLegacy(ctx, r, call)
+	case r.resumesParkedCall():
+		res, err = rl.parked.resume(ctx, r)
+	case r.Capabilities.AnswersAny():
+		res, err = rl.parked.start(ctx, r, call)
+	default:
+		res, err = call(ctx, r.callOption(r.itself, nil))
+	}
+	if err == nil && res.resultType == wire.ResultInputRequired {
+		rl.rounds.open(r, res.raw)
+	}
+	return res, err
+}
+
+func (rl *relay) runForLegacy(ctx context.Context, r *request, call serverCall) (serverResult, error) {
+	ask := func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+		return rl.askLegacy(ctx, r, method, params)
+	}
+	res, err := call(ctx, r.callOption(r.itself, ask))
+	if refusal, ok := errors.AsType[*commands.ServerError](err); ok && refusal.Code == wire.CodeVisitRequired {
+		for _, question := range jsonx.Lenient[wire.VisitRequired](refusal.Data).Questions {
+			rl.expectVisit(r, jsonx.Lenient[wire.Question](question))
+		}
+	}
+	return res, err
+}
+
+func (rl *relay) askLegacy(ctx context.Context, r *request, method string, params json.RawMessage) (json.RawMessage, error) {
+	if err := r.Account.Take(access.Questions); err != nil {
+		return nil, asServerError(rl.errors.forClient(r, err))
+	}
+	defer r.Account.Give(access.Questions)
+	question := jsonx.Lenient[wire.Question](params)
+	if question.IsVisit() && question.ID == "" { // a modern server gives no id, and a legacy client needs one
+		params = withMember(params, "elicitationId", rand.Text())
+	}
+	rl.expectVisit(r, question)
+
+	reply, err := r.Ask(ctx, method, params)
+	switch {
+	case err != nil:
+		return unanswered(method)
+	case reply.Error != nil:
+		return nil, asServerError(reply.Error)
+	}
+	return reply.Result, nil
+}
+
+// expectVisit has r's session told when the server is done with a URL question.
+func (rl *relay) expectVisit(r *request, q wire.Question) {
+	if l := rl.listeners.of(r.Session); l != nil && q.ID != "" {
+		l.expectVisit(visitOf(r.target.Load().server, q.ID))
+	}
+}
+
+func asServerError(e *wire.Error) error {
+	return &commands.ServerError{Code: e.Code, Message: e.Message, Data: e.Data}
 }
 
 // unanswered is what a server is told when its request cannot be put to the client.
 func unanswered(method string) (json.RawMessage, error) {
-	if method == methodElicit {
-		return encode(commands.Answer{Action: commands.Cancelled}), nil
+	if method == wire.Elicit {
+		return serve.Encode(commands.Answer{Action: commands.Cancelled}), nil
 	}
-	return nil, &commands.ServerError{Code: jsonrpc.CodeMethodNotFound, Message: "the client cannot answer " + method}
+	return nil, &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the client cannot answer " + method}
 }
 
-// upstream makes a request of a server.
-type upstream func(context.Context, ...commands.CallOption) (json.RawMessage, error)
+func (r *request) itself() *request { return r }
 
-// relay runs a request that may cause progress, log messages and questions, and passes those on.
-//
-// A legacy client is asked on the request's stream. A modern one is asked by a
-// result: that of a modern server, or else one for which the call is parked.
-func (s *Server) relay(ctx context.Context, x *exchange, run upstream) (json.RawMessage, error) {
-	switch {
-	case !x.modern():
-		return s.relayToLegacy(ctx, x, run)
-	case x.resumes():
-		return s.resume(ctx, x)
-	case x.mayPark():
-		return s.launch(ctx, x, run)
-	}
-	return run(ctx, x.options(func() *exchange { return x }, refuseAll))
-}
-
-func refuseAll(_ context.Context, method string, _ json.RawMessage) (json.RawMessage, error) {
-	return unanswered(method)
-}
-
-func (s *Server) relayToLegacy(ctx context.Context, x *exchange, run upstream) (json.RawMessage, error) {
-	serve := func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-		if !x.declared.canAnswer(method, params) {
+// callOption makes a call on behalf of r's client. ask gets only what the client
+// can answer. Notifications go to the request that waits for the call at that
+// moment, which for a parked call is none or a later one.
+func (r *request) callOption(waiting func() *request, ask askFunc) commands.CallOption {
+	relay := &commands.Relay{Capabilities: r.Capabilities.ForServers, LogLevel: r.LogLevel()}
+	relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+		if !r.Capabilities.CanAnswer(method, params) {
 			return unanswered(method)
 		}
-		var q question
-		if _ = jsonx.Unmarshal(params, &q); q.Mode == "url" && q.ID == "" { // a modern server gives no id
-			params = withMember(params, "elicitationId", encode(rand.Text()))
-		}
-		x.session.listener.expect(visit{x.using.Load().server, q.ID})
-		return s.ask(ctx, x, method, params)
+		return ask(ctx, method, params)
 	}
-	raw, err := run(ctx, x.options(func() *exchange { return x }, serve))
-	if refusal, ok := errors.AsType[*commands.ServerError](err); ok && refusal.Code == mcp.CodeURLElicitationRequired {
-		var data struct {
-			Questions []question `json:"elicitations"`
-		}
-		_ = jsonx.Unmarshal(refusal.Data, &data) // the client gets the error all the same
-		for _, q := range data.Questions {
-			x.session.listener.expect(visit{x.using.Load().server, q.ID})
-		}
-	}
-	return raw, err
-}
-
-// options has notifications go to whichever request is current, if any.
-func (x *exchange) options(current func() *exchange, serve func(context.Context, string, json.RawMessage) (json.RawMessage, error)) commands.CallOption {
-	relay := &commands.Relay{Serve: serve, Capabilities: x.declared.passed, LogLevel: x.logLevel()}
-	if x.modern() {
-		relay.Rounds, relay.InputResponses, relay.RequestState = true, x.params.InputResponses, x.params.RequestState
+	if r.Modern {
+		relay.Rounds = true
+		relay.InputResponses, relay.RequestState = r.Params.InputResponses, r.Params.RequestState
 	}
 	return func(o *commands.CallOptions) {
-		o.Relay, o.Caller = relay, x.client()
-		if !jsonx.IsNull(x.meta.ProgressToken) {
-			o.OnProgress = func(p commands.Progress) { current().progress(p) }
+		o.Relay = relay
+		o.Caller = r.clientName()
+		if r.wantsProgress() {
+			o.OnProgress = func(p commands.Progress) { waiting().sendProgress(p) }
 		}
 		if relay.LogLevel != "" {
 			o.OnLog = func(m commands.LogMessage) {
-				if m.Tied || !x.using.Load().shared.Load() { // else it may be about another caller's earlier call
-					current().logMessage(m)
+				if m.Tied || !r.target.Load().shared.Load() { // else it may be about another caller's earlier call
+					waiting().sendLog(m)
 				}
 			}
 		}
 	}
 }
 
-// client names the calls that may see each other's questions. Without a session
-// or a token, nothing says that two requests are from the same client.
-func (x *exchange) client() string {
+// clientName is the same for calls that may see each other's questions. Without
+// a session or a token, nothing says that two requests are from the same client.
+func (r *request) clientName() string {
 	switch {
-	case x.session != nil:
-		return x.session.name
-	case x.caller.id != localID:
-		return x.caller.id
+	case r.Session != nil:
+		return r.Session.Name
+	case !r.Caller.IsLocal():
+		return r.Caller.ID
 	}
 	return ""
 }
 
-// logLevel is empty if the client wants no log messages.
-func (x *exchange) logLevel() string {
-	if x.modern() {
-		return x.meta.LogLevel
-	}
-	return levels[x.session.level.Load()]
-}
+func (r *request) wantsProgress() bool { return !jsonx.IsNull(r.Params.Meta.ProgressToken) }
 
-func (x *exchange) progress(p commands.Progress) {
-	if x == nil || jsonx.IsNull(x.meta.ProgressToken) {
+// sendProgress does nothing if r is nil.
+func (r *request) sendProgress(p commands.Progress) {
+	if r == nil || !r.wantsProgress() {
 		return
 	}
-	_ = x.notify("notifications/progress", struct { // a client that has gone needs no progress
+	params := struct {
 		Token    json.RawMessage `json:"progressToken"`
 		Progress float64         `json:"progress"`
 		Total    float64         `json:"total,omitempty"`
 		Message  string          `json:"message,omitempty"`
-	}{x.meta.ProgressToken, p.Done, p.Total, p.Message})
+	}{r.Params.Meta.ProgressToken, p.Done, p.Total, p.Message}
+	_ = r.Notify(wire.Progress, serve.Encode(params)) // a client that has gone needs no progress
 }
 
-func (x *exchange) logMessage(m commands.LogMessage) {
-	if x != nil && x.logLevel() != "" && slices.Index(levels, m.Level) >= max(0, slices.Index(levels, x.logLevel())) {
-		_ = x.notify("notifications/message", m)
+// sendLog does nothing if r is nil.
+func (r *request) sendLog(m commands.LogMessage) {
+	if r == nil || r.LogLevel() == "" {
+		return
+	}
+	lowest := max(0, slices.Index(wire.LogLevels, r.LogLevel()))
+	if slices.Index(wire.LogLevels, m.Level) >= lowest {
+		_ = r.Notify(wire.Log, serve.Encode(m))
 	}
 }

@@ -5,121 +5,118 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-const (
-	completeMember = `"resultType":"complete"`
-	// uncached keeps a modern client from sharing or reusing what depends on its profile.
-	uncached = `"ttlMs":0,"cacheScope":"private"`
-)
+// uncachedMembers keep a modern client from sharing or reusing what depends on its profile.
+const uncachedMembers = `"ttlMs":0,"cacheScope":"private"`
 
 var (
-	serverInfoMember = `"` + mcp.MetaKeyServerInfo + `":` + string(encode(implementation))
-	comma            = []byte(",")
+	// ownMembers begin each result that the gateway makes for a modern client.
+	ownMembers = wire.CompleteMember + `,"_meta":{"` + wire.MetaServerInfo + `":` + string(serverInfo) + `}`
+	comma      = []byte(",")
 )
 
-// own returns a result of the gateway's making, with the given members.
-func (x *exchange) own(members ...[]byte) frame {
-	head := "{"
-	if x.modern() {
-		head = `{` + completeMember + `,"_meta":{` + serverInfoMember + `}`
-		if len(members) > 0 {
-			head += ","
-		}
+// ownResult returns a result of the gateway's making, with the fields of a struct.
+func (r *request) ownResult(fields any) serve.Result {
+	if r.Modern {
+		return prepend(ownMembers, serve.Encode(fields))
 	}
-	return append(append(frame{[]byte(head)}, members...), closeBrace)
+	return serve.Result{serve.Encode(fields)}
 }
 
-// list answers with all that items gives, on one page, once the servers have started.
-func (s *Server) list(ctx context.Context, x *exchange, key string, items func() []json.RawMessage) (frame, error) {
-	if x.params.Cursor != "" {
-		return nil, invalidParams("invalid cursor: every list comes on one page")
+func (r *request) emptyResult() serve.Result { return r.ownResult(struct{}{}) }
+
+// listResult answers with all that items gives, on one page, once the servers have started.
+func (r *request) listResult(ctx context.Context, start *startup, key string, items func() []json.RawMessage) (serve.Result, error) {
+	if r.Params.Cursor != "" {
+		return nil, serve.InvalidParams("invalid cursor: every list comes on one page")
 	}
-	if err := s.awaitStart(ctx); err != nil {
+	if err := start.wait(ctx); err != nil {
 		return nil, err
 	}
 	head := `"` + key + `":[`
-	if x.modern() {
-		head = uncached + "," + head
+	if r.Modern {
+		head = ownMembers + "," + uncachedMembers + "," + head
 	}
-	members := frame{[]byte(head)}
+	result := serve.Result{[]byte("{" + head)}
 	for i, item := range items() {
 		if i > 0 {
-			members = append(members, comma)
+			result = append(result, comma)
 		}
-		members = append(members, item)
+		result = append(result, item)
 	}
-	return x.own(append(members, []byte("]"))...), ctx.Err()
+	return append(result, []byte("]}")), ctx.Err()
 }
 
-// passed returns a server's result for the client. A modern one must be told its
-// type, which a legacy server leaves out. A question is noted in x.
-func (x *exchange) passed(raw json.RawMessage, kind string) frame {
-	if kind == "input_required" {
-		x.question = raw
+// serverResult is a server's result, in its own bytes.
+type serverResult struct {
+	raw json.RawMessage
+	// resultType is read only for a modern client, since no other is given any type but "complete".
+	resultType string
+}
+
+func (r *request) serverResult(raw json.RawMessage) serverResult {
+	if !r.Modern {
+		return serverResult{raw: raw}
 	}
-	if !x.modern() || kind != "" {
-		return frame{raw}
+	return serverResult{raw, wire.ResultType(raw)}
+}
+
+// passOn returns a server's result for the client. A modern one must be told its type, which a legacy server leaves out.
+func (r *request) passOn(res serverResult) serve.Result {
+	if r.Modern && res.resultType == "" {
+		return prepend(wire.CompleteMember, res.raw)
 	}
-	return prepend(completeMember, raw)
+	return serve.Result{res.raw}
+}
+
+// passOnResource is passOn for a resource, which a modern client must also be
+// told how to cache. Behind a token, none is for a shared cache.
+func (r *request) passOnResource(res serverResult) serve.Result {
+	if !r.Modern {
+		return r.passOn(res)
+	}
+	hints := jsonx.Lenient[struct {
+		TTL   json.RawMessage `json:"ttlMs"`
+		Scope string          `json:"cacheScope"`
+	}](res.raw)
+	if res.resultType == "" && hints.TTL == nil && hints.Scope == "" {
+		return prepend(wire.CompleteMember+","+uncachedMembers, res.raw)
+	}
+	if hints.Scope == "public" && r.config.policy.Auth != nil {
+		res.raw = withMember(res.raw, "cacheScope", "private")
+	}
+	return r.passOn(res)
 }
 
 // prepend puts members at the start of an object, without copying it.
-func prepend(members string, object json.RawMessage) frame {
-	rest, ok := bytes.CutPrefix(bytes.TrimSpace(object), []byte("{"))
-	if !ok {
-		return frame{object}
+func prepend(members string, object json.RawMessage) serve.Result {
+	rest, isObject := bytes.CutPrefix(bytes.TrimSpace(object), []byte("{"))
+	if !isObject {
+		return serve.Result{object}
 	}
-	if bytes.TrimSpace(rest)[0] != '}' {
-		members += ","
+	if isEmpty := bytes.TrimSpace(rest)[0] == '}'; isEmpty {
+		return serve.Result{[]byte("{" + members), rest}
 	}
-	return frame{[]byte("{" + members), rest}
+	return serve.Result{[]byte("{" + members + ","), rest}
 }
 
-// resultType returns a result's type if the client is modern, and so can be
-// given any other than "complete". It parses only what it cannot tell at a glance.
-func (x *exchange) resultType(raw json.RawMessage) string {
-	if !x.modern() {
-		return ""
-	}
-	if bytes.HasPrefix(raw, []byte("{"+completeMember)) || bytes.HasSuffix(raw, []byte(","+completeMember+"}")) {
-		return "complete"
-	}
-	// The search is quickest from a rare byte.
-	const stem, tail = `"result`, `Type"`
-	for at := 0; ; at += len(tail) {
-		i := bytes.Index(raw[at:], []byte(tail))
-		if i < 0 {
-			return ""
-		}
-		if at += i; bytes.HasSuffix(raw[:at], []byte(stem)) {
-			break
+// withMember returns a copy of a valid object in which key has the given text.
+func withMember(object json.RawMessage, key, text string) json.RawMessage {
+	b := jsonx.AppendString([]byte("{"), key)
+	b = append(b, ':')
+	b = jsonx.AppendString(b, text)
+	members, _ := jsonx.Members(object)
+	for _, m := range members {
+		if m.Key != key {
+			b = append(b, ',')
+			b = jsonx.AppendString(b, m.Key)
+			b = append(b, ':')
+			b = append(b, m.Value...)
 		}
 	}
-	var result struct {
-		Type string `json:"resultType"`
-	}
-	_ = jsonx.Unmarshal(raw, &result) // a type that is no string is none
-	return result.Type
-}
-
-// passedResource is passed for a resource, which a modern client must also be
-// told how to cache. Behind a token, none is for a shared cache.
-func (x *exchange) passedResource(raw json.RawMessage) frame {
-	var result struct {
-		Type  string          `json:"resultType"`
-		TTL   json.RawMessage `json:"ttlMs"`
-		Scope string          `json:"cacheScope"`
-	}
-	switch {
-	case !x.modern() || jsonx.Unmarshal(raw, &result) != nil:
-	case result.Type == "" && result.TTL == nil && result.Scope == "":
-		return prepend(completeMember+","+uncached, raw)
-	case result.Scope == "public" && x.rules.auth != nil:
-		raw = withMember(raw, "cacheScope", []byte(`"private"`))
-	}
-	return x.passed(raw, result.Type)
+	return append(b, '}')
 }

@@ -2,54 +2,78 @@ package gateway
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
 
-// round is a modern server's question to a modern client. Its answer is a request
-// like any other, so only this tells it from new work during the drain.
+// openRounds remembers the questions that modern servers have put to modern
+// clients. The answer is a request like any other, so only this tells it from new
+// work during the drain. Its zero value is empty.
+type openRounds struct {
+	mu       sync.Mutex
+	byCaller map[string][]round // oldest first
+}
+
 type round struct {
-	retry [sha256.Size]byte
-	until time.Time
+	retry   retryDigest
+	expires time.Time
 }
 
-// retryWith identifies the repetition of x with a state.
-func (x *exchange) retryWith(state string) [sha256.Size]byte {
-	return sha256.Sum256(fmt.Appendf(nil, "%s%q%s", x.stateStem(), state, x.params.Arguments))
+// retryDigest identifies the repetition of a request with a requestState.
+type retryDigest [sha256.Size]byte
+
+func (r *request) retryWith(state string) retryDigest {
+	return sha256.Sum256(fmt.Appendf(nil, "%q%q%s", r.subject(), state, r.Params.Arguments))
 }
 
-// openRound notes the question that x was answered with, unless its call is parked.
-// The caller's oldest makes room. x must hold a request in the ledger.
-func (s *Server) openRound(x *exchange) {
-	state := jsonx.Lenient[struct {
-		State string `json:"requestState"`
-	}](x.question).State
-	if s.parked.get(state) != nil {
+// open notes the result by which r's client is asked, unless its call is parked. The caller's oldest round makes room.
+func (o *openRounds) open(r *request, result json.RawMessage) {
+	state, _ := jsonx.String(jsonx.Field(result, "requestState"))
+	if r.isParkedState(state) {
 		return
 	}
-	r := round{x.retryWith(state), time.Now().Add(parkedLife)}
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	a := s.ledger.accounts[x.caller.id]
-	a.rounds = append(a.rounds[max(0, len(a.rounds)+1-x.rules.MaxQuestions):], r)
+	next := round{r.retryWith(state), time.Now().Add(questionLife)}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.byCaller == nil {
+		o.byCaller = map[string][]round{}
+	}
+	rounds := append(o.byCaller[r.Caller.ID], next)
+	o.byCaller[r.Caller.ID] = rounds[max(0, len(rounds)-r.config.MaxQuestions):]
 }
 
-// closeRound reports whether x answers an open round, which only one request can.
-// x must hold a request in the ledger.
-func (s *Server) closeRound(x *exchange) bool {
-	if !x.modern() || x.params.InputResponses == nil && x.params.RequestState == "" {
+// close reports whether r answers an open round, which only one request can.
+func (o *openRounds) close(r *request) bool {
+	isRetry := r.Params.InputResponses != nil || r.Params.RequestState != ""
+	if !r.Modern || !isRetry {
 		return false
 	}
-	retry := x.retryWith(x.params.RequestState)
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	a := s.ledger.accounts[x.caller.id]
-	i := slices.IndexFunc(a.rounds, func(r round) bool { return r.retry == retry })
-	if i >= 0 {
-		a.rounds = slices.Delete(a.rounds, i, i+1)
+	retry := r.retryWith(r.Params.RequestState)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	rounds := o.byCaller[r.Caller.ID]
+	i := slices.IndexFunc(rounds, func(open round) bool { return open.retry == retry })
+	if i < 0 {
+		return false
 	}
-	return i >= 0
+	o.byCaller[r.Caller.ID] = slices.Delete(rounds, i, i+1)
+	return true
+}
+
+// sweep drops the rounds that have expired.
+func (o *openRounds) sweep() {
+	now := time.Now()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for caller, rounds := range o.byCaller {
+		o.byCaller[caller] = slices.DeleteFunc(rounds, func(r round) bool { return now.After(r.expires) })
+		if len(o.byCaller[caller]) == 0 {
+			delete(o.byCaller, caller)
+		}
+	}
 }

@@ -3,61 +3,46 @@ package gateway
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/version"
-	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/logqueue"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // Server is a runtime served as one MCP server. It is safe for concurrent use.
 type Server struct {
-	rt          *supervisor.Runtime
-	tools, meta *registry.Registry
-	log         *zap.Logger
-	client      *http.Client
-	local       *caller
+	log    *zap.Logger
+	client *http.Client
+	// callerLog is log, at a bounded rate, for what callers can cause at will.
+	callerLog      *zap.Logger
+	flushCallerLog func()
 
-	sdk                 *mcp.Server
-	sdkSend             mcp.MethodHandler
-	stateful, stateless http.Handler
+	// life ends every request.
+	life   context.Context
+	cancel context.CancelFunc
+	// workers run all that Close waits for.
+	workers *serve.Workers
 
-	configuring sync.Mutex
-	rules       atomic.Pointer[rules]
-	audit       auditLog
-	audited     commands.CallOption // stops a call that was waiting for its server when the log broke
-	ledger      ledger
-	metrics     *metrics
-
-	declarations declarations
-
-	lastTicket atomic.Uint64
-	exchanges  table[string, *exchange] // by ticket
-	sessions   table[string, *session]  // over HTTP, by id
-	parked     table[string, *flight]   // by request state
-	listeners  table[*listener, *listener]
-	listings   table[string, *listing] // by server
-	usages     sync.Map                // of *usage, by server
-	// resourceVersion changes whenever a list of resources may have.
-	resourceVersion atomic.Uint64
-
-	started  chan struct{} // closed when listings need no longer wait
-	draining atomic.Bool
-	// life ends every request, and streaming, which is part of it, only the subscriptions.
-	life, streaming    context.Context
-	cancel, endStreams context.CancelFunc
-
-	working sync.RWMutex // guards closed, and so the start of workers
-	closed  bool
-	workers sync.WaitGroup
+	local      *access.Caller
+	accounts   *access.Accounts
+	audit      *audit.Log
+	configs    *configs
+	metrics    *metrics
+	startup    *startup
+	protocol   *serve.Server
+	dispatcher *dispatcher
+	listeners  *listeners
+	parked     *parkedCalls
 }
 
 // Option adjusts a [Server].
@@ -73,7 +58,7 @@ func WithHTTPClient(client *http.Client) Option { return func(s *Server) { s.cli
 // log messages. A legacy server learns of both once, before any client calls.
 func Prepare(b *supervisor.Builder) *supervisor.Builder {
 	return b.WithServerLogLevel("debug").OnSampling(func(context.Context, string, *mcp.CreateMessageParams) (*mcp.CreateMessageResult, error) {
-		return nil, &commands.ServerError{Code: jsonrpc.CodeInvalidRequest, Message: "it cannot be told which client this request is for"}
+		return nil, &commands.ServerError{Code: wire.CodeInvalidRequest, Message: "it cannot be told which client this request is for"}
 	})
 }
 
@@ -84,73 +69,133 @@ func Prepare(b *supervisor.Builder) *supervisor.Builder {
 // Once ctx is done, every request in progress or arriving is cancelled. To let
 // calls finish, use [Server.Shutdown] first.
 func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...Option) (*Server, error) {
-	tools, err := registry.New(registry.Config{Policy: profilePolicy, Source: rt.Source(), SkipToolOutput: true, AppTools: true})
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{
-		rt: rt, tools: tools, meta: tools.Meta(), log: zap.NewNop(), client: http.DefaultClient,
-		local: &caller{id: localID}, ledger: ledger{accounts: map[string]*account{}}, started: make(chan struct{}),
-	}
+	s := &Server{log: zap.NewNop(), client: http.DefaultClient}
 	for _, opt := range opts {
 		opt(s)
 	}
-	if err := s.Reconfigure(cfg); err != nil {
+	s.life, s.cancel = context.WithCancel(ctx)
+	watcher, err := s.assemble(rt)
+	if err == nil {
+		err = s.Reconfigure(cfg)
+	}
+	if err != nil {
+		s.cancel()
 		return nil, err
 	}
-	s.life, s.cancel = context.WithCancel(ctx)
-	s.streaming, s.endStreams = context.WithCancel(s.life)
-	s.metrics, s.audited = newMetrics(s), commands.Admit(s.audit.admit)
-	s.sdk = s.newSDKServer()
-	s.sdk.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-		s.sdkSend = next // go-sdk has no other way to notify one legacy session of a change
-		return next
-	})
-	s.stateful, s.stateless = s.newSDKHandler(false), s.newSDKHandler(true)
 
-	s.spawn(s.follow(s.life))
-	s.spawn(func() {
-		defer close(s.started)
-		ctx, cancel := context.WithTimeout(s.life, time.Duration(s.rules.Load().StartWait))
-		defer cancel()
-		if errors.Is(rt.Wait(ctx), context.DeadlineExceeded) {
-			s.log.Warn("some servers are still starting; clients are told when their tools arrive")
-		}
+	watch := watcher.begin(s.life)
+	s.workers.Go(func() {
+		watch()
+		s.cancel() // without its runtime a gateway has nothing to serve
+		s.parked.close()
 	})
+	s.workers.Go(func() { s.startup.run(rt, time.Duration(s.configs.current().StartWait), s.log) })
+	s.workers.Go(s.sweepUntilClosed)
 	return s, nil
 }
 
-var implementation = &mcp.Implementation{Name: "mcpvisor", Version: version.String()}
+// assemble makes the gateway's parts, and gives each method its handler. It starts nothing.
+func (s *Server) assemble(rt *supervisor.Runtime) (*watcher, error) {
+	s.callerLog, s.flushCallerLog = logqueue.Share(s.log)
+	s.workers = serve.NewWorkers()
+	s.local = access.NewLocal()
+	s.accounts = access.NewAccounts()
+	s.audit = &audit.Log{}
+	s.metrics = newMetrics(rt, s.accounts)
+	s.startup = newStartup(s.life)
+	s.listeners = &listeners{rt: rt, log: s.log}
+	s.parked = newParkedCalls(s.accounts, s.workers, s.log)
 
-// declared has everything, since a reload can bring a server that has it.
-var declared = &mcp.ServerCapabilities{
-	Tools:       &mcp.ToolCapabilities{ListChanged: true},
-	Prompts:     &mcp.PromptCapabilities{ListChanged: true},
-	Resources:   &mcp.ResourceCapabilities{ListChanged: true, Subscribe: true},
-	Completions: &mcp.CompletionCapabilities{},
-	Logging:     &mcp.LoggingCapabilities{},
-}
-
-func (s *Server) newSDKServer() *mcp.Server {
-	sdk := mcp.NewServer(implementation, &mcp.ServerOptions{Capabilities: declared})
-	sdk.AddReceivingMiddleware(s.intercept)
-	return sdk
-}
-
-// spawn runs f on a goroutine that Close waits for, unless Close has begun.
-func (s *Server) spawn(f func()) bool {
-	s.working.RLock()
-	defer s.working.RUnlock()
-	if !s.closed {
-		s.workers.Go(f)
+	errs := &errorWriter{log: s.callerLog, metrics: s.metrics}
+	relay := &relay{parked: s.parked, rounds: &openRounds{}, listeners: s.listeners, errors: errs}
+	recorder := &recorder{rt: rt, audit: s.audit, metrics: s.metrics, log: s.log}
+	tools, err := newTools(rt, s.startup, relay, recorder, errs)
+	if err != nil {
+		return nil, err
 	}
-	return !s.closed
+	s.dispatcher = &dispatcher{life: s.life, tools: tools, relay: relay, errors: errs, log: s.log}
+	s.protocol = serve.New(s.life, s.dispatcher.serve, s.accounts, s.metrics.countRefusal)
+	s.configs = &configs{
+		catalogue: access.Catalogue{Source: rt.Source(), Statuses: rt.Statuses},
+		audit:     s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,
+	}
+	s.dispatcher.configs = s.configs
+
+	handshake := &handshake{rt: rt, startup: s.startup, protocol: s.protocol, listeners: s.listeners, workers: s.workers}
+	prompts := &prompts{rt: rt, startup: s.startup, relay: relay}
+	resources := &resources{rt: rt, startup: s.startup, relay: relay, log: s.log}
+	completion := &completion{rt: rt, prompts: prompts, resources: resources, relay: relay}
+	subscriptions := &subscriptions{protocol: s.protocol, listeners: s.listeners, resources: resources, relay: relay}
+	s.dispatcher.methods = map[string]method{
+		wire.Initialize:    {handle: handshake.initialize},
+		wire.Discover:      {handle: handshake.discover},
+		wire.Ping:          {handle: ping},
+		wire.SetLogLevel:   {handle: setLogLevel},
+		wire.Listen:        {handle: subscriptions.listen},
+		wire.Subscribe:     {handle: subscriptions.subscribe, counted: true},
+		wire.Unsubscribe:   {handle: subscriptions.unsubscribe, counted: true},
+		wire.ListTools:     {handle: tools.list, counted: true},
+		wire.CallTool:      {handle: tools.call, counted: true},
+		wire.ListPrompts:   {handle: prompts.list, counted: true},
+		wire.GetPrompt:     {handle: prompts.get, counted: true},
+		wire.ListResources: {handle: resources.list, counted: true},
+		wire.ListTemplates: {handle: resources.listTemplates, counted: true},
+		wire.ReadResource:  {handle: resources.read, counted: true},
+		wire.Complete:      {handle: completion.complete, counted: true},
+	}
+	return &watcher{rt: rt, configs: s.configs, listeners: s.listeners, resources: resources}, nil
+}
+
+// Reconfigure puts cfg in force for all further requests, also of open
+// sessions. After an error nothing has changed.
+// It refuses to drop Auth, Authorization or Audit, so that no slip opens a running gateway.
+func (s *Server) Reconfigure(cfg Config) error {
+	if err := s.configs.apply(cfg); err != nil {
+		return err
+	}
+	for _, l := range s.listeners.all() {
+		l.listsChanged(allLists...)
+	}
+	return nil
+}
+
+// ServeStdio serves one client, a message a line, as the local caller. A line
+// that is too long or no message is refused, and the session goes on.
+//
+// At the end of in, calls get [Settings.Drain] to finish. It also returns when
+// ctx ends or the gateway closes; a Read or Write that is blocked then is left
+// behind until the host closes in or out. The error is one of reading or writing.
+func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
+	policy := s.configs.current().policy
+	if policy.Rules != nil && policy.ProfileOf(s.local) == policy.Fallback {
+		return errors.New(`gateway: the client on stdio has no profile: add {"local": true, "profile": ...} to "authorization.callers"`)
+	}
+	return s.protocol.ServeStdio(ctx, in, out, s.local)
+}
+
+// sweepUntilClosed clears away what has expired, and follows a rotation of the audit file.
+func (s *Server) sweepUntilClosed() {
+	for {
+		interval := time.Duration(s.configs.current().SessionIdle) / 4
+		interval = min(max(interval, 10*time.Millisecond), 15*time.Second)
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(interval):
+		}
+		s.protocol.EndIdleSessions()
+		s.accounts.Sweep()
+		s.dispatcher.relay.rounds.sweep()
+		if err := s.audit.FollowRotation(); err != nil {
+			s.log.Error("the audit file was moved, and records still go to it", zap.Error(err))
+		}
+	}
 }
 
 // EndSubscriptions ends the streams that only wait for notifications, now and
 // from now on, and leaves calls alone. Such streams would hold up
 // http.Server.Shutdown, so it suits RegisterOnShutdown.
-func (s *Server) EndSubscriptions() { s.endStreams() }
+func (s *Server) EndSubscriptions() { s.protocol.EndStreams() }
 
 // Shutdown ends subscriptions, refuses new requests, lets calls finish and
 // closes. Answers to open questions are still taken, so keep listening until it
@@ -158,12 +203,12 @@ func (s *Server) EndSubscriptions() { s.endStreams() }
 // calls and returns the context's error.
 func (s *Server) Shutdown(ctx context.Context) error {
 	defer s.Close()
-	s.draining.Store(true)
+	s.dispatcher.draining.Store(true)
 	s.EndSubscriptions()
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(s.rules.Load().Drain))
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(s.configs.current().Drain))
 	defer cancel()
 	select {
-	case <-s.ledger.quiet():
+	case <-s.accounts.Idle():
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -175,13 +220,14 @@ func (s *Server) Shutdown(ctx context.Context) error {
 // The error is always nil.
 func (s *Server) Close() error {
 	s.cancel()
-	s.working.Lock()
-	s.closed = true
-	s.working.Unlock()
-	s.parked.each(s.expire)
-	<-s.ledger.quiet()
-	s.sessions.each(func(sess *session) { sess.end() })
-	s.workers.Wait()
-	s.audit.close()
+	s.parked.close()
+	<-s.accounts.Idle()
+	s.protocol.EndSessions()
+	for _, l := range s.listeners.all() {
+		s.listeners.remove(l)
+	}
+	s.workers.Stop()
+	s.audit.Close()
+	s.flushCallerLog()
 	return nil
 }

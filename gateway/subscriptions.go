@@ -3,119 +3,99 @@ package gateway
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// unsubscribeWait bounds the undoing of a listener's subscriptions.
-const unsubscribeWait = 2 * time.Second
-
-func (s *Server) subscribe(ctx context.Context, x *exchange) (frame, error) {
-	return x.own(), s.addSubscription(ctx, x, x.session.listener, x.params.URI)
+// subscriptions answers the requests by which a client says what it wants to be told of.
+type subscriptions struct {
+	protocol  *serve.Server
+	listeners *listeners
+	resources *resources
+	relay     *relay
 }
 
-func (s *Server) unsubscribe(_ context.Context, x *exchange) (frame, error) {
-	l, uri := x.session.listener, x.params.URI
-	l.mu.Lock()
-	server, subscribed := l.subscribed[uri]
-	delete(l.subscribed, uri)
-	l.mu.Unlock()
-	if subscribed {
-		s.undo(map[string]string{uri: server})
+func (s *subscriptions) subscribe(ctx context.Context, r *request) (serve.Result, error) {
+	l := s.listeners.of(r.Session)
+	if l == nil {
+		return nil, context.Canceled
 	}
-	return x.own(), nil
+	return r.emptyResult(), s.add(ctx, r, l, r.Params.URI)
 }
 
-// addSubscription holds one of the runtime's subscriptions for l, however often l asks.
-func (s *Server) addSubscription(ctx context.Context, x *exchange, l *listener, uri string) error {
-	owners, err := s.owners(ctx, x, uri)
+func (s *subscriptions) unsubscribe(_ context.Context, r *request) (serve.Result, error) {
+	if l := s.listeners.of(r.Session); l != nil {
+		s.listeners.unsubscribe(l, r.Params.URI)
+	}
+	return r.emptyResult(), nil
+}
+
+func (s *subscriptions) add(ctx context.Context, r *request, l *listener, uri string) error {
+	servers, err := s.resources.serversOf(ctx, r, uri)
 	if err != nil {
 		return err
 	}
-	s.use(x, owners[0])
-	if err := s.rt.Subscribe(ctx, owners[0], uri); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	_, repeated := l.subscribed[uri]
-	if !repeated && len(l.subscribed) >= maxSubscriptions {
-		err = overLimit("subscriptions", "you follow too many resources: the limit is %d", maxSubscriptions)
-	}
-	keep := err == nil && !repeated && l.subscribed != nil
-	if keep {
-		l.subscribed[uri] = owners[0]
-	}
-	l.mu.Unlock()
-	if !keep {
-		s.undo(map[string]string{uri: owners[0]})
-	}
-	return err
+	s.relay.aim(r, servers[0])
+	return s.listeners.subscribe(ctx, l, servers[0], uri)
 }
 
-func (s *Server) dismiss(l *listener) {
-	s.listeners.take(l)
-	l.mu.Lock()
-	subscribed := l.subscribed
-	l.subscribed = nil
-	l.mu.Unlock()
-	s.undo(subscribed)
-}
-
-func (s *Server) undo(subscribed map[string]string) {
-	ctx, cancel := context.WithTimeout(context.Background(), unsubscribeWait)
-	defer cancel()
-	for uri, server := range subscribed {
-		if err := s.rt.Unsubscribe(ctx, server, uri); err != nil {
-			s.log.Debug("a subscription could not be undone", zap.String("server", server), zap.Error(err))
-		}
-	}
+// listenParams are the params of subscriptions/listen, and of its acknowledgement.
+type listenParams struct {
+	Notifications *mcp.NotificationSubscriptions `json:"notifications"`
 }
 
 // listen serves a modern client's subscriptions, until it or the gateway ends them.
-func (s *Server) listen(ctx context.Context, x *exchange) (frame, error) {
-	var stream struct {
-		Meta          map[string]json.RawMessage     `json:"_meta"`
-		Notifications *mcp.NotificationSubscriptions `json:"notifications"`
+func (s *subscriptions) listen(ctx context.Context, r *request) (serve.Result, error) {
+	var params listenParams
+	if jsonx.Unmarshal(r.Params.Raw, &params) != nil || params.Notifications == nil {
+		return nil, serve.InvalidParams(`"notifications" must say what to listen for`)
 	}
-	if jsonx.Unmarshal(x.Params, &stream) != nil || stream.Notifications == nil {
-		return nil, invalidParams(`"notifications" must say what to listen for`)
-	}
-	if err := s.takePlace(x); err != nil {
+	if err := s.protocol.TakePlace(r.Client); err != nil {
 		return nil, err
 	}
-	defer s.ledger.give(x.caller.id, sessions)
-	ctx, cancel := x.caller.whileValid(ctx)
+	defer r.Account.Give(access.Sessions)
+	ctx, cancel := s.protocol.StreamContext(ctx, r.Caller)
 	defer cancel()
-	defer context.AfterFunc(s.streaming, cancel)()
 
-	l, agreed := newListener(x.caller), stream.Notifications
-	for method, wanted := range map[string]bool{
-		toolsChanged.method: agreed.ToolsListChanged, promptsChanged.method: agreed.PromptsListChanged, resourcesChanged.method: agreed.ResourcesListChanged,
-	} {
-		if wanted {
-			l.wanted = append(l.wanted, method)
+	notices := serve.NewNotices(r.Account)
+	defer notices.Close()
+	l := s.listeners.add(r.Account, func() *access.Caller { return r.Caller }, notices, wantedLists(params.Notifications))
+	defer s.listeners.remove(l)
+
+	uris := params.Notifications.ResourceSubscriptions
+	var agreed []string // the acknowledgement leaves out the others
+	for _, uri := range uris[:min(len(uris), maxSubscriptions)] {
+		if s.add(ctx, r, l, uri) == nil {
+			agreed = append(agreed, uri)
 		}
 	}
-	s.listeners.add(l, l)
-	asked := agreed.ResourceSubscriptions
-	agreed.ResourceSubscriptions = nil
-	for _, uri := range asked[:min(len(asked), maxSubscriptions)] {
-		if s.addSubscription(ctx, x, l, uri) == nil { // the acknowledgement leaves out the others
-			agreed.ResourceSubscriptions = append(agreed.ResourceSubscriptions, uri)
-		}
-	}
+	params.Notifications.ResourceSubscriptions = agreed
 
-	stream.Meta = map[string]json.RawMessage{mcp.MetaKeySubscriptionID: x.ID}
-	if x.notify("notifications/subscriptions/acknowledged", stream) != nil {
-		cancel()
+	// Each message of the stream names the request that it belongs to.
+	metaMember := `"_meta":` + string(serve.Encode(map[string]json.RawMessage{wire.MetaSubscriptionID: r.ID}))
+	notify := func(method string, params json.RawMessage) error {
+		return r.Notify(method, prepend(metaMember, params).Join())
 	}
-	s.deliver(ctx, l, func(n notice) error {
-		n.Meta = mcp.Meta{mcp.MetaKeySubscriptionID: x.ID}
-		return x.notify(n.method, n)
-	})
-	return frame{[]byte(`{` + completeMember + `,"_meta":`), encode(stream.Meta), closeBrace}, nil
+	if notify(wire.ListenAcknowledged, serve.Encode(params)) == nil {
+		notices.Deliver(ctx, func(n serve.Notice) error { return notify(n.Method, serve.Encode(n)) })
+	}
+	return serve.Result{[]byte("{" + wire.CompleteMember + "," + metaMember + "}")}, nil
+}
+
+func wantedLists(wanted *mcp.NotificationSubscriptions) (lists []string) {
+	if wanted.ToolsListChanged {
+		lists = append(lists, wire.ToolsChanged)
+	}
+	if wanted.PromptsListChanged {
+		lists = append(lists, wire.PromptsChanged)
+	}
+	if wanted.ResourcesListChanged {
+		lists = append(lists, wire.ResourcesChanged)
+	}
+	return lists
 }

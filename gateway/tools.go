@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,29 +8,70 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
-func isMetaName(name string) bool {
+var errNotInProfile = errors.New("the caller's profile does not have it")
+
+// profilePolicy decides by the request in the context.
+var profilePolicy = registry.Policy{
+	Authorize: func(ctx context.Context, req registry.Request) error {
+		r := requestOf(ctx)
+		if r == nil || !r.profile.Allows(req.Operation.Tool) {
+			return errNotInProfile
+		}
+		return nil
+	},
+	ScopeKey: func(ctx context.Context) string { return requestOf(ctx).Caller.ID },
+}
+
+// tools lists and calls tools.
+type tools struct {
+	catalogue *registry.Registry // the servers' tools
+	meta      *registry.Registry // search_tools, inspect_tool and call_tool
+	startup   *startup
+	relay     *relay
+	recorder  *recorder
+	errors    *errorWriter
+	// whileAudited stops a call that was waiting for its server when the audit log broke.
+	whileAudited commands.CallOption
+}
+
+func newTools(rt *supervisor.Runtime, start *startup, relay *relay, recorder *recorder, errs *errorWriter) (*tools, error) {
+	catalogue, err := registry.New(registry.Config{Policy: profilePolicy, Source: rt.Source(), SkipToolOutput: true, AppTools: true})
+	if err != nil {
+		return nil, err
+	}
+	whileAudited := commands.Admit(func(commands.Tool) error {
+		if recorder.audit.Broken() {
+			return audit.ErrBroken
+		}
+		return nil
+	})
+	return &tools{catalogue, catalogue.Meta(), start, relay, recorder, errs, whileAudited}, nil
+}
+
+func isMetaTool(name string) bool {
 	return name == registry.SearchTool || name == registry.InspectTool || name == registry.CallTool
 }
 
-func (x *exchange) offersMeta() bool {
-	return x.rules.MetaTools && len(x.profile.Servers) > 0 || x.profile.hasDeferred()
+func (r *request) offersMetaTools() bool {
+	return (r.config.MetaTools && len(r.profile.Servers) > 0) || r.profile.HasDeferred()
 }
 
-func (s *Server) listTools(ctx context.Context, x *exchange) (frame, error) {
-	return s.list(ctx, x, "tools", func() (definitions []json.RawMessage) {
+func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
+	return r.listResult(ctx, t.startup, "tools", func() (definitions []json.RawMessage) {
 		var ops []*registry.Operation
-		if !x.rules.MetaTools {
-			ops = s.tools.List(ctx)
+		if !r.config.MetaTools {
+			ops = t.catalogue.List(ctx)
 		}
-		if x.offersMeta() {
-			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaName(op.Name) })
-			ops = append(ops, s.meta.List(ctx)...)
+		if r.offersMetaTools() {
+			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaTool(op.Name) })
+			ops = append(ops, t.meta.List(ctx)...)
 		}
 		for _, op := range ops {
 			definitions = append(definitions, op.Definition())
@@ -42,110 +82,122 @@ func (s *Server) listTools(ctx context.Context, x *exchange) (frame, error) {
 
 // toolCall is a call, and the record that is made of it.
 type toolCall struct {
-	record
-	registry *registry.Registry
-	// resultType is that of the result, once there is one.
-	resultType string
+	audit.Record
+	// isMeta says that the gateway answers it, and no server.
+	isMeta bool
 }
 
-// newRecord looks through call_tool, so that the record names the tool that runs.
-func (s *Server) newRecord(x *exchange) *toolCall {
-	c := &toolCall{registry: s.tools, record: record{
-		start: time.Now(), caller: x.caller.id, profile: x.profile.name, tool: x.params.Name, arguments: x.params.Arguments,
+// newToolCall looks through call_tool, so that the record names the tool that runs.
+func newToolCall(r *request) *toolCall {
+	c := &toolCall{Record: audit.Record{
+		Start: time.Now(), Caller: r.Caller.ID, Profile: r.profile.Name, Tool: r.Params.Name, Arguments: r.Params.Arguments,
 	}}
-	if !isMetaName(c.tool) || !x.offersMeta() {
-		return c
-	}
-	if name, arguments, err := registry.Target(c.arguments); err == nil && c.tool == registry.CallTool {
-		c.tool, c.arguments, c.indirect = name, arguments, true
-	} else {
-		c.registry = s.meta
+	c.isMeta = isMetaTool(c.Tool) && r.offersMetaTools()
+	if c.isMeta && c.Tool == registry.CallTool {
+		if name, arguments, err := registry.Target(c.Arguments); err == nil {
+			c.Tool, c.Arguments = name, arguments
+			c.Indirect, c.isMeta = true, false
+		}
 	}
 	return c
 }
 
-func (s *Server) callTool(ctx context.Context, x *exchange) (frame, error) {
-	c := s.newRecord(x)
-	op, err := c.registry.Inspect(ctx, c.tool)
-	if err != nil && s.awaitStart(ctx) == nil { // its server may not have listed yet
-		c = s.newRecord(x)
-		op, err = c.registry.Inspect(ctx, c.tool)
+func (t *tools) registryOf(c *toolCall) *registry.Registry {
+	if c.isMeta {
+		return t.meta
 	}
-	if err == nil && c.indirect && op.AppOnly { // call_tool is for models, and a page calls its tools by name
-		err = fmt.Errorf("%w %q", commands.ErrUnknownTool, c.tool)
-	}
-	if ended := cmp.Or(ctx.Err(), s.life.Err()); ended != nil {
-		err = ended
-	} else if err == nil {
-		err = s.audit.check()
+	return t.catalogue
+}
+
+func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
+	c, op, err := t.find(ctx, r)
+	if err == nil {
+		err = t.recorder.audit.Check()
 	}
 	if err != nil {
-		return s.toolFailure(x, c, s.record(c, err))
+		return t.failure(r, c, t.recorder.record(c, err))
 	}
-
 	if op.Tool != nil {
-		s.use(x, op.Tool.Server)
+		if !c.Indirect {
+			// Only now, so that a mismatch gives away no tool that the caller lacks.
+			if mismatch := r.CheckMirroredHeaders(op.Tool.InputSchema); mismatch != nil {
+				return nil, mismatch
+			}
+		}
+		c.Server = op.Tool.Server
+		t.relay.aim(r, c.Server)
 	}
-	raw, err := s.relay(ctx, x, func(ctx context.Context, opts ...commands.CallOption) (json.RawMessage, error) {
-		res, err := c.registry.Invoke(ctx, c.tool, c.arguments, append(opts, s.audited)...)
-		if res != nil {
-			c.resultType = x.resultType(res.Raw)
-		}
-		if err = s.record(c, err); err != nil && !errors.Is(err, registry.ErrFailed) {
-			return nil, err
-		}
-		return res.Raw, nil
+
+	res, err := t.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
+		return t.invoke(ctx, r, c, opt)
 	})
+	if refusal, ok := errors.AsType[notStartedError](err); ok {
+		return nil, t.recorder.record(c, refusal.error)
+	}
+	if err != nil {
+		return t.failure(r, c, err)
+	}
+	return r.passOn(res), nil
+}
+
+// find returns the call that r makes, also with an error.
+func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Operation, error) {
+	c := newToolCall(r)
+	op, err := t.registryOf(c).Inspect(ctx, c.Tool)
+	if err != nil { // its server may not have listed yet
+		if err := t.startup.wait(ctx); err != nil {
+			return c, nil, err
+		}
+		c = newToolCall(r)
+		op, err = t.registryOf(c).Inspect(ctx, c.Tool)
+	}
 	switch {
-	case errors.Is(err, errNotParked):
-		return nil, s.record(c, err)
-	case err != nil:
-		return s.toolFailure(x, c, err)
-	case x.mayPark(): // the result may be the gateway's question, or that of an earlier request's call
-		return x.passed(raw, x.resultType(raw)), nil
+	case ctx.Err() != nil:
+		return c, nil, ctx.Err()
+	case err == nil && c.Indirect && op.AppOnly: // call_tool is for models, and a page calls its tools by name
+		return c, nil, fmt.Errorf("%w %q", commands.ErrUnknownTool, c.Tool)
 	}
-	return x.passed(raw, c.resultType), nil
+	return c, op, err
 }
 
-// record writes the record of a call that ended with err. It returns err, or
-// the failure to write, in which case the caller must get nothing else.
-func (s *Server) record(c *toolCall, err error) error {
-	c.took, c.outcome = time.Since(c.start), outcomeOf(err)
-	if err == nil && c.resultType == "input_required" {
-		c.outcome = outcomeInputRequired
+// invoke runs the tool, and gives out its result only once the call is recorded.
+func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt commands.CallOption) (serverResult, error) {
+	var result serverResult
+	res, err := t.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
+	if res != nil {
+		result = r.serverResult(res.Raw)
 	}
-	if tool, ok := s.rt.Tool(c.tool); ok && c.registry == s.tools {
-		c.server = tool.Server
+	err = t.recorder.recordResult(c, result, err)
+	if err != nil && !errors.Is(err, registry.ErrFailed) {
+		return serverResult{}, err
 	}
-	s.metrics.observe(c.outcome, c.took)
-	if failure := s.audit.write(&c.record); failure != nil {
-		s.log.Error("a call could not be recorded; no tool runs until the audit log works again", zap.String("caller", c.caller),
-			zap.String("server", c.server), zap.String("outcome", string(c.outcome)), zap.Error(failure))
-		return failure
-	}
-	return err
+	return result, nil
 }
 
-// toolFailure makes a result of each failure that a model can act on, since hosts show it those.
-func (s *Server) toolFailure(x *exchange, c *toolCall, err error) (frame, error) {
+// recordRefusal records a call that never got to its handler. See [recorder.record].
+func (t *tools) recordRefusal(r *request, why error) error {
+	return t.recorder.record(newToolCall(r), why)
+}
+
+// failure makes a result of each error that a model can act on, since hosts show it those.
+func (t *tools) failure(r *request, c *toolCall, err error) (serve.Result, error) {
 	var words string
-	switch outcomeOf(err) {
-	case outcomeDenied, outcomeUnknownTool:
-		if c.registry == s.tools && !c.indirect {
-			return nil, unknownName("tool", c.tool)
+	switch outcome := outcomeOf(err); {
+	case outcome == audit.Denied || outcome == audit.UnknownTool:
+		if !c.isMeta && !c.Indirect {
+			return nil, unknownName("tool", c.Tool)
 		}
 		words = err.Error()
-	case outcomeInvalid:
-		if errors.Is(err, commands.ErrInvalidArguments) || errors.Is(err, registry.ErrInvalidCursor) {
-			words = err.Error()
-		}
-	case outcomeNotSent, outcomeUnknown:
-		if errors.Is(err, commands.ErrNotSent) || errors.Is(err, commands.ErrOutcomeUnknown) {
-			words = s.explain(x, err)
-		}
-	}
-	if words == "" {
+	case outcome == audit.Invalid && isModelsMistake(err):
+		words = err.Error()
+	case outcome != audit.Cancelled && gotNoAnswer(err):
+		words = t.errors.explain(r, err)
+	default:
 		return nil, err
 	}
-	return x.passed(registry.ErrorResult(words).Raw, ""), nil
+	return r.passOn(serverResult{raw: registry.ErrorResult(words).Raw}), nil
+}
+
+func isModelsMistake(err error) bool {
+	return errors.Is(err, commands.ErrInvalidArguments) || errors.Is(err, registry.ErrInvalidCursor)
 }

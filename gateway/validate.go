@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 )
 
 const minTokenLength = 16
@@ -35,22 +36,10 @@ func (c Config) Check(servers []config.Server) error {
 		names[i] = s.Name
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Authorization.Profiles)) {
-		p := &profile{Profile: c.Authorization.Profiles[name], name: name}
-		p.checkNames(&f, names)
+		grants := access.Grants(c.Authorization.Profiles[name])
+		f = append(f, grants.CheckNames(name, names)...)
 	}
 	return errors.Join(f...)
-}
-
-// checkNames reports the names in p that belong to none of the servers.
-func (p *profile) checkNames(f *faults, servers []string) {
-	for _, name := range p.Servers {
-		f.when(name != "*" && !slices.Contains(servers, name), "profile %q names the server %q, which does not exist", p.name, name)
-	}
-	for _, pattern := range slices.Concat(p.Tools, p.ToolsDeny) {
-		owned := slices.ContainsFunc(servers, func(server string) bool { return p.includes(server) && strings.HasPrefix(pattern, server+"__") })
-		f.when(!owned && !strings.HasPrefix(pattern, "*"),
-			"profile %q names the tool %q, which is not SERVER__TOOL for any of its servers", p.name, pattern)
-	}
 }
 
 // validate checks what can be checked without a runtime.
@@ -67,11 +56,19 @@ func (c Config) validate() error {
 		f.when(c.Audit.File == "" && c.Audit.Writer == nil, `"audit" needs a "file"`)
 		f.when(c.Audit.File != "" && c.Audit.Writer != nil, `"audit" has both a file and a writer`)
 	}
-	f.when(min(c.StartWait, c.Drain, c.SessionIdle) < 0 ||
-		min(c.MaxBodyBytes, c.MaxSessions, c.MaxCallerSessions, c.MaxQuestions, c.MaxConcurrent, c.RatePerMinute, c.RateBurst) < 0,
-		`no limit under "gateway" may be negative`)
-	f.when(c.RateBurst > 0 && c.RatePerMinute == 0, `"gateway.rateBurst" needs "ratePerMinute"`)
+	c.Settings.validate(&f)
 	return errors.Join(f...)
+}
+
+func (s Settings) validate(f *faults) {
+	shortest := min(s.StartWait, s.Drain, s.SessionIdle)
+	smallest := min(s.MaxBodyBytes, s.MaxCallerBytes, s.MaxBytes, s.MaxConnections,
+		s.MaxSessions, s.MaxCallerSessions, s.MaxQuestions, s.MaxConcurrent, s.RatePerMinute, s.RateBurst)
+	f.when(shortest < 0 || smallest < 0, `no limit under "gateway" may be negative`)
+	f.when(s.RateBurst > 0 && s.RatePerMinute == 0, `"gateway.rateBurst" needs "ratePerMinute"`)
+	s = s.withDefaults()
+	f.when(s.MaxBodyBytes > min(s.MaxCallerBytes, s.MaxBytes),
+		`a message of "gateway.maxBodyBytes" (%d) must fit in "maxCallerBytes" and "maxBytes"`, s.MaxBodyBytes)
 }
 
 func (a *Auth) validate(f *faults) {
@@ -79,7 +76,7 @@ func (a *Auth) validate(f *faults) {
 		f.when(len(a.Tokens) == 0, `"auth" needs an "issuer" or "tokens"`)
 		f.when(a.Audience != "" || len(a.Scopes) > 0, `"auth.audience" and "auth.scopes" apply to JWTs, and need an "issuer"`)
 	} else {
-		f.when(!secureURL(a.Issuer), `"auth.issuer" must be an https URL, or an http one on loopback`)
+		f.when(!access.IsSecureURL(a.Issuer), `"auth.issuer" must be an https URL, or an http one on loopback`)
 		f.when(a.Resource == "", `"auth.issuer" needs "resource", the URL of /mcp as callers reach it`)
 	}
 	if a.Resource != "" {
@@ -96,11 +93,6 @@ func (a *Auth) validate(f *faults) {
 		f.when(taken, "%q and %q have the same token", other, name)
 		owners[token] = name
 	}
-}
-
-func secureURL(raw string) bool {
-	u, err := url.Parse(raw)
-	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && isLoopback(u.Host))
 }
 
 func (a *Authorization) validate(f *faults, auth *Auth) {

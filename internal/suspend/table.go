@@ -40,6 +40,8 @@ type Config[Q Question, R any] struct {
 	// OnOpen, if set, gets +1 before a call is parked, and -1 when it has been
 	// resumed or abandoned or has ended. A drain waits for the sum to be zero.
 	OnOpen func(owner string, delta int)
+	// Go, if set, starts each call on a goroutine, in place of a go statement.
+	Go func(call func())
 	// Log, if set, gets the stack of a call that panicked.
 	Log *zap.Logger
 }
@@ -83,6 +85,9 @@ func New[T any, Q Question, R any](cfg Config[Q, R]) *Table[T, Q, R] {
 	if cfg.Log == nil {
 		cfg.Log = zap.NewNop()
 	}
+	if cfg.Go == nil {
+		cfg.Go = func(call func()) { go call() }
+	}
 	if cfg.OnOpen == nil {
 		cfg.OnOpen = func(string, int) {}
 	}
@@ -110,10 +115,10 @@ func (t *Table[T, Q, R]) Start(ctx context.Context, req Request[T], run func(con
 		return Step[Q, R]{}, fmt.Errorf("%w: %w", ErrNotStarted, err)
 	}
 	c.waiting.Store(req.Value)
-	go func() {
+	t.cfg.Go(func() {
 		defer t.goroutines.Done()
 		c.run(callCtx, run)
-	}()
+	})
 	return c.wait(ctx, req.Limits)
 }
 

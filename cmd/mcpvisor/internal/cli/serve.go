@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -70,7 +71,8 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 		defer listener.Close()
 	}
 
-	log := a.serviceLog()
+	log, stopLog := logqueue.New(a.serviceLog()) // nobody may be reading standard error
+	defer stopLog()
 	rt, err := gateway.Prepare(a.builder()).WithLogger(log).WithInputs(presetInput).FromJSONFiles(files...).WatchFiles().WithStartWait(0).Spawn(ctx)
 	if errors.Is(err, commands.ErrUnavailable) {
 		return failed(err)
@@ -94,7 +96,7 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	served := make(chan error, 1)
 	if overHTTP {
-		web := &http.Server{Handler: gateway.NewMux(gw), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: zap.NewStdLog(log)}
+		web := gateway.NewHTTPServer(gw)
 		defer closeHTTP(web)
 		log.Info("serving", zap.String("url", "http://"+listener.Addr().String()+"/mcp"))
 		go func() { served <- web.Serve(listener) }()

@@ -35,7 +35,7 @@ func (s *gatewaySections) load(ctx context.Context) (cfg gateway.Config, err err
 }
 
 // reloader keeps a gateway's tokens, profiles and limits up with its files. It
-// does not wait for the runtime's own reload, which waits for busy servers.
+// watches them itself: the runtime's reload waits for busy servers, and its events can be missed.
 type reloader struct {
 	sections *gatewaySections
 	runtime  *supervisor.Runtime
@@ -69,8 +69,8 @@ func (r *reloader) run(ctx context.Context, hangups <-chan os.Signal) {
 	for {
 		select {
 		case <-hangups:
+			r.reload(ctx) // first, so that a revocation does not wait for the runtime
 			r.reloadServers(ctx)
-			r.reload(ctx)
 			reportDue = time.After(refusalWait)
 		case <-saved:
 			r.reload(ctx)

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/version"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// instructionsWait bounds the wait for the servers' instructions. Clients give a handshake little time.
+const instructionsWait = 5 * time.Second
+
+var serverInfo = serve.Encode(mcp.Implementation{Name: "mcpvisor", Version: version.String()})
+
+// capabilities has everything, since a reload can bring a server that has it.
+var capabilities = json.RawMessage(`{"completions":{},"logging":{},"prompts":{"listChanged":true},` +
+	`"resources":{"listChanged":true,"subscribe":true},"tools":{"listChanged":true}}`)
+
+// handshake answers the first request of a client of either era.
+type handshake struct {
+	rt        *supervisor.Runtime
+	startup   *startup
+	protocol  *serve.Server
+	listeners *listeners
+	workers   *serve.Workers
+}
+
+func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, error) {
+	protocolVersion, err := h.protocol.Initialize(r.Request)
+	if err != nil {
+		return nil, err
+	}
+	session := r.Session
+	l := h.listeners.add(r.Account, session.Caller, session.Notices, allLists)
+	context.AfterFunc(session.Context(), func() {
+		h.workers.Go(func() { h.listeners.remove(l) })
+	})
+	return r.ownResult(struct {
+		Version      string          `json:"protocolVersion"`
+		Capabilities json.RawMessage `json:"capabilities"`
+		ServerInfo   json.RawMessage `json:"serverInfo"`
+		Instructions string          `json:"instructions,omitempty"`
+	}{protocolVersion, capabilities, serverInfo, h.instructions(ctx, r)}), nil
+}
+
+func (h *handshake) discover(ctx context.Context, r *request) (serve.Result, error) {
+	return r.ownResult(struct {
+		Versions     []string        `json:"supportedVersions"`
+		Capabilities json.RawMessage `json:"capabilities"`
+		Instructions string          `json:"instructions,omitempty"`
+		TTL          int             `json:"ttlMs"`
+		CacheScope   string          `json:"cacheScope"`
+	}{wire.Versions(), capabilities, h.instructions(ctx, r), 0, "private"}), nil
+}
+
+// instructions puts each server's under its name, unless only one has any.
+func (h *handshake) instructions(ctx context.Context, r *request) string {
+	ctx, cancel := context.WithTimeout(ctx, instructionsWait)
+	defer cancel()
+	_ = h.startup.wait(ctx) // those that are there will do
+	var sections []string
+	var last string
+	for _, in := range h.rt.Instructions() {
+		if r.profile.Reaches(in.Server) {
+			sections = append(sections, "# "+in.Server+"\n\n"+in.Text)
+			last = in.Text
+		}
+	}
+	if len(sections) == 1 {
+		return last
+	}
+	return strings.Join(sections, "\n\n")
+}
+
+func ping(_ context.Context, r *request) (serve.Result, error) { return r.emptyResult(), nil }
+
+func setLogLevel(_ context.Context, r *request) (serve.Result, error) {
+	level, _ := jsonx.String(jsonx.Field(r.Params.Raw, "level"))
+	if !r.Session.SetLogLevel(level) {
+		return nil, unknownName("log level", level)
+	}
+	return r.emptyResult(), nil
+}

@@ -1,0 +1,78 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
+	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// recorder tells the audit log and the metrics how each tool call ended.
+type recorder struct {
+	rt      *supervisor.Runtime
+	audit   *audit.Log
+	metrics *metrics
+	log     *zap.Logger
+}
+
+// record writes the record of a call that ended with err. It returns err, or
+// the failure to write, in which case the caller must get nothing else.
+func (rec *recorder) record(c *toolCall, err error) error {
+	return rec.recordResult(c, serverResult{}, err)
+}
+
+func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) error {
+	c.Took = time.Since(c.Start)
+	c.Outcome = outcomeOf(err)
+	if err == nil && res.resultType == wire.ResultInputRequired {
+		c.Outcome = audit.InputRequired
+	}
+	if c.Server == "" && !c.isMeta {
+		tool, _ := rec.rt.Tool(c.Tool)
+		c.Server = tool.Server
+	}
+	rec.metrics.observeCall(c.Outcome, c.Took)
+	if failure := rec.audit.Write(&c.Record); failure != nil {
+		rec.log.Error("a call could not be recorded; no tool runs until the audit log works again", zap.String("caller", c.Caller),
+			zap.String("server", c.Server), zap.String("outcome", string(c.Outcome)), zap.Error(failure))
+		return failure
+	}
+	return err
+}
+
+// outcomeOf adds the gateway's own outcomes to [commands.OutcomeOf].
+func outcomeOf(err error) commands.Outcome {
+	if err == nil {
+		return commands.OutcomeOK
+	}
+	_, limited := errors.AsType[*access.LimitError](err)
+	_, ownRefusal := err.(*wire.Error) //nolint:errorlint // one that is wrapped comes from a server
+	switch {
+	case errors.Is(err, registry.ErrFailed):
+		return commands.OutcomeToolError
+	case errors.Is(err, registry.ErrDenied):
+		return audit.Denied
+	case errors.Is(err, commands.ErrUnknownTool):
+		return audit.UnknownTool
+	case errors.Is(err, context.Canceled):
+		return audit.Cancelled
+	case limited:
+		return audit.Limited
+	case errors.Is(err, commands.ErrOutcomeUnknown):
+		return commands.OutcomeUnknown
+	case errors.Is(err, serve.ErrDraining), errors.Is(err, audit.ErrBroken):
+		return commands.OutcomeNotSent
+	case isModelsMistake(err), ownRefusal:
+		return audit.Invalid
+	}
+	return commands.OutcomeOf(err)
+}
