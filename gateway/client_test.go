@@ -23,6 +23,7 @@ type dialing struct {
 	legacy, stdio bool
 	token         string
 	capabilities  string
+	version       string // of a legacy client
 }
 
 func (d dialing) String() string {
@@ -84,6 +85,7 @@ func (r *rig) dial(t testing.TB, d dialing) *client {
 func (r *rig) connect(t testing.TB, d dialing) *client {
 	ctx, cancel := context.WithCancel(context.Background())
 	d.capabilities = cmp.Or(d.capabilities, "{}")
+	d.version = cmp.Or(d.version, "2025-11-25")
 	c := &client{dialing: d, t: t, http: r.http, url: r.url + "/mcp", inbox: make(chan wire, 1024), ctx: ctx, served: make(chan error, 1)}
 	t.Cleanup(func() {
 		cancel()
@@ -109,7 +111,7 @@ func (c *client) greet() {
 		c.greeting = c.do("server/discover", "")
 		return
 	}
-	c.greeting = c.do("initialize", `"protocolVersion":"2025-11-25","clientInfo":{"name":"test","version":"1"},"capabilities":`+c.capabilities)
+	c.greeting = c.do("initialize", `"protocolVersion":"`+c.version+`","clientInfo":{"name":"test","version":"1"},"capabilities":`+c.capabilities)
 	if c.greeting.Result != nil {
 		c.send(c.ctx, `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	}
@@ -125,7 +127,7 @@ func (c *client) request(ctx context.Context, verb, body string) *http.Request {
 	set("Content-Type", "application/json")
 	set("Accept", "application/json, text/event-stream")
 	set("Mcp-Session-Id", c.session)
-	set("Mcp-Protocol-Version", "2025-11-25")
+	set("Mcp-Protocol-Version", c.version)
 	if c.token != "" {
 		set("Authorization", "Bearer "+c.token)
 	}

@@ -18,7 +18,7 @@ func FuzzMessages(f *testing.F) {
 		Callers:  []gateway.Rule{{Local: true, Profile: "p"}},
 	}}
 	r := serveRuntime(f, cfg, inMemory(f, "s"))
-	mux, clients := gateway.NewMux(r.Server), []*client{r.dial(f, dialing{}), r.dial(f, dialing{legacy: true})}
+	mux, clients := gateway.NewMux(r.Server), []*client{r.dial(f, dialing{}), r.dial(f, dialing{legacy: true}), r.dial(f, dialing{legacy: true, version: "2025-03-26"})}
 	for _, c := range clients {
 		for _, seed := range [][2]string{
 			{"tools/call", calling("s__echo", `{"text":"a"}`)},
@@ -35,6 +35,7 @@ func FuzzMessages(f *testing.F) {
 			f.Add(c.body(`"a"`, seed[0], seed[1]))
 		}
 	}
+	f.Add("[" + clients[2].body("1", "tools/call", calling("s__write", "")) + ",[],1]")
 	f.Add(`{"jsonrpc":"2.0","id":1e999,"result":{}}`)
 	f.Add(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":[]}}`)
 

@@ -55,6 +55,7 @@ func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *ri
 		t.Cleanup(func() {
 			r.Close()
 			web.Close()
+			time.Sleep(time.Second) // net/http lingers on a connection with an unread body
 		})
 		test(t, r)
 	})

@@ -36,10 +36,16 @@ func newResponse(life context.Context, w http.ResponseWriter, account *access.Ac
 	r := &response{life: life, account: account, w: w}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.silence = time.AfterFunc(keepAlive, func() {
-		_ = r.sendRaw(emptyComment) // net/http cancels the request of a client that has gone
-	})
+	r.silence = time.AfterFunc(keepAlive, r.breakSilence)
 	return r
+}
+
+func (r *response) breakSilence() {
+	if !r.mu.TryLock() {
+		return // a write is in progress, and starts the timer again when it ends
+	}
+	defer r.mu.Unlock()
+	_ = r.writeStream([]byte(emptyComment)) // net/http cancels the request of a client that has gone
 }
 
 // close must be called before the HTTP handler returns.
@@ -109,7 +115,7 @@ func (r *response) writeStream(data []byte) error {
 		w.Header().Set("Cache-Control", "no-cache, no-transform")
 		w.Header().Set("X-Accel-Buffering", "no")
 	}
-	r.silence.Reset(keepAlive)
+	defer r.silence.Reset(keepAlive)
 	setWriteDeadline(w, transferWait)
 
 	// A client that does not read must not hold up the server's end.

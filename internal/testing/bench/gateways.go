@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	gatewayCallers = 32
+	gatewayCallers = 24
 	gatewayToken   = "a-token-for-the-benchmark-only-0123456789"
 	initialize     = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`
 	initialized    = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
@@ -35,7 +35,7 @@ const (
 func benchGateways() {
 	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead | proxy with JSON replies | CPU lead over that"}
 	for _, over := range []string{"HTTP", "HTTP modern", "stdio"} {
-		for _, bytes := range []int{64, 16 << 10, 1 << 20} {
+		for _, bytes := range []int{150, 16 << 10, 1 << 20} {
 			row := over + ", " + size(bytes)
 			if !t.wants(row) {
 				continue
