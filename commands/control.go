@@ -31,6 +31,7 @@ func NewRemove(ctx context.Context, server string) *Remove {
 }
 
 // Restart stops a server and starts it again. The reply comes after the attempt.
+// With an [Owner] it restarts that session's instance, and else all instances.
 type Restart struct {
 	Future[Status]
 	Server string
@@ -64,6 +65,17 @@ func NewDisable(ctx context.Context, server string) *Disable {
 	return &Disable{newFuture[Status](ctx), server}
 }
 
+// EndOwner ends the session that its context names, or with no session all of
+// that user's. The reply comes when the instances that only they used are gone.
+type EndOwner struct {
+	Future[struct{}]
+}
+
+// NewEndOwner returns a command that ends a session or a user. See [WithOwner].
+func NewEndOwner(ctx context.Context) *EndOwner {
+	return &EndOwner{newFuture[struct{}](ctx)}
+}
+
 // Changes names the servers that a reload touched, in order.
 type Changes struct {
 	Added, Changed, Removed []string
@@ -95,7 +107,8 @@ func NewSetServers(ctx context.Context, servers ...config.Server) *SetServers {
 	return &SetServers{newFuture[Changes](ctx), servers}
 }
 
-// SetRoots replaces the roots that servers are offered, and tells them.
+// SetRoots replaces the roots that servers are offered, and tells them. With an
+// [Owner] it sets that session's own roots. Other sessions follow the runtime's.
 type SetRoots struct {
 	Future[struct{}]
 	// Roots are folders or file URLs.

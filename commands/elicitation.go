@@ -55,6 +55,8 @@ type Answer struct {
 // are safe for concurrent use and never block.
 type Elicitation struct {
 	Question
+	// Owner is whose question it is. A runtime sets it on those that no call's own handler takes.
+	Owner Owner
 
 	end    sync.Once
 	done   chan struct{}

@@ -30,6 +30,9 @@ var (
 	ErrUnknownPrompt    = errors.New("unknown prompt")
 	ErrInvalidArguments = errors.New("invalid arguments")
 	ErrTooLarge         = errors.New("message too large")
+	// ErrStateLost means that the session had written to a server which is gone. It
+	// is given once, and the session's next write runs on the new, blank server.
+	ErrStateLost = errors.New("the server restarted blank, and what earlier calls left in it is gone: the earlier steps of this job must be checked or redone")
 	// ErrTimeout is a server's own time limit. It also matches context.DeadlineExceeded.
 	ErrTimeout error = timeoutError{}
 )

@@ -15,7 +15,13 @@ type Result struct {
 	Raw json.RawMessage
 	// IsError says that the tool ran and reported a failure.
 	IsError bool
+	// Restarted says that the session had written to a server which is gone, and
+	// that this result comes from a new, blank one. Show a model [RestartNotice] with it.
+	Restarted bool
 }
+
+// RestartNotice is what a model or a person is told beside a result with Restarted.
+const RestartNotice = "The server restarted blank before this call, and what earlier calls left in it is gone. The earlier steps of this job must be checked or redone."
 
 // NewResult returns the Result for a raw tools/call result.
 func NewResult(raw json.RawMessage) *Result {

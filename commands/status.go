@@ -40,8 +40,15 @@ type Status struct {
 	Transport config.Transport
 	// Required says that the server's entry or RequireAll marks it so.
 	Required bool
-	State    State
-	Since    time.Time
+	// Instance numbers the server's processes or HTTP sessions, from 1. It is the
+	// running one or else the last, and 0 before the first.
+	Instance int
+	// Owner is whose instance it is. Session is set once one has written to it.
+	Owner Owner
+	State State
+	Since time.Time
+	// LastEnd is how and when the last instance ended, or nil if none has.
+	LastEnd *End
 	// Cause is why the server is not connected, if something went wrong.
 	Cause error
 	// Exit is how the last process ended, or nil if none has since the last connection.
@@ -66,6 +73,36 @@ type Status struct {
 	// NextAttempt is when the server will be tried again, or zero.
 	NextAttempt time.Time
 }
+
+// End is how an instance ended.
+type End struct {
+	Instance int       `json:"instance"`
+	Time     time.Time `json:"time"`
+	Reason   EndReason `json:"reason"`
+	// Exit is set for a process that ended by itself.
+	Exit *Exit `json:"exit,omitempty"`
+}
+
+// EndReason says why an instance ended.
+type EndReason string
+
+// The reasons.
+const (
+	// EndedByFailure is a process that exited, a hang, or a connection or HTTP session that was lost.
+	EndedByFailure EndReason = "failure"
+	// EndedByIdleness follows the entry's idle timeout, or 30 minutes with no call and no client.
+	EndedByIdleness EndReason = "idle"
+	// EndedByLimit made room for another instance.
+	EndedByLimit EndReason = "limit"
+	// EndedBySession ended with its last session.
+	EndedBySession EndReason = "session"
+	// EndedByLogin gave way to a connection with another login, or with none.
+	EndedByLogin   EndReason = "login"
+	EndedByReload  EndReason = "reload"
+	EndedByRestart EndReason = "restart"
+	// EndedByHost was disabled, removed or closed.
+	EndedByHost EndReason = "host"
+)
 
 // Exit is how a process ended.
 type Exit struct {
