@@ -74,6 +74,9 @@ func (r *reader) reads(names ...string) bool {
 // evaluate returns the value of ${inner}, or false if that is no variable of
 // ours, as a shell's ${1} and ${name%.txt} are not.
 func (r *reader) evaluate(inner string) (string, bool) {
+	if inner == "user.id" {
+		return userVariable, true
+	}
 	if parts := template.FindStringSubmatch(inner); parts != nil {
 		if parts[1] == "inputs" {
 			return r.ask(parts[2]), true

@@ -45,6 +45,8 @@ var keys = []key{
 	{names: "proxy", foreign: true, set: func(r *reader) { r.Deferred = r.flagOrValue() == true }},
 	{names: "deferred", set: func(r *reader) { r.Deferred = r.flag() }},
 	{names: "retryIdempotent", set: func(r *reader) { r.RetryIdempotent = r.flag() }},
+	{names: "stateless", set: func(r *reader) { r.Stateless = r.flag() }},
+	{names: "shared", set: func(r *reader) { r.Shared = r.flag() }},
 	{names: "protocol", set: func(r *reader) { r.Protocol = r.text() }},
 	{names: "prefix toolPrefix", set: (*reader).prefix},
 
@@ -105,6 +107,8 @@ var keys = []key{
 	{names: "limits.concurrent", set: func(r *reader) { r.Limits.Concurrent = r.integer() }},
 	{names: "limits.queued", set: (*reader).queued},
 	{names: "limits.messageBytes", set: func(r *reader) { r.Limits.MessageBytes = r.integer() }},
+	{names: "limits.instances", set: func(r *reader) { r.Limits.Instances = r.integer() }},
+	{names: "limits.totalInstances", set: func(r *reader) { r.Limits.TotalInstances = r.integer() }},
 	{names: "limits", foreign: true, set: func(r *reader) { r.fail("must be an object") }},
 
 	{names: "settings", foreign: true, set: func(r *reader) { r.extension = true }},

@@ -26,7 +26,8 @@ const (
 
 // Server describes one MCP server, whichever file or dialect it came from.
 // It needs a Name and one of Command and URL; every other zero value selects a
-// default. Values are literal: only the file reader expands variables.
+// default. Values are literal: only the file reader expands variables. The one
+// exception is ${user.id}, which [Server.ForUser] replaces.
 type Server struct {
 	Name string
 	// Transport defaults to Stdio for a Command. For a URL it defaults to HTTP,
@@ -69,6 +70,12 @@ type Server struct {
 	// RetryIdempotent sends a call once more after a crash left its outcome
 	// unknown, if the server marks the tool read-only or idempotent.
 	RetryIdempotent bool
+
+	// Stateless says that the server keeps nothing between calls. No call is
+	// refused after a restart, and all with the same entry and login share an instance.
+	Stateless bool
+	// Shared asks for one instance and one login for all users and sessions.
+	Shared bool
 
 	Timeouts Timeouts
 	Restart  Restart
@@ -193,6 +200,11 @@ type Limits struct {
 	Queued int
 	// MessageBytes is the size of the largest message either way. Default 64 MiB.
 	MessageBytes int
+	// Instances is the most instances that one user has at a time. Default 8.
+	Instances int
+	// TotalInstances is the most instances of all users together.
+	// Default 256, or Instances if that is more.
+	TotalInstances int
 }
 
 // WithDefaults returns s with the transport, prefix, timeouts, restart settings
@@ -220,6 +232,8 @@ func (s Server) WithDefaults() Server {
 	l.Concurrent = cmp.Or(l.Concurrent, 256)
 	l.Queued = cmp.Or(l.Queued, 1024)
 	l.MessageBytes = cmp.Or(l.MessageBytes, 64<<20)
+	l.Instances = cmp.Or(l.Instances, 8)
+	l.TotalInstances = cmp.Or(l.TotalInstances, max(256, l.Instances))
 	return s
 }
 

@@ -130,6 +130,7 @@ func (f *faults) checkRanges(s Server) {
 		{"restart.limit", r.Limit < 0}, {"restart.minDelay", r.MinDelay < 0}, {"restart.maxDelay", r.MaxDelay < 0},
 		{"restart.stableAfter", r.StableAfter < 0},
 		{"limits.concurrent", s.Limits.Concurrent < 0}, {"limits.messageBytes", s.Limits.MessageBytes < 0},
+		{"limits.instances", s.Limits.Instances < 0}, {"limits.totalInstances", s.Limits.TotalInstances < 0},
 	} {
 		if n.negative {
 			f.when(true, "%q must not be negative", n.key)

@@ -25,8 +25,10 @@ type Options struct {
 	Handler commands.OAuthHandler
 	// Store keeps the tokens. Without one they stay in memory.
 	Store Store
-	// Namespace keeps the tokens of a host's users apart.
+	// Namespace keeps the tokens of hosts or tenants apart in one Store.
 	Namespace string
+	// User is whose tokens these are, within Namespace. "" is the runtime's own user.
+	User string
 	// SoleEntry reports that no other entry of the host's config has this one's
 	// URL and client ID. Only then does it take a login from version 1 of the
 	// store, which did not tell such entries apart. Nil means true.
@@ -42,6 +44,15 @@ type Options struct {
 	Ask func(*commands.Elicitation)
 	// Secret is told every token, so that it can be masked in logs.
 	Secret func(string)
+}
+
+// key names the record of the user's tokens.
+func (o Options) key() Key {
+	parts := []string{o.Server.Name, o.Server.URL, o.Server.OAuth.ClientID}
+	if o.User != "" {
+		parts = append(parts, o.User)
+	}
+	return Key{o.Namespace, digest(parts...)}
 }
 
 // Authorizer supplies one entry's access tokens. It is safe for concurrent use.
@@ -82,7 +93,7 @@ type Authorizer struct {
 func New(opts Options) *Authorizer {
 	a := &Authorizer{
 		opts:        opts,
-		key:         Key{opts.Namespace, digest(opts.Server.Name, opts.Server.URL, opts.Server.OAuth.ClientID)},
+		key:         opts.key(),
 		version1Key: Key{opts.Namespace, digest(opts.Server.URL, opts.Server.OAuth.ClientID)},
 		store:       opts.Store,
 		http:        oauthClient(opts.HTTPClient),
@@ -94,7 +105,7 @@ func New(opts Options) *Authorizer {
 		loginTurn:   make(turn, 1),
 	}
 	if a.store == nil {
-		a.store = &memoryStore{}
+		a.store = NewMemoryStore()
 		a.active.Store(&login{})
 	}
 	return a

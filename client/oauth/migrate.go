@@ -32,6 +32,9 @@ func (a *Authorizer) locate(ctx context.Context) Key {
 
 // inherits reports whether the record under the version 1 key is for this entry.
 func (a *Authorizer) inherits(ctx context.Context) bool {
+	if a.opts.User != "" {
+		return false // Version 1 knew only the runtime's own user.
+	}
 	data, err := a.loadStore(ctx, a.version1Key)
 	var r record
 	if err != nil || json.Unmarshal(data, &r) != nil {

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -20,9 +19,10 @@ import (
 
 // Key names the record that holds one user's tokens for one entry.
 type Key struct {
-	// Namespace is the host's name for the user.
+	// Namespace is the host's name for a set of logins, such as a tenant's.
 	Namespace string
-	// Server is a digest of the entry's name, URL and configured client ID.
+	// Server is a digest of the entry's name, URL and configured client ID, and
+	// of the user unless that is the runtime's own.
 	Server string
 }
 
@@ -88,20 +88,4 @@ func (s *FileStore) path(key Key) string {
 func digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:16])
-}
-
-// memoryStore holds the records of one Authorizer, whose turn orders the updates.
-// A Load can outlast its caller's turn, so the map is a concurrent one.
-type memoryStore struct{ records sync.Map }
-
-func (s *memoryStore) Load(_ context.Context, key Key) ([]byte, error) {
-	stored, _ := s.records.Load(key)
-	data, _ := stored.([]byte)
-	return data, nil
-}
-
-func (s *memoryStore) Update(ctx context.Context, key Key, change func([]byte) []byte) error {
-	old, err := s.Load(ctx, key)
-	s.records.Store(key, change(old))
-	return err
 }

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	// userVariable stays in a Server until [Server.ForUser] replaces it.
+	userVariable = "${user.id}"
+	// ownUserWord stands for the runtime's own user.
+	ownUserWord = "default"
+	// maxPlainID is the length of the longest id that is its own word. A UUID fits.
+	maxPlainID = 40
+	// maxCleanedID keeps a word with its hash within 63 bytes, the limit of a
+	// host name's label and of a PostgreSQL name.
+	maxCleanedID = 24
+)
+
+var (
+	plainID       = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
+	lettersDigits = regexp.MustCompile(`[a-z0-9]+`)
+	windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com[0-9]|lpt[0-9])$`)
+)
+
+// PerUser reports whether the entry uses ${user.id}.
+func (s Server) PerUser() bool {
+	for _, text := range s.userTexts() {
+		if namesUser(*text) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.Args, namesUser) || slices.ContainsFunc(s.OAuth.Scopes, namesUser) ||
+		valueNamesUser(s.Env) || valueNamesUser(s.Headers) || valueNamesUser(s.OAuth.AuthorizationParams) ||
+		bytes.Contains(s.Input, []byte(userVariable))
+}
+
+// ForUser returns a copy of s in which ${user.id} is replaced by a word for id.
+// If s does not use it, ForUser returns s.
+//
+// The word is safe in a path, an argument, a URL or a header, and no two ids
+// have the same one, even where case is ignored. An id such as "alice" or
+// "u-1042" is its own word. Others are shortened and get a hash. The id "" is the
+// runtime's own user, whose word is "default".
+func (s Server) ForUser(id string) Server {
+	if !s.PerUser() {
+		return s
+	}
+	word := userWord(id)
+	fill := func(text string) string { return strings.ReplaceAll(text, userVariable, word) }
+
+	s = s.clone()
+	for _, text := range s.userTexts() {
+		*text = fill(*text)
+	}
+	for _, list := range [][]string{s.Args, s.OAuth.Scopes} {
+		for i, item := range list {
+			list[i] = fill(item)
+		}
+	}
+	for _, values := range []map[string]string{s.Env, s.Headers, s.OAuth.AuthorizationParams} {
+		for name, value := range values {
+			values[name] = fill(value)
+		}
+	}
+	s.Input = bytes.ReplaceAll(s.Input, []byte(userVariable), []byte(word))
+	return s
+}
+
+// userTexts returns the single strings of s in which ${user.id} is replaced.
+func (s *Server) userTexts() [9]*string {
+	o := &s.OAuth
+	return [...]*string{
+		&s.Command, &s.Cwd, &s.URL,
+		&o.ClientID, &o.ClientSecret, &o.RedirectURI, &o.Issuer, &o.Resource, &o.ClientMetadataURL,
+	}
+}
+
+func namesUser(text string) bool { return strings.Contains(text, userVariable) }
+
+func valueNamesUser(values map[string]string) bool {
+	for _, value := range values {
+		if namesUser(value) {
+			return true
+		}
+	}
+	return false
+}
+
+// userWord returns what ${user.id} stands for. Users' files are named after it,
+// so the word of an id must never change.
+func userWord(id string) string {
+	if id == "" {
+		return ownUserWord
+	}
+	if isPlainID(id) {
+		return id
+	}
+	cleaned := strings.Join(lettersDigits.FindAllString(strings.ToLower(id), maxCleanedID), "-")
+	cleaned = strings.TrimRight(cleaned[:min(len(cleaned), maxCleanedID)], "-")
+	sum := sha256.Sum256([]byte(id))
+	// No plain id has two dashes in a row, so none can pose as this word.
+	return fmt.Sprintf("%s--%x", cmp.Or(cleaned, "user"), sum[:16])
+}
+
+func isPlainID(id string) bool {
+	if len(id) > maxPlainID || id == ownUserWord || strings.Contains(id, "--") {
+		return false
+	}
+	return plainID.MatchString(id) && !windowsDevice.MatchString(id)
+}
