@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -34,74 +34,61 @@ type Call struct {
 	// session is lost and the call belongs on the next one.
 	Done func(result json.RawMessage, err error)
 
-	handshake *handshakeParams       // set for a request of the handshake, in place of Params
-	name      string                 // of the prompt or resource that the request is about
-	standing  chan<- json.RawMessage // of a subscription, which has no time limit: gets its acknowledgement
-	header    http.Header
-	meta      []byte
+	handshake *handshakeParams // set for a request of the handshake, in place of Params
+	name      string           // of the prompt or resource that the request is about
+	// acknowledged makes it a subscription, which has no time limit, and gets the server's acknowledgement.
+	acknowledged chan<- json.RawMessage
+	header       http.Header
+	meta         []byte // members of _meta, without braces
+
 	// For a raw request: the _meta in its params, and the members there that answer an earlier round.
 	paramsMeta    json.RawMessage
 	firstInput    []byte
 	anyResultType bool
 
-	// Guarded by the session's lock.
-	first    transport.Request
-	request  *transport.Request // the latest round's
-	rounds   int
-	started  time.Duration
-	sent     time.Duration // the latest round
-	active   time.Duration // the latest sign of progress
-	paused   int           // open questions
-	asking   context.CancelFunc
-	inbound  []*inbound // the server's open requests that this call may have caused
-	unwatch  func() bool
-	courier  *courier
-	visited  map[string]bool // URL questions that were accepted
-	finished bool
+	// visited has the URL questions that were accepted. Only the goroutine between two rounds uses it.
+	visited map[string]bool
+
+	callState
 }
 
-// Start sends a call and returns at once.
-func (s *Session) Start(c *Call) {
-	err := c.prepare(s)
-	if err == nil {
-		s.mu.Lock()
-		if err = s.send(c, &c.first, c.firstInput); err == nil && c.Context.Done() != nil {
-			c.unwatch = context.AfterFunc(c.Context, func() { s.abandon(c, c.Context.Err()) })
-		}
-		s.mu.Unlock()
-	}
-	if err != nil {
-		c.Done(nil, fmt.Errorf("%w: %w", commands.ErrNotSent, err))
-	}
+// callState is how far a call has come. The lock of pendingCalls guards it.
+type callState struct {
+	first         transport.Request
+	request       *transport.Request // the latest round's
+	rounds        int
+	started       time.Duration
+	sent          time.Duration // the latest round
+	lastProgress  time.Duration
+	openQuestions int
+	// stopGathering is set between two rounds, while input is gathered.
+	stopGathering context.CancelFunc
+	// caused are the server's open requests that this call may have caused.
+	caused    []*serverRequest
+	unwatch   func() bool // stops watching Context
+	callbacks *callbackQueue
+	finished  bool
 }
 
-// Do sends a call and waits for its outcome, in place of c.Done.
-func (s *Session) Do(c *Call) (result json.RawMessage, err error) {
-	done := make(chan struct{})
-	c.Done = func(r json.RawMessage, e error) {
-		result, err = r, e
-		close(done)
-	}
-	s.Start(c)
-	<-done
-	return result, err
-}
+func (c *Call) isSubscription() bool { return c.acknowledged != nil }
 
-func (c *Call) prepare(s *Session) error {
-	if s.opts.Meta != nil && c.Options != nil {
-		c.meta = s.opts.Meta(c.Context)
+func (c *Call) isBetweenRounds() bool { return c.stopGathering != nil }
+
+// prepare checks a call, and completes what all its rounds share.
+func (c *Call) prepare(session *core) error {
+	if err := c.Context.Err(); err != nil {
+		return err
 	}
-	if c.Options != nil && (c.Options.Meta != nil || c.paramsMeta != nil) {
-		var err error
-		if c.meta, err = mergeMeta(slices.Concat([]byte("{"), c.meta, []byte("}")), c.paramsMeta, c.Options.Meta); err != nil {
+	if c.Options != nil {
+		if err := c.prepareMeta(session); err != nil {
 			return err
 		}
 	}
-	if err := c.Context.Err(); err != nil || c.Tool == nil {
-		return err
+	if c.Tool == nil {
+		return nil
 	}
 	c.Method, c.Params, c.name = wire.CallTool, c.Tool.params, c.Tool.OriginalName
-	if limit := s.server().Limits.MessageBytes; len(c.Arguments) > limit {
+	if limit := session.server().Limits.MessageBytes; len(c.Arguments) > limit {
 		return fmt.Errorf("%w: the arguments are over the limit of %d bytes", commands.ErrTooLarge, limit)
 	}
 	if jsonx.IsNull(c.Arguments) {
@@ -113,109 +100,25 @@ func (c *Call) prepare(s *Session) error {
 	return nil
 }
 
-// send sends one round of c. It happens under the lock, so that a call that is
-// abandoned as not sent cannot go out afterwards.
-func (s *Session) send(c *Call, r *transport.Request, input []byte) error {
-	// A call that is under way may go on over a stale connection, as may its later rounds.
-	if s.ended || (s.lost.Err() != nil && c.request == nil) {
-		return s.unavailable()
+func (c *Call) prepareMeta(session *core) (err error) {
+	if fromContext := session.opts.Meta; fromContext != nil {
+		err = guard.Run(session.log, "the _meta hook", func() { c.meta = fromContext(c.Context) })
 	}
-	s.lastID++
-	*r = transport.Request{ID: s.lastID, Method: c.Method, Params: s.params(c, s.lastID, input), Version: s.version, Name: c.name, Header: c.header}
-	r.MoreMayFollow = len(s.calls) > 1 // one may be a subscription
-	r.Harmless = c.Tool == nil && c.Options == nil
-	r.Caller = c.Context
-	if c.handshake != nil {
-		r.Version, r.Caller = c.handshake.version, nil
+	if err != nil || (c.Options.Meta == nil && c.paramsMeta == nil) {
+		return err
 	}
-	c.sent = s.now()
-	if c.active = c.sent; c.request == nil {
-		c.started = c.sent
-	} else {
-		delete(s.calls, c.request.ID)
-	}
-	c.request = r
-	s.calls[r.ID] = c
-	s.conn.Send(r)
-	if at, ok := s.deadline(c); ok {
-		s.wakeAt(at)
-	}
-	return nil
+	fromHook := slices.Concat([]byte("{"), c.meta, []byte("}"))
+	c.meta, err = mergeMeta(fromHook, c.paramsMeta, c.Options.Meta)
+	return err
 }
 
-// release takes c out of the session, and reports whether it was still there.
-// The caller holds s.mu, and then owes c its outcome.
-func (s *Session) release(c *Call) bool {
-	if c.finished {
-		return false
-	}
-	c.finished = true
-	delete(s.calls, c.request.ID)
-	if c.unwatch != nil {
-		c.unwatch()
-	}
-	if c.asking != nil {
-		c.asking()
-	}
-	for _, in := range c.inbound {
-		in.release()
-	}
-	s.noteQuiet()
-	return true
-}
+func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }
 
-// finish gives c its outcome, unless it has one.
-func (s *Session) finish(c *Call, result json.RawMessage, err error) {
-	s.mu.Lock()
-	owed := s.release(c)
-	s.mu.Unlock()
-	if owed {
-		s.conclude(c, result, err)
+// outcomeUnknown is the error of a call that may have run. If the reason says that
+// something else was not sent, only its text is kept, or the call would be sent again.
+func outcomeUnknown(reason error) error {
+	if errors.Is(reason, commands.ErrNotSent) {
+		return fmt.Errorf("%w: %s", commands.ErrOutcomeUnknown, reason.Error())
 	}
-}
-
-// conclude delivers a released call's outcome, behind any progress.
-func (s *Session) conclude(c *Call, result json.RawMessage, err error) {
-	if c.courier == nil {
-		c.Done(result, err)
-		return
-	}
-	c.courier.last(func() { c.Done(result, err) })
-}
-
-// abandon gives up on c, and tells the server if it may be working on it.
-func (s *Session) abandon(c *Call, reason error) {
-	s.mu.Lock()
-	between := c.asking != nil
-	if !s.release(c) {
-		s.mu.Unlock()
-		return
-	}
-	outcome := commands.ErrNotSent
-	if sent := !between && s.conn.Recall(c.request); sent {
-		outcome = commands.ErrOutcomeUnknown
-		s.disown(c, reason)
-	} else if c.rounds > 0 {
-		outcome = commands.ErrOutcomeUnknown
-	}
-	s.mu.Unlock()
-	s.conclude(c, nil, fmt.Errorf("%w: %w", outcome, reason))
-}
-
-// disown deals with a request that the server has and nobody waits for.
-func (s *Session) disown(c *Call, reason error) {
-	if c.handshake != nil {
-		return // the handshake cannot be cancelled
-	}
-	if c.standing == nil {
-		s.remember(c)
-		if !s.conn.Unread(c.request) {
-			s.watchdog.abandoned(c.sent, s.now())
-		}
-		if errors.Is(reason, context.DeadlineExceeded) {
-			s.probeNow()
-		}
-	}
-	params := encode(wire.Cancellation{RequestID: strconv.AppendInt(nil, c.request.ID, 10), Reason: "the caller stopped waiting"})
-	s.spawn(func() { s.post(wire.Message{Method: wire.Cancelled, Params: params}) })
+	return fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, reason)
 }

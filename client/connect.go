@@ -29,13 +29,6 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 	if opts.Info.Name == "" {
 		opts.Info = mcp.Implementation{Name: "mcpvisor", Version: "0"}
 	}
-	if opts.Mask == nil {
-		opts.Mask = func(s string) string { return s }
-	}
-	if opts.Notify == nil {
-		opts.Notify = ignoreNotification
-	}
-
 	var err error
 	if opts.Extensions, err = checkExtensions(opts.Extensions); err != nil {
 		return nil, fmt.Errorf("%w: %w", transport.ErrHopeless, err)
@@ -58,7 +51,8 @@ func Connect(ctx context.Context, server config.Server, opts Options) (*Session,
 		return connect(ctx, server, opts, "")
 	case errors.Is(err, transport.ErrWrongTransport):
 		first := server.Transport
-		if server.Transport = config.SSE; first == config.SSE {
+		server.Transport = config.SSE
+		if first == config.SSE {
 			server.Transport = config.HTTP
 		}
 		s, other := connect(ctx, server, opts, server.Protocol)
@@ -80,15 +74,14 @@ func connect(ctx context.Context, server config.Server, opts Options, version st
 		version = cmp.Or(version, wire.LastLegacy) // the modern era has no SSE transport
 	}
 	s := newSession(server, opts)
-	opts.MessageLimit = func() int { return s.server().Limits.MessageBytes }
+	opts.MessageLimit = func() int { return s.core.server().Limits.MessageBytes }
 	conn, err := transport.Dial(ctx, server, opts.Options, (*receiver)(s))
 	if err != nil {
 		s.end(err)
 		return nil, err
 	}
-	s.mu.Lock()
-	s.conn = conn
-	s.mu.Unlock()
+	s.core.conn = conn
+	s.core.dialled.Store(true)
 
 	h := handshake{session: s, client: describe(&opts)}
 	info, err := h.run(ctx, version)
@@ -97,7 +90,7 @@ func connect(ctx context.Context, server config.Server, opts Options, version st
 		return nil, err
 	}
 	s.begin(info, h.client)
-	if !s.modern.Load() {
+	if !s.core.protocol().modern {
 		// A server that refuses this notification shows whether it works at the listing.
 		_ = conn.Post(ctx, wire.Message{Method: wire.Initialized, Params: []byte("{}")})
 	}
@@ -106,16 +99,15 @@ func connect(ctx context.Context, server config.Server, opts Options, version st
 
 // begin puts the outcome of the handshake in force, and starts the watchdog.
 func (s *Session) begin(info mcp.InitializeResult, client clientDescription) {
-	s.conn.Negotiated(info.ProtocolVersion)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.greeting, s.version = info, info.ProtocolVersion
-	s.modern.Store(wire.IsModern(s.version))
-	s.declared = declaration{identity: member(wire.MetaVersion, s.version), capabilities: client.capabilities}
-	// go-sdk in memory remembers the optional name from server/discover, and is slow to decode it.
-	if !runsOnSDK(s.server(), &s.opts) {
-		s.declared.identity = fmt.Appendf(s.declared.identity, ",%q:%s", wire.MetaClientInfo, client.info)
+	agreed := &protocol{
+		version: info.ProtocolVersion, modern: wire.IsModern(info.ProtocolVersion), server: info,
+		identity: member(wire.MetaVersion, info.ProtocolVersion), capabilities: client.capabilities, logLevel: s.core.opts.LogLevel,
 	}
-	s.watchdog = watchdog{silence: s.server().Timeouts.Probe}
-	s.wakeAt(s.now() + s.watchdog.silence)
+	// go-sdk in memory remembers the optional name from server/discover, and is slow to decode it.
+	if !runsOnSDK(s.core.server(), &s.core.opts) {
+		agreed.identity = fmt.Appendf(agreed.identity, ",%q:%s", wire.MetaClientInfo, client.info)
+	}
+	s.core.conn.Negotiated(agreed.version)
+	s.core.agreed.Store(agreed)
+	s.prober.setSilence(s.core.server().Timeouts.Probe)
 }

@@ -15,34 +15,34 @@ import (
 // questionLife is how long a question stays open.
 const questionLife = 10 * time.Minute
 
-func (s *Session) elicit(ctx context.Context, params json.RawMessage, from origin) (json.RawMessage, error) {
-	q, err := s.readQuestion(params, from)
+func (h *handlers) elicit(ctx context.Context, params json.RawMessage, from origin) (json.RawMessage, error) {
+	q, err := h.readQuestion(params, from)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, questionLife)
 	defer cancel()
 
-	handler, relay := s.opts.Elicit, from.relay()
+	handler, relay := h.core.opts.Elicit, from.relay()
 	if from.owner != nil && from.owner.Options.OnElicitation != nil {
 		handler = from.owner.Options.OnElicitation
 	}
 	switch {
 	case relay != nil:
-		answer, err := s.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, wire.Elicit, params) })
+		answer, err := h.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, wire.Elicit, params) })
 		if ctx.Err() == nil {
 			return answer, err
 		}
 	case handler != nil && ctx.Err() == nil:
-		return jsonx.Marshal(s.ask(ctx, q, handler))
+		return jsonx.Marshal(h.ask(ctx, q, handler))
 	}
 	return jsonx.Marshal(commands.Answer{Action: commands.Cancelled})
 }
 
-func (s *Session) readQuestion(params json.RawMessage, from origin) (commands.Question, error) {
+func (h *handlers) readQuestion(params json.RawMessage, from origin) (commands.Question, error) {
 	asked := jsonx.Lenient[wire.Question](params)
-	q := commands.Question{Server: s.server().Name, Message: asked.Message}
-	if len(from.suspects) == 1 && from.owner != nil && from.owner.Tool != nil {
+	q := commands.Question{Server: h.core.server().Name, Message: asked.Message}
+	if len(from.candidates) == 1 && from.owner != nil && from.owner.Tool != nil {
 		q.Tool = from.owner.Tool.Name
 	}
 	if !asked.IsVisit() {
@@ -60,10 +60,10 @@ func (s *Session) readQuestion(params json.RawMessage, from origin) (commands.Qu
 }
 
 // ask puts a question to handler, and withdraws it when ctx ends.
-func (s *Session) ask(ctx context.Context, q commands.Question, handler func(*commands.Elicitation)) commands.Answer {
+func (h *handlers) ask(ctx context.Context, q commands.Question, handler func(*commands.Elicitation)) commands.Answer {
 	e := commands.NewElicitation(q)
 	go func() {
-		if guard.Run(s.log, "the elicitation handler", func() { handler(e) }) != nil {
+		if guard.Run(h.core.log, "the elicitation handler", func() { handler(e) }) != nil {
 			e.Cancel()
 		}
 	}()

@@ -27,9 +27,9 @@ const (
 	slowestPoll = time.Minute
 )
 
-func (s *Session) markChanged() {
+func (l *lister) markChanged() {
 	select {
-	case s.changed <- struct{}{}:
+	case l.changed <- struct{}{}:
 	default:
 	}
 }
@@ -42,15 +42,15 @@ func (l Listing) Equal(other Listing) bool {
 
 // freshFor turns the ttlMs of a modern server's tools and prompts into [Listing.freshFor].
 // Most servers give 0, "stale at once", and mean nothing by it if they announce their changes.
-func (s *Session) freshFor(tools, prompts time.Duration) time.Duration {
-	caps := s.greeting.Capabilities
+func (l *lister) freshFor(tools, prompts time.Duration) time.Duration {
+	caps := l.core.protocol().server.Capabilities
 	if tools == 0 && caps.Tools != nil && caps.Tools.ListChanged {
 		tools = never
 	}
 	if prompts == 0 && caps.Prompts != nil && caps.Prompts.ListChanged {
 		prompts = never
 	}
-	if ttl := min(tools, prompts); s.modern.Load() && ttl != never {
+	if ttl := min(tools, prompts); l.core.protocol().modern && ttl != never {
 		return max(ttl, shortestTTL)
 	}
 	return 0
@@ -74,29 +74,34 @@ func (l Listing) expiry(timesUnchanged int) <-chan time.Time {
 // closely follows a listing is put off, for longer each time in a row, while
 // any later one is acted on at once.
 func (s *Session) Follow(ctx context.Context, current Listing, update func(Listing)) {
+	s.lists.follow(ctx, current, update)
+}
+
+func (l *lister) follow(ctx context.Context, current Listing, update func(Listing)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.lost, cancel)()
+	defer context.AfterFunc(l.core.usable, cancel)()
 
 	var putOff <-chan time.Time
 	var listed time.Duration
 	for echoes, rapid, timesUnchanged := 0, 0, 0; ; {
 		wait := optionalWait
 		select {
-		case <-s.changed:
+		case <-l.changed:
 		case <-current.expiry(timesUnchanged):
 			timesUnchanged++
 		case <-putOff:
-			wait = s.server().Timeouts.Start // what was too slow before gets its time
+			wait = l.core.server().Timeouts.Start // what was too slow before gets its time
 		case <-ctx.Done():
 			return
 		}
-		if rapid++; putOff == nil && s.now()-listed > echoWait {
+		rapid++
+		if putOff == nil && l.core.now()-listed > echoWait {
 			rapid = 0
 		}
 		backoff.Sleep(ctx, burstWait)
-		listing, err := s.list(ctx, current, wait)
-		putOff, listed = nil, s.now()
+		listing, err := l.list(ctx, current, wait)
+		putOff, listed = nil, l.core.now()
 		changed := err == nil && !listing.Equal(current)
 		if err == nil {
 			current = listing
@@ -112,11 +117,11 @@ func (s *Session) Follow(ctx context.Context, current Listing, update func(Listi
 			return
 		}
 		if err != nil {
-			s.log.Warn("the changed lists could not be read", zap.String("error", s.printable(err.Error())))
-			s.markChanged()
+			l.core.log.Warn("the changed lists could not be read", zap.String("error", l.core.printable(err.Error())))
+			l.markChanged()
 		}
 		select {
-		case <-s.changed:
+		case <-l.changed:
 			putOff = time.After(backoff.Delay(time.Second, 5*time.Minute, 2*echoes))
 			echoes++
 		default:

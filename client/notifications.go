@@ -7,65 +7,64 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-func ignoreNotification(string, json.RawMessage) {}
-
-func (s *Session) onNotification(m wire.Message, via int64) {
+func (r *receiver) onNotification(m wire.Message, via int64) {
 	switch m.Method {
 	case wire.Progress:
-		s.onProgress(m.Params)
+		r.onProgress(m.Params)
 	case wire.Log:
-		s.onLog(m, via)
+		r.onLog(m, via)
 	case wire.Cancelled:
-		s.onCancelled(jsonx.Lenient[wire.Cancellation](m.Params).RequestID)
+		r.onCancelled(jsonx.Lenient[wire.Cancellation](m.Params).RequestID)
 	case wire.ToolsChanged, wire.PromptsChanged:
-		s.markChanged()
+		r.lists.markChanged()
 	case wire.ListenAcknowledged:
-		s.onAcknowledged(m, via)
+		r.subscriptions.onAcknowledged(m, via)
 	case wire.ElicitationComplete:
-		s.onVisited(jsonx.Lenient[wire.Question](m.Params).ID)
-		s.opts.Notify(m.Method, m.Params)
+		r.rounds.onVisited(jsonx.Lenient[wire.Question](m.Params).ID)
+		r.notifyHost(m)
 	default:
-		s.opts.Notify(m.Method, m.Params)
+		r.notifyHost(m)
 	}
 }
 
-func (s *Session) onProgress(params json.RawMessage) {
+func (r *receiver) onProgress(params json.RawMessage) {
 	p := jsonx.Lenient[struct {
 		Token    json.RawMessage `json:"progressToken"`
 		Progress float64         `json:"progress"`
 		Total    float64         `json:"total"`
 		Message  string          `json:"message"`
 	}](params)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := s.calls[wire.NumericID(p.Token)]
-	if c == nil || c.Options == nil {
-		return
-	}
-	c.active = s.now()
-	if f := c.Options.OnProgress; f != nil {
-		s.courier(c).add(func() { f(commands.Progress{Done: p.Progress, Total: p.Total, Message: p.Message}) })
-	}
+	r.calls.noteProgress(wire.NumericID(p.Token), commands.Progress{Done: p.Progress, Total: p.Total, Message: p.Message})
 }
 
-func (s *Session) onLog(m wire.Message, via int64) {
+func (r *receiver) onLog(m wire.Message, via int64) {
 	message := jsonx.Lenient[commands.LogMessage](m.Params)
 	message.Tied = via != 0
-	if entry := s.log.Check(logLevel(message.Level), "server log"); entry != nil {
+	if entry := r.core.log.Check(logLevel(message.Level), "server log"); entry != nil {
 		data := jsonx.Lenient[string](message.Data)
 		if data == "" {
 			data = string(message.Data)
 		}
-		entry.Write(zap.String("source", s.printable(message.Logger)), zap.String("text", s.printable(data)))
+		entry.Write(zap.String("source", r.core.printable(message.Logger)), zap.String("text", r.core.printable(data)))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.trace(via).owner; c != nil && c.Options.OnLog != nil {
-		s.courier(c).add(func() { c.Options.OnLog(message) })
+	r.calls.noteLog(via, message)
+}
+
+// onCancelled acts on the end of a server's request or, in the modern era, of one of our subscriptions.
+func (r *receiver) onCancelled(id json.RawMessage) {
+	if !r.requests.withdraw(id) {
+		r.subscriptions.onCancelled(wire.NumericID(id))
+	}
+}
+
+func (r *receiver) notifyHost(m wire.Message) {
+	if notify := r.core.opts.Notify; notify != nil {
+		_ = guard.Run(r.core.log, "the notification handler", func() { notify(m.Method, m.Params) })
 	}
 }
 

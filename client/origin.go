@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -17,77 +18,94 @@ type abandonedCall struct {
 	until  time.Duration
 }
 
-func (s *Session) remember(c *Call) {
+// abandonedCalls is oldest first.
+type abandonedCalls []abandonedCall
+
+func (list *abandonedCalls) add(c *Call, now, callTimeout time.Duration) {
 	if c.Options == nil {
 		return
 	}
-	s.forgetOld()
-	if len(s.abandoned) == maxAbandoned {
-		s.abandoned = slices.Delete(s.abandoned, 0, 1)
-		s.abandoned[0].id, s.abandoned[0].caller = -1, ""
+	calls := list.current(now)
+	if len(calls) == maxAbandoned {
+		calls = slices.Delete(calls, 0, 1)
+		calls[0].id, calls[0].caller = -1, ""
 	}
-	s.abandoned = append(s.abandoned, abandonedCall{c.request.ID, c.Options.Caller, s.now() + s.server().Timeouts.Call})
+	calls = append(calls, abandonedCall{id: c.request.ID, caller: c.Options.Caller, until: now + callTimeout})
+	*list = calls
 }
 
-func (s *Session) forget(id int64) {
-	s.abandoned = slices.DeleteFunc(s.abandoned, func(a abandonedCall) bool { return a.id == id })
+// current drops the calls that would have timed out, and returns the rest.
+func (list *abandonedCalls) current(now time.Duration) abandonedCalls {
+	*list = slices.DeleteFunc(*list, func(a abandonedCall) bool { return a.until < now })
+	return *list
 }
 
-func (s *Session) forgetOld() {
-	now := s.now()
-	s.abandoned = slices.DeleteFunc(s.abandoned, func(a abandonedCall) bool { return a.until < now })
+// noteLateReply forgets an abandoned call that the server has answered.
+func (p *pendingCalls) noteLateReply(id int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.abandoned = slices.DeleteFunc(p.abandoned, func(a abandonedCall) bool { return a.id == id })
 }
 
 // origin is what is known of the cause of a server's message.
 type origin struct {
-	// suspects are the calls in flight that may have caused it.
-	suspects []*Call
+	// candidates are the calls in flight that may have caused it.
+	candidates []*Call
 	// owner is one of them, if no other caller can have.
 	owner *Call
-	// orphan says that only calls that have ended can have.
-	orphan bool
+	// causeEnded says that only calls that have ended can have.
+	causeEnded bool
 }
 
-// trace finds the origin of a message. The caller holds s.mu.
-func (s *Session) trace(via int64) origin {
+func causedBy(c *Call) origin { return origin{candidates: []*Call{c}, owner: c} }
+
+// originLocked finds the origin of a message. via is the request that the transport ties it to, or 0.
+func (p *pendingCalls) originLocked(via int64) origin {
 	if via != 0 {
-		c := s.calls[via]
+		c := p.byID[via]
 		if c == nil || c.Options == nil {
-			return origin{orphan: c == nil}
+			return origin{causeEnded: c == nil}
 		}
-		return origin{suspects: []*Call{c}, owner: c}
+		return causedBy(c)
 	}
 	var o origin
-	for _, c := range s.calls {
+	for _, c := range p.byID {
 		if c.Options != nil {
-			o.suspects = append(o.suspects, c)
+			o.candidates = append(o.candidates, c)
 		}
 	}
-	if s.forgetOld(); len(o.suspects) == 0 {
-		return origin{orphan: len(s.abandoned) > 0}
+	abandoned := p.abandoned.current(p.core.now())
+	if len(o.candidates) == 0 {
+		return origin{causeEnded: len(abandoned) > 0}
 	}
-	newest := slices.MaxFunc(o.suspects, func(a, b *Call) int { return int(a.request.ID - b.request.ID) })
-	other := func(caller string) bool { return caller == "" || caller != newest.Options.Caller }
-	if !slices.ContainsFunc(o.suspects, func(c *Call) bool { return c != newest && other(c.Options.Caller) }) &&
-		!slices.ContainsFunc(s.abandoned, func(a abandonedCall) bool { return other(a.caller) }) {
+	newest := slices.MaxFunc(o.candidates, func(a, b *Call) int { return cmp.Compare(a.request.ID, b.request.ID) })
+	isOther := func(caller string) bool { return caller == "" || caller != newest.Options.Caller }
+	otherInFlight := slices.ContainsFunc(o.candidates, func(c *Call) bool { return c != newest && isOther(c.Options.Caller) })
+	otherAbandoned := slices.ContainsFunc(abandoned, func(a abandonedCall) bool { return isOther(a.caller) })
+	if !otherInFlight && !otherAbandoned {
 		o.owner = newest
 	}
 	return o
 }
 
-// pause stops the call timeout of the suspects while a person or a model is
-// asked, and returns the function that starts it afresh. Both need s.mu.
-func (s *Session) pause(suspects []*Call) (resume func()) {
-	for _, c := range suspects {
-		c.paused++
+// tie finds the calls that may have caused a server's request, and pauses their timeouts until untie.
+func (p *pendingCalls) tie(request *serverRequest, via int64) origin {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	from := p.originLocked(via)
+	request.liveCauses = len(from.candidates)
+	for _, c := range from.candidates {
+		c.openQuestions++
+		c.caused = append(c.caused, request)
 	}
-	return func() {
-		for _, c := range suspects {
-			c.paused--
-			c.active = s.now()
-			if at, ok := s.deadline(c); ok && !c.finished {
-				s.wakeAt(at)
-			}
-		}
+	return from
+}
+
+func (p *pendingCalls) untie(request *serverRequest, from origin) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range from.candidates {
+		c.caused = slices.DeleteFunc(c.caused, func(other *serverRequest) bool { return other == request })
+		p.restartTimeoutLocked(c)
 	}
 }

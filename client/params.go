@@ -4,32 +4,41 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// declaration is what a modern request says about the client.
-type declaration struct {
+// protocol is the outcome of the handshake. It does not change.
+type protocol struct {
+	version string
+	modern  bool
+	server  mcp.InitializeResult
+
+	// What each modern request says about the client.
 	identity     []byte // _meta members: the protocol version and the client's name
 	capabilities json.RawMessage
+	logLevel     string
 }
 
 // params writes one round's params around the caller's bytes. input is the
 // members that answer an input_required result.
-func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
+func (p *protocol) params(c *Call, id int64, input []byte) json.RawMessage {
 	if c.handshake != nil {
 		return c.handshake.params
 	}
 	var relay commands.Relay
-	if c.Options != nil && c.Options.Relay != nil && s.modern.Load() {
-		if relay = *c.Options.Relay; relay.Rounds {
-			input = inputMembers(relay.InputResponses, relay.RequestState)
-		}
+	if c.Options != nil && c.Options.Relay != nil && p.modern {
+		relay = *c.Options.Relay
+	}
+	if relay.Rounds {
+		input = inputMembers(relay.InputResponses, relay.RequestState)
 	}
 	size := len(c.Params) + len(c.Arguments) + len(input) + len(c.meta) + 64
-	if s.modern.Load() {
-		size += len(s.declared.identity) + len(s.declared.capabilities) + 128
+	if p.modern {
+		size += len(p.identity) + len(p.capabilities) + 128
 	}
 	b := append(make([]byte, 0, size), '{')
 	b = appendMembers(b, c.Params)
@@ -38,29 +47,29 @@ func (s *Session) params(c *Call, id int64, input []byte) json.RawMessage {
 	}
 	b = appendMembers(b, input)
 
-	if s.modern.Load() || c.Options != nil {
+	if p.modern || c.Options != nil {
 		b = appendMembers(appendMembers(b, []byte(`"_meta":{`)), c.meta)
 		if c.Options != nil {
 			// Always asked for: progress holds off the timeout, whether or not anyone watches.
-			b = strconv.AppendInt(appendMembers(b, []byte(`"progressToken":`)), id, 10)
+			b = strconv.AppendInt(appendMembers(b, []byte(`"`+wire.MetaProgressToken+`":`)), id, 10)
 		}
-		if s.modern.Load() {
-			b = s.appendDeclaration(b, &relay)
+		if p.modern {
+			b = p.appendClientMeta(b, &relay)
 		}
 		b = append(b, '}')
 	}
 	return append(b, '}')
 }
 
-func (s *Session) appendDeclaration(b []byte, relay *commands.Relay) []byte {
-	capabilities, level := s.declared.capabilities, s.opts.LogLevel
+func (p *protocol) appendClientMeta(b []byte, relay *commands.Relay) []byte {
+	capabilities, level := p.capabilities, p.logLevel
 	if relay.Capabilities != nil {
 		capabilities, level = relay.Capabilities, ""
 	}
 	if relay.LogLevel != "" {
 		level = relay.LogLevel
 	}
-	b = appendMembers(b, s.declared.identity)
+	b = appendMembers(b, p.identity)
 	b = append(append(b, `,"`+wire.MetaCapabilities+`":`...), capabilities...)
 	if level != "" {
 		b = jsonx.AppendString(append(b, `,"`+wire.MetaLogLevel+`":`...), level)

@@ -23,13 +23,13 @@ import (
 // manages, and tools/call.
 func (s *Session) Request(ctx context.Context, method string, params json.RawMessage, opts *commands.CallOptions) (json.RawMessage, error) {
 	c := &Call{Context: ctx, Method: method, Options: cmp.Or(opts, new(commands.CallOptions))}
-	c.anyResultType = len(s.opts.Extensions) > 0
+	c.anyResultType = len(s.core.opts.Extensions) > 0
 	err := checkRawMethod(method)
 	if err == nil {
-		err = c.setRawParams(params, s.server().Limits.MessageBytes)
+		err = c.setRawParams(params, s.core.server().Limits.MessageBytes)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", commands.ErrNotSent, err)
+		return nil, notSent(err)
 	}
 	return s.Do(c)
 }

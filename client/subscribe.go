@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -22,12 +23,12 @@ const ackWait = 50 * time.Millisecond
 // Listen asks for what a server sends only on request: a modern one's list
 // changes, and a legacy one's log messages. Call it once, before the first List.
 func (s *Session) Listen(ctx context.Context) {
-	caps := s.greeting.Capabilities
-	if !s.modern.Load() {
-		if caps.Logging != nil && s.opts.LogLevel != "" {
+	caps := s.Greeting().Capabilities
+	if !s.core.protocol().modern {
+		if caps.Logging != nil && s.core.opts.LogLevel != "" {
 			ctx, cancel := context.WithTimeout(ctx, optionalWait)
 			defer cancel()
-			_, _ = s.Do(&Call{Context: ctx, Method: wire.SetLogLevel, Params: member("level", s.opts.LogLevel)})
+			_, _ = s.Do(&Call{Context: ctx, Method: wire.SetLogLevel, Params: member("level", s.core.opts.LogLevel)})
 		}
 		return
 	}
@@ -38,103 +39,136 @@ func (s *Session) Listen(ctx context.Context) {
 	}
 	if filter.ToolsListChanged || filter.PromptsListChanged || filter.ResourcesListChanged {
 		select {
-		case <-s.listen(s.life, filter, s.markChanged):
+		case <-s.subscriptions.keepOpen(s.core.life, filter, s.lists.markChanged):
 		case <-time.After(ackWait):
-		}
-	}
-}
-
-// listen keeps a subscriptions/listen request open until ctx ends, and calls
-// opened at each acknowledgement. The channel gets the outcome of the first try.
-func (s *Session) listen(ctx context.Context, filter mcp.NotificationSubscriptions, opened func()) <-chan error {
-	first := make(chan error, 1)
-	report := func(err error) {
-		select {
-		case first <- err:
-		default:
-		}
-	}
-	encoded, _ := jsonx.Marshal(filter) // booleans and strings always encode
-	params := append([]byte(`"notifications":`), encoded...)
-
-	stream := func() (again bool) {
-		acks, ended := make(chan json.RawMessage, 1), make(chan error, 1)
-		s.Start(&Call{Context: ctx, Method: wire.Listen, Params: params, standing: acks,
-			Done: func(_ json.RawMessage, err error) { ended <- err }})
-		var err error
-		select {
-		case ack := <-acks:
-			if granted := jsonx.Lenient[mcp.SubscriptionsAcknowledgedParams](ack).Notifications; len(granted.ResourceSubscriptions) < len(filter.ResourceSubscriptions) {
-				report(errNoSubscriptions)
-				return false
-			}
-			opened()
-			report(nil)
-			err = <-ended
-		case err = <-ended:
-			report(err)
-		}
-		refusal, refused := errors.AsType[*commands.ServerError](err)
-		return s.lost.Err() == nil && (!refused || refusal.Code != wire.CodeMethodNotFound)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.spawn(func() { backoff.Reopen(ctx, stream) }) {
-		report(fmt.Errorf("%w: %w", commands.ErrNotSent, commands.ErrBusy))
-	}
-	return first
-}
-
-var errNoSubscriptions = &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the server does not offer resource subscriptions"}
-
-func (s *Session) onAcknowledged(m wire.Message, via int64) {
-	id := wire.NumericID(jsonx.Field(jsonx.Field(m.Params, "_meta"), wire.MetaSubscriptionID))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.calls[max(id, via)]; c != nil {
-		select {
-		case c.standing <- m.Params:
-		default:
 		}
 	}
 }
 
 // Subscribe asks for notifications/resources/updated about a resource.
 func (s *Session) Subscribe(ctx context.Context, uri string) error {
-	if !s.modern.Load() {
-		_, err := s.Do(&Call{Context: ctx, Method: wire.Subscribe, Params: member("uri", uri)})
-		return err
+	if s.core.protocol().modern {
+		return s.subscriptions.add(ctx, uri)
 	}
-	life, cancel := context.WithCancel(s.life)
-	var err error
-	select {
-	case err = <-s.listen(life, mcp.NotificationSubscriptions{ResourceSubscriptions: []string{uri}}, func() {}):
-	case <-ctx.Done():
-		err = fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, ctx.Err())
-	case <-time.After(s.server().Timeouts.Call):
-		err = fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, commands.ErrTimeout)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil || s.listens[uri] != nil {
-		cancel()
-	} else {
-		s.listens[uri] = cancel
-	}
+	_, err := s.Do(&Call{Context: ctx, Method: wire.Subscribe, Params: member("uri", uri)})
 	return err
 }
 
 // Unsubscribe undoes Subscribe.
 func (s *Session) Unsubscribe(ctx context.Context, uri string) error {
-	if !s.modern.Load() {
-		_, err := s.Do(&Call{Context: ctx, Method: wire.Unsubscribe, Params: member("uri", uri)})
-		return err
+	if s.core.protocol().modern {
+		s.subscriptions.remove(uri)
+		return nil
+	}
+	_, err := s.Do(&Call{Context: ctx, Method: wire.Unsubscribe, Params: member("uri", uri)})
+	return err
+}
+
+// maxSubscriptions bounds a modern session's subscriptions, each of which has a goroutine and an open request.
+const maxSubscriptions = 4096
+
+var errNoSubscriptions = &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the server does not offer resource subscriptions"}
+
+// subscriptions keeps a modern session's subscriptions/listen requests open.
+type subscriptions struct {
+	core  *core
+	calls *pendingCalls
+	open  goroutineLimit
+
+	mu    sync.Mutex
+	byURI map[string]context.CancelFunc
+}
+
+func (s *subscriptions) add(ctx context.Context, uri string) (err error) {
+	life, cancel := context.WithCancel(s.core.life)
+	select {
+	case err = <-s.keepOpen(life, mcp.NotificationSubscriptions{ResourceSubscriptions: []string{uri}}, func() {}):
+	case <-ctx.Done():
+		err = outcomeUnknown(ctx.Err())
+	case <-time.After(s.core.server().Timeouts.Call):
+		err = outcomeUnknown(commands.ErrTimeout)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cancel := s.listens[uri]; cancel != nil {
+	if err != nil || s.byURI[uri] != nil {
 		cancel()
-		delete(s.listens, uri)
+	} else {
+		s.byURI[uri] = cancel
 	}
-	return nil
+	return err
+}
+
+func (s *subscriptions) remove(uri string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cancel := s.byURI[uri]; cancel != nil {
+		cancel()
+		delete(s.byURI, uri)
+	}
+}
+
+// keepOpen keeps a subscription open until ctx ends, and calls opened at each
+// acknowledgement. The channel gets the outcome of the first try.
+func (s *subscriptions) keepOpen(ctx context.Context, filter mcp.NotificationSubscriptions, opened func()) <-chan error {
+	first := make(chan error, 1)
+	report := func(err error) {
+		if err == nil {
+			opened()
+		}
+		select {
+		case first <- err:
+		default:
+		}
+	}
+	listen := func() (again bool) { return s.listen(ctx, filter, report) }
+	switch {
+	case s.core.spawnWithin(&s.open, maxSubscriptions, func() { backoff.Reopen(ctx, listen) }):
+	case s.core.isLost():
+		report(notSent(s.core.unavailable()))
+	default:
+		report(notSent(fmt.Errorf("%w: the limit of %d subscriptions is reached", commands.ErrBusy, maxSubscriptions)))
+	}
+	return first
+}
+
+// listen sends one request, reports whether it was granted, and returns when it has ended.
+func (s *subscriptions) listen(ctx context.Context, filter mcp.NotificationSubscriptions, report func(error)) (again bool) {
+	acknowledged, ended := make(chan json.RawMessage, 1), make(chan error, 1)
+	s.calls.start(&Call{
+		Context: ctx, Method: wire.Listen, Params: append([]byte(`"notifications":`), encode(filter)...),
+		acknowledged: acknowledged, Done: func(_ json.RawMessage, err error) { ended <- err },
+	})
+	var err error
+	select {
+	case ack := <-acknowledged:
+		granted := jsonx.Lenient[mcp.SubscriptionsAcknowledgedParams](ack).Notifications
+		if len(granted.ResourceSubscriptions) < len(filter.ResourceSubscriptions) {
+			report(errNoSubscriptions)
+			return false
+		}
+		report(nil)
+		err = <-ended
+	case err = <-ended:
+		report(err)
+	}
+	refusal, refused := errors.AsType[*commands.ServerError](err)
+	return !s.core.isLost() && (!refused || refusal.Code != wire.CodeMethodNotFound)
+}
+
+func (s *subscriptions) onAcknowledged(m wire.Message, via int64) {
+	id := wire.NumericID(jsonx.Field(jsonx.Field(m.Params, "_meta"), wire.MetaSubscriptionID))
+	if c := s.calls.find(max(id, via)); c != nil {
+		select {
+		case c.acknowledged <- m.Params:
+		default:
+		}
+	}
+}
+
+// onCancelled ends a subscription's request, so that it is sent again.
+func (s *subscriptions) onCancelled(id int64) {
+	if c := s.calls.find(id); c != nil && c.isSubscription() {
+		s.core.conn.Recall(&c.first) // over HTTP, the server may leave its stream open
+		s.calls.finish(c, json.RawMessage("{}"), nil)
+	}
 }

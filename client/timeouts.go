@@ -1,132 +1,85 @@
 package client
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
 )
 
-// ErrHung is why a session is lost when its server answers nothing any more.
-var ErrHung = errors.New("the server hangs: it answers no probe")
-
-const never = time.Duration(math.MaxInt64)
-
-// A session has one timer, for the deadlines of all its calls and for the
-// watchdog. It is only ever brought forward, so a call seldom touches it.
-
-// wakeAt makes tick run no later than at. The caller holds s.mu.
-func (s *Session) wakeAt(at time.Duration) {
+// deadline returns when c times out, which may be never. The handshake has the start timeout instead.
+func (c *Call) deadline(server *config.Server) time.Duration {
+	limits := &server.Timeouts
 	switch {
-	case s.ended:
-		return
-	case s.timer == nil:
-		s.timer = time.AfterFunc(at-s.now(), s.tick)
-	case at < s.timerAt:
-		s.timer.Reset(at - s.now())
-	default:
-		return
-	}
-	s.timerAt = at
-}
-
-// deadline returns when c times out. The handshake has the start timeout instead.
-func (s *Session) deadline(c *Call) (at time.Duration, ok bool) {
-	if c.standing != nil || c.handshake != nil {
-		return 0, false
-	}
-	limits := s.server().Timeouts
-	at = c.started + limits.Total
-	switch {
+	case c.isSubscription() || c.handshake != nil:
+		return never
 	case c.Options == nil:
 		// Listing is not a tool's work, and must not fall to a short call timeout.
-		return c.active + max(limits.Call, limits.Start), true
-	case c.paused == 0:
-		at = min(at, c.active+limits.Call)
+		return c.lastProgress + max(limits.Call, limits.Start)
+	case c.openQuestions > 0:
+		return c.started + limits.Total
 	}
-	return at, true
+	return min(c.started+limits.Total, c.lastProgress+limits.Call)
 }
 
-func (s *Session) tick() {
-	s.mu.Lock()
-	now := s.now()
-	wait := s.timeToCatchUp(now - s.timerAt)
-	s.timerAt = never
-	if wait > 0 {
-		s.wakeAt(now + wait)
-		s.mu.Unlock()
-		return
-	}
+// checkDeadlines is for when the time limits have changed.
+func (p *pendingCalls) checkDeadlines() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.alarm.ringBy(p.core.now())
+}
 
-	var expired []*Call
-	next := never
-	oldest := never // when the oldest call that the server may be working on was sent
-	for _, c := range s.calls {
-		at, limited := s.deadline(c)
-		if !limited {
-			continue
-		}
-		if at <= now {
-			expired = append(expired, c)
-		} else {
-			next = min(next, at)
-		}
-		if c.sent < oldest && !s.conn.Unread(c.request) {
-			oldest = c.sent
-		}
-	}
-	action, at := s.watchdog.check(now, time.Duration(s.heard.Load()), oldest)
-	s.act(action)
-	if next = min(next, at); next != never {
-		s.wakeAt(next)
-	}
-	s.mu.Unlock()
-
-	limits := s.server().Timeouts
-	for _, c := range expired {
+// expire abandons the calls whose time is up.
+func (p *pendingCalls) expire() {
+	now, limits := p.core.now(), p.core.server().Timeouts
+	for _, c := range p.overdue(now) {
 		reason := fmt.Errorf("%w after %v without progress", commands.ErrTimeout, limits.Call)
 		if now >= c.started+limits.Total {
 			reason = fmt.Errorf("%w after %v in all", commands.ErrTimeout, limits.Total)
 		}
-		s.abandon(c, reason)
+		p.abandon(c, reason)
 	}
 }
 
-// timeToCatchUp returns how long to put off judging, after a tick that came late.
-// Then this process was suspended or starved, and replies may be waiting unread.
-// A machine that is always a little late gets only one delay in a row.
-func (s *Session) timeToCatchUp(lateness time.Duration) time.Duration {
-	const noticeable, suspended = 20 * time.Millisecond, time.Second
-	const shortest, longest = 250 * time.Millisecond, 5 * time.Second
-	s.excusedLateness = lateness > suspended || (lateness > noticeable && !s.excusedLateness)
-	if !s.excusedLateness {
-		return 0
+// overdue returns the calls whose time is up, and sets the alarm for the others.
+func (p *pendingCalls) overdue(now time.Duration) (calls []*Call) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.alarm.rangOnTime(now) {
+		return nil
 	}
-	return min(max(lateness, shortest), longest)
+	next := never
+	for _, c := range p.byID {
+		if at := c.deadline(p.core.server()); at <= now {
+			calls = append(calls, c)
+		} else {
+			next = min(next, at)
+		}
+	}
+	p.alarm.ringBy(next)
+	return calls
 }
 
-// probeNow has the server probed without waiting for its silence. The caller holds s.mu.
-func (s *Session) probeNow() {
-	if s.watchdog.doubt() {
-		s.wakeAt(s.now())
+// oldestAtWork returns when the oldest call that the server may be working on was sent, or never.
+func (p *pendingCalls) oldestAtWork() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	oldest := never
+	for _, c := range p.byID {
+		isWork := !c.isSubscription() && c.handshake == nil
+		if isWork && c.sent < oldest && !p.core.conn.Unread(c.request) {
+			oldest = c.sent
+		}
 	}
+	return oldest
 }
 
-func (s *Session) act(action verdict) {
-	if s.lost.Err() != nil {
-		return
-	}
-	switch action {
-	case firstProbe:
-		s.firstProbe()
-	case secondProbe:
-		s.secondProbe()
-	case hung:
-		// Killed first and without grace, so that the calls it never read are known.
-		s.lose(ErrHung)
-		s.spawn(func() { s.conn.Close(0) })
-	case carryOn:
+// restartTimeoutLocked ends a pause of c's timeout, during which a person or a model was asked.
+func (p *pendingCalls) restartTimeoutLocked(c *Call) {
+	c.openQuestions--
+	c.lastProgress = p.core.now()
+	if !c.finished {
+		p.alarm.ringBy(c.deadline(p.core.server()))
 	}
 }

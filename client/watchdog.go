@@ -1,6 +1,8 @@
 package client
 
-import "time"
+import (
+	"time"
+)
 
 // watchdog decides when silence is a hang. It has no clock and does no I/O;
 // times are on the session's clock. The zero value is switched off.
@@ -12,11 +14,11 @@ import "time"
 type watchdog struct {
 	silence time.Duration
 
-	doubted      bool
-	stage        verdict // the latest probe of this silence, or carryOn
-	probed       time.Duration
-	due          time.Duration
-	excusedUntil time.Duration
+	probeRequested bool
+	stage          verdict // the latest probe of this silence, or carryOn
+	probed         time.Duration
+	due            time.Duration
+	excusedUntil   time.Duration
 }
 
 type verdict int
@@ -28,11 +30,11 @@ const (
 	hung
 )
 
-// doubt asks for a probe without waiting out the silence, and reports whether
+// requestProbe asks for a probe without waiting out the silence, and reports whether
 // a check is due.
-func (w *watchdog) doubt() bool {
-	w.doubted = w.silence > 0
-	return w.doubted
+func (w *watchdog) requestProbe() bool {
+	w.probeRequested = w.silence > 0
+	return w.probeRequested
 }
 
 func (w *watchdog) abandoned(sent, now time.Duration) {
@@ -52,12 +54,12 @@ func (w *watchdog) check(now, heard, oldest time.Duration) (verdict, time.Durati
 		w.stage = carryOn
 	}
 	switch {
-	case w.doubted && now < w.due: // doubts that follow one another share a probe
+	case w.probeRequested && now < w.due: // requests that follow one another share a probe
 		return carryOn, w.due
-	case w.stage == carryOn && !w.doubted && now < heard+w.silence:
+	case w.stage == carryOn && !w.probeRequested && now < heard+w.silence:
 		return carryOn, heard + w.silence
 	case w.stage == carryOn:
-		w.stage, w.doubted, w.probed, w.due = firstProbe, false, now, now+second
+		w.stage, w.probeRequested, w.probed, w.due = firstProbe, false, now, now+second
 		return firstProbe, w.due
 	case now < w.due:
 		return carryOn, w.due

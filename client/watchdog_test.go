@@ -46,19 +46,19 @@ func TestSilence(t *testing.T) {
 	}
 }
 
-func TestDoubtProbesAtOnceButNotAgainAndAgain(t *testing.T) {
+func TestRequestedProbeComesAtOnceButNotAgainAndAgain(t *testing.T) {
 	w := watchdog{silence: 30 * time.Second}
-	w.doubt()
+	w.requestProbe()
 	if action, _ := w.check(time.Second, 0, never); action != firstProbe {
-		t.Fatalf("a doubt gave %v", action)
+		t.Fatalf("a request gave %v", action)
 	}
 	for now := 1600 * time.Millisecond; now < 2*time.Second; now += 100 * time.Millisecond {
-		w.doubt()
+		w.requestProbe()
 		if action, next := w.check(now, 1500*time.Millisecond, never); action != carryOn || next != 2*time.Second {
-			t.Errorf("a doubt at %v gave %v, and a check at %v", now, action, next)
+			t.Errorf("a request at %v gave %v, and a check at %v", now, action, next)
 		}
 	}
 	if action, _ := w.check(2*time.Second, 1500*time.Millisecond, never); action != firstProbe {
-		t.Errorf("the doubts that were put off gave %v", action)
+		t.Errorf("the requests that were put off gave %v", action)
 	}
 }

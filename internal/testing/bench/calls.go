@@ -42,7 +42,7 @@ func (w workload) String() string {
 
 func benchCalls() {
 	const small, medium, large = 64, 16 << 10, 1 << 20
-	t := table{name: "Calls", head: "transport, size, callers | Call | channel | go-sdk | mcp-go | time lead, Call | time lead, channel | CPU lead | allocations lead"}
+	t := table{name: "Calls", head: "transport, size, callers | Call | channel | go-sdk | mcp-go | time lead, Call | time lead, channel | CPU lead | allocations lead | bytes lead"}
 	for _, w := range []workload{
 		{"stdio", canned{bytes: small}, 0, 1},
 		{"stdio", canned{bytes: small}, 0, 64},
@@ -76,8 +76,9 @@ func benchCalls() {
 		}
 		r := w.run(length)
 		t.row(w.String(), r.time("Call"), r.time("channel"), r.time("go-sdk"), r.time("mcp-go"),
-			r.lead("Call", seconds), r.lead("channel", seconds), r.lead("Call", cpu), r.lead("Call", allocs))
+			r.lead("Call", seconds), r.lead("channel", seconds), r.lead("Call", cpu), r.lead("Call", allocs), r.lead("Call", allocated))
 	}
+	benchFloor()
 }
 
 func (w workload) run(length time.Duration) results {

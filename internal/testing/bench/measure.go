@@ -25,11 +25,13 @@ type contender struct {
 }
 
 // sample is the cost of one call, averaged over a turn.
-type sample struct{ seconds, cpu, allocs float64 }
+type sample struct{ seconds, cpu, allocs, allocated float64 }
 
 func seconds(s sample) float64 { return s.seconds }
 func cpu(s sample) float64     { return s.cpu }
 func allocs(s sample) float64  { return s.allocs }
+
+func allocated(s sample) float64 { return s.allocated }
 
 func cpuTime(pid int) time.Duration {
 	var ts unix.Timespec
@@ -58,7 +60,7 @@ func (c contender) take(callers int, length time.Duration) sample {
 	running.Wait()
 	elapsed, used, n := time.Since(start), cpuTime(c.pid)-cpuStart, float64(calls.Load())
 	runtime.ReadMemStats(&after)
-	return sample{elapsed.Seconds() / n, used.Seconds() / n, float64(after.Mallocs-before.Mallocs) / n}
+	return sample{elapsed.Seconds() / n, used.Seconds() / n, float64(after.Mallocs-before.Mallocs) / n, float64(after.TotalAlloc-before.TotalAlloc) / n}
 }
 
 // results holds each contender's turns.
