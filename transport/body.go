@@ -17,16 +17,25 @@ func isEventStream(resp *http.Response) bool {
 	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), wire.ContentEvents)
 }
 
+// meter returns the reader for the body of a response to hr. Its caller must end each message.
+func (e *endpoint) meter(hr *httpRequest, resp *http.Response) *meteredBody {
+	hr.response = meteredBody{ctx: hr, body: resp.Body, budget: e.reading}
+	return &hr.response
+}
+
 // readBody reads a response's body and closes it.
-func readBody(resp *http.Response, limit int) ([]byte, error) {
+func (e *endpoint) readBody(hr *httpRequest, resp *http.Response) ([]byte, error) {
 	defer resp.Body.Close()
+	limit := e.opts.MessageLimit()
 	if resp.ContentLength > int64(limit) {
 		return nil, tooLarge(limit)
 	}
+	body := e.meter(hr, resp)
+	defer body.endMessage()
 	buf := wire.NewBuffer()
 	defer buf.Release()
 	for {
-		err := buf.ReadOnce(resp.Body)
+		err := buf.ReadOnce(body)
 		switch {
 		case len(buf.Bytes) > limit:
 			return nil, tooLarge(limit)

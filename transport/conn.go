@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -88,9 +89,9 @@ type Request struct {
 	// run costs nothing. Probe says that it only asks for a sign of life.
 	Harmless, Probe bool
 
-	end        int64     // stdio: the stream's length once this is written; 0 while queued
-	exchange   *exchange // HTTP
-	handedOver bool      // in memory: it was queued; a host's transport: Write was called
+	end        int64        // stdio: the stream's length once this is written; 0 while queued
+	http       *httpRequest // HTTP
+	handedOver bool         // in memory: it was queued; a host's transport: Write was called
 }
 
 // Authorizer supplies bearer tokens.
@@ -166,3 +167,18 @@ func tooLarge(limit int) error {
 }
 
 func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }
+
+// mayHaveArrived is the reason for a request that the server may have. The host's
+// code can wrap "not sent" about a request of its own, which must not pass for our proof.
+func mayHaveArrived(reason error) error {
+	if errors.Is(reason, commands.ErrNotSent) {
+		return errors.New(reason.Error())
+	}
+	return reason
+}
+
+// contain runs f, and returns a panic in it as its error.
+func contain(log *zap.Logger, what string, f func() error) (err error) {
+	panicked := guard.Run(log, what, func() { err = f() })
+	return cmp.Or(panicked, err)
+}

@@ -30,17 +30,17 @@ func (c *cookies) add(req *http.Request) {
 	}
 }
 
-// keep takes the cookies of a response to x.
-func (c *cookies) keep(x *exchange, creds credentials, resp *http.Response) {
+// keep takes the cookies of a response to hr.
+func (c *cookies) keep(hr *httpRequest, creds credentials, resp *http.Response) {
 	switch {
 	case resp.Header["Set-Cookie"] == nil:
 	case c.hostJar != nil:
-		c.hostJar.SetCookies(x.url, resp.Cookies())
-	case creds.fromHook && x.caller != nil:
+		c.hostJar.SetCookies(hr.url, resp.Cookies())
+	case creds.fromHook && hr.caller != nil:
 		// The cookie may stand for this caller's login, and must not go with the next caller's request.
 	default:
 		fresh, _ := cookiejar.New(nil) // it cannot fail, and one origin needs no list of public suffixes
 		c.own.CompareAndSwap(nil, fresh)
-		c.own.Load().SetCookies(x.url, resp.Cookies())
+		c.own.Load().SetCookies(hr.url, resp.Cookies())
 	}
 }

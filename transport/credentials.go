@@ -35,21 +35,21 @@ func entryHeaders(s config.Server, u *url.URL) http.Header {
 	return header
 }
 
-// addHeaders adds the hook's headers and the entry's to x. The protocol's own win, and then the hook's.
-func (e *endpoint) addHeaders(x *exchange) (credentials, error) {
+// addHeaders adds the hook's headers and the entry's to hr. The protocol's own win, and then the hook's.
+func (e *endpoint) addHeaders(hr *httpRequest) (credentials, error) {
 	var fromHook http.Header
 	if e.opts.Headers != nil {
 		var err error
-		fromHook, err = guard.Call(x, e.opts.Logger, "the header hook", func() (http.Header, error) { return e.opts.Headers(x) })
+		fromHook, err = guard.Call(hr, e.opts.Logger, "the header hook", func() (http.Header, error) { return e.opts.Headers(hr) })
 		if err != nil {
 			return credentials{}, fmt.Errorf("getting headers: %w", err)
 		}
 	}
-	addMissing(x.header, fromHook)
-	addMissing(x.header, e.headers)
+	addMissing(hr.header, fromHook)
+	addMissing(hr.header, e.headers)
 
 	creds := credentials{fromHook: len(fromHook) > 0}
-	if x.header.Get("Authorization") == "" {
+	if hr.header.Get("Authorization") == "" {
 		creds.authorizer = e.opts.Authorizer
 	}
 	return creds, nil
@@ -64,21 +64,21 @@ func addMissing(header, more http.Header) {
 	}
 }
 
-func (e *endpoint) addToken(x *exchange, creds *credentials) (err error) {
+func (e *endpoint) addToken(hr *httpRequest, creds *credentials) (err error) {
 	if creds.authorizer == nil {
 		return nil
 	}
-	creds.token, err = creds.authorizer.Token(x)
+	creds.token, err = creds.authorizer.Token(hr)
 	if creds.token != "" {
-		x.header.Set("Authorization", "Bearer "+creds.token)
+		hr.header.Set("Authorization", "Bearer "+creds.token)
 	}
 	return e.staleIfLoginNeeded(err)
 }
 
 // renewToken answers a response that wants a better token, and returns nil if one is ready.
-func (e *endpoint) renewToken(x *exchange, creds credentials, resp *http.Response, status *StatusError, retries int) error {
+func (e *endpoint) renewToken(hr *httpRequest, creds credentials, resp *http.Response, status *StatusError, retries int) error {
 	// A lacking scope, or a refusal of the optional stream, leaves other requests allowed.
-	refusesAll := status.Code == http.StatusUnauthorized && x.method == http.MethodPost
+	refusesAll := status.Code == http.StatusUnauthorized && hr.method == http.MethodPost
 	if creds.authorizer == nil {
 		refusal := &StatusError{Code: status.Code, Refusal: status.Refusal}
 		if creds.fromHook && status.Code == http.StatusUnauthorized {
@@ -90,7 +90,7 @@ func (e *endpoint) renewToken(x *exchange, creds credentials, resp *http.Respons
 		return refusal
 	}
 
-	err := creds.authorizer.Rejected(x, creds.token, resp)
+	err := creds.authorizer.Rejected(hr, creds.token, resp)
 	if err == nil && retries >= maxRetries {
 		err = fmt.Errorf("%w: each new token was refused", commands.ErrNeedsAuth)
 	}

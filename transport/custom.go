@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,10 +78,7 @@ func (c *custom) connect(s config.Server, opts Options) error {
 }
 
 // contain runs the host's code. A panic there becomes its error.
-func (c *custom) contain(f func() error) (err error) {
-	panicked := guard.Run(c.log, "the host's transport", func() { err = f() })
-	return cmp.Or(panicked, err)
-}
+func (c *custom) contain(f func() error) error { return contain(c.log, "the host's transport", f) }
 
 // serve reads the host's connection, and closes it when life ends.
 func (c *custom) serve() {
@@ -132,7 +128,7 @@ func (c *custom) write(ctx context.Context, r *Request) {
 		return
 	}
 	c.release(r.ID)
-	c.receiver.Failed(r.ID, err)
+	c.receiver.Failed(r.ID, mayHaveArrived(err))
 	if errors.Is(err, mcp.ErrConnectionClosed) || errors.Is(err, mcp.ErrSessionMissing) {
 		c.end(err)
 	} else {

@@ -31,6 +31,7 @@ type endpoint struct {
 	opts    Options
 	network http.RoundTripper
 	cookies cookies
+	reading *readBudget
 	// stale is told when the server is unreachable or wants a login.
 	stale func(error)
 
@@ -43,7 +44,7 @@ func newEndpoint(s config.Server, opts Options, stale func(error)) (*endpoint, e
 		return nil, fmt.Errorf("%w: the URL is malformed", ErrHopeless)
 	}
 	opts.HTTPClient = cmp.Or(opts.HTTPClient, http.DefaultClient)
-	e := &endpoint{url: u, headers: entryHeaders(s, u), opts: opts, network: opts.HTTPClient.Transport, stale: stale}
+	e := &endpoint{url: u, headers: entryHeaders(s, u), opts: opts, network: opts.HTTPClient.Transport, reading: newReadBudget(), stale: stale}
 	if e.network == nil {
 		e.network = http.DefaultTransport
 	}
@@ -51,62 +52,62 @@ func newEndpoint(s config.Server, opts Options, stale func(error)) (*endpoint, e
 	return e, nil
 }
 
-// do sends x, and returns its response if that is a success. Otherwise the error
+// do sends hr, and returns its response if that is a success. Otherwise the error
 // is a *StatusError, or says why there is no response.
-func (e *endpoint) do(x *exchange) (*http.Response, error) {
-	creds, err := e.addHeaders(x)
+func (e *endpoint) do(hr *httpRequest) (*http.Response, error) {
+	creds, err := e.addHeaders(hr)
 	if err != nil {
 		return nil, err
 	}
 	var redirects []*http.Request
 	for retries := 0; ; {
-		if err := e.awaitHold(x); err != nil {
+		if err := e.awaitHold(hr); err != nil {
 			return nil, err
 		}
-		if err := e.addToken(x, &creds); err != nil {
+		if err := e.addToken(hr, &creds); err != nil {
 			return nil, err
 		}
-		req, resp, err := e.roundTrip(x, creds)
+		req, resp, err := e.roundTrip(hr, creds)
 		if err != nil || resp.StatusCode/100 == 2 {
 			return resp, err
 		}
 
-		status := readStatus(x, resp, e.opts.MessageLimit())
+		status := e.readStatus(hr, resp)
 		if status.RetryAfter > 0 {
 			e.holdUntil.Store(new(time.Now().Add(status.RetryAfter)))
 		}
-		mayRepeat := !x.runsTool() || provesNotRun(resp, status)
+		mayRepeat := !hr.runsTool() || provesNotRun(resp, status)
 		if mayRepeat {
-			x.turnedAway()
+			hr.markNotRun()
 		}
 		switch {
 		case mayRepeat && isRedirect(resp):
 			redirects = append(redirects, req)
-			err = e.follow(x, resp, redirects)
+			err = e.follow(hr, resp, redirects)
 		case mayRepeat && wantsToken(resp):
-			err = e.renewToken(x, creds, resp, status, retries)
+			err = e.renewToken(hr, creds, resp, status, retries)
 			retries++
 		case mayRepeat && status.Code == http.StatusTooManyRequests && status.RetryAfter > 0 && retries < maxRetries:
 			retries++
 		case wantsToken(resp) && resp.Header.Get("WWW-Authenticate") != "":
 			// This call is not sent again, but the next should have a better token.
-			_ = e.renewToken(x, creds, resp, status, 0)
+			_ = e.renewToken(hr, creds, resp, status, 0)
 			err = status
 		case isRedirect(resp):
-			err = unfollowed(x, resp, status)
+			err = unfollowed(hr, resp, status)
 		default:
 			err = status
 		}
 		if err != nil {
 			return nil, err
 		}
-		x.header = x.header.Clone() // net/http may still be reading the last try's
+		hr.header = hr.header.Clone() // net/http may still be reading the last try's
 	}
 }
 
 // awaitHold waits out the server's Retry-After. A probe fails as busy instead, or
 // the silence that we keep ourselves would pass for a hang.
-func (e *endpoint) awaitHold(x *exchange) error {
+func (e *endpoint) awaitHold(hr *httpRequest) error {
 	until := e.holdUntil.Load()
 	if until == nil {
 		return nil
@@ -115,39 +116,40 @@ func (e *endpoint) awaitHold(x *exchange) error {
 	switch {
 	case wait <= 0:
 		return nil
-	case wait > maxHold || (x.request != nil && x.request.Probe):
+	case wait > maxHold || (hr.request != nil && hr.request.Probe):
 		return &StatusError{Code: http.StatusTooManyRequests, RetryAfter: wait}
-	case !backoff.Sleep(x, wait):
-		return x.Err()
+	case !backoff.Sleep(hr, wait):
+		return hr.Err()
 	}
 	return nil
 }
 
-// roundTrip gets a response to x. It tries again while the request provably does
+// roundTrip gets a response to hr. It tries again while the request provably does
 // not get through, as when a kept connection turns out to be closed.
-func (e *endpoint) roundTrip(x *exchange, creds credentials) (*http.Request, *http.Response, error) {
+func (e *endpoint) roundTrip(hr *httpRequest, creds credentials) (*http.Request, *http.Response, error) {
 	var dialling *dialWatch // only a repeat pays for watching
 	for try := 0; ; try++ {
-		req := e.newRequest(dialling.context(x), x)
+		req := e.newRequest(dialling.context(hr), hr)
 		var body *upload
-		if x.body != nil {
-			if body = x.newUpload(); body == nil {
+		if hr.body != nil {
+			body = hr.newUpload()
+			if body == nil {
 				return nil, nil, context.Canceled
 			}
-			req.Body, req.ContentLength = body, int64(len(x.body))
+			req.Body, req.ContentLength = body, int64(len(hr.body))
 		}
 		resp, err := e.network.RoundTrip(req)
 		if err == nil {
-			e.cookies.keep(x, creds, resp)
+			e.cookies.keep(hr, creds, resp)
 			return req, resp, nil
 		}
 
 		refused := refusedUnread(err)
 		mayHaveBegun := body != nil && body.stop() != untouched && !refused
-		if x.Err() != nil || mayHaveBegun {
+		if hr.Err() != nil || mayHaveBegun {
 			return nil, nil, err
 		}
-		x.turnedAway()
+		hr.markNotRun()
 		if isDialError(err) || dialling.foundNoConnection() || (refused && try == maxRetries) {
 			err = fmt.Errorf("%w: %w", commands.ErrUnavailable, err)
 			e.stale(err)
@@ -160,9 +162,9 @@ func (e *endpoint) roundTrip(x *exchange, creds credentials) (*http.Request, *ht
 	}
 }
 
-func (e *endpoint) newRequest(ctx context.Context, x *exchange) *http.Request {
+func (e *endpoint) newRequest(ctx context.Context, hr *httpRequest) *http.Request {
 	req := &http.Request{
-		Method: x.method, URL: x.url, Host: x.url.Host, Header: x.header,
+		Method: hr.method, URL: hr.url, Host: hr.url.Host, Header: hr.header,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 	}
 	req = req.WithContext(ctx)

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -40,39 +38,41 @@ func newHTTPConn(s config.Server, opts Options, r Receiver) (*httpConn, error) {
 
 func (c *httpConn) limit() int { return c.endpoint.opts.MessageLimit() }
 
-// newExchange returns an exchange that ends with ctx. Its caller must cancel it.
-func newExchange(ctx context.Context, method string, target *url.URL) *exchange {
-	x := &exchange{method: method, url: target, header: make(http.Header, 8)}
-	x.Context, x.cancel = context.WithCancel(ctx)
+// newHTTPRequest returns an HTTP request that ends with ctx. Its caller must cancel it.
+func newHTTPRequest(ctx context.Context, method string, target *url.URL) *httpRequest {
+	hr := &httpRequest{method: method, url: target, header: make(http.Header, 8)}
+	hr.Context, hr.cancel = context.WithCancel(ctx)
 	switch method {
 	case http.MethodPost:
-		x.header["Content-Type"] = contentJSON
-		x.header["Accept"] = acceptJSONOrEvents
+		hr.header["Content-Type"] = contentJSON
+		hr.header["Accept"] = acceptJSONOrEvents
 	case http.MethodGet:
-		x.header["Accept"] = acceptEvents
+		hr.header["Accept"] = acceptEvents
 	}
-	return x
+	return hr
 }
 
 // contain runs f, which may call the host's RoundTripper or token store. A panic there becomes f's error.
-func (c *httpConn) contain(f func() error) (err error) {
-	panicked := guard.Run(c.endpoint.opts.Logger, "the HTTP client", func() { err = f() })
-	return cmp.Or(panicked, err)
+func (c *httpConn) contain(f func() error) error {
+	return contain(c.endpoint.opts.Logger, "the HTTP client", f)
 }
 
 // start runs send for a request on a goroutine of its own, and fails the request if send does.
-func (c *httpConn) start(r *Request, target *url.URL, send func(*exchange) error) {
-	x := newExchange(c.workers.life, http.MethodPost, target)
-	x.request, x.caller = r, r.Caller
-	r.exchange = x
+func (c *httpConn) start(r *Request, target *url.URL, send func(*httpRequest) error) {
+	hr := newHTTPRequest(c.workers.life, http.MethodPost, target)
+	hr.request, hr.caller = r, r.Caller
+	r.http = hr
 	c.workers.run(func() {
-		defer x.cancel()
-		x.body = r.appendTo(nil)
-		err := c.contain(func() error { return send(x) })
-		if err == nil || x.Err() != nil {
+		defer hr.cancel()
+		err := c.contain(func() error {
+			hr.body = r.appendTo(nil)
+			return send(hr)
+		})
+		if err == nil || hr.Err() != nil {
 			return
 		}
-		if x.recall() {
+		if hr.recall() {
+			err = mayHaveArrived(err)
 			c.receiver.ProbeNow()
 		} else {
 			err = notSent(err)
@@ -82,19 +82,19 @@ func (c *httpConn) start(r *Request, target *url.URL, send func(*exchange) error
 }
 
 // post sends a notification or a reply. prepare adds the transport's headers.
-func (c *httpConn) post(ctx context.Context, target *url.URL, m Message, prepare func(*exchange)) error {
-	x := newExchange(c.workers.life, http.MethodPost, target)
-	defer x.cancel()
-	defer context.AfterFunc(ctx, x.cancel)()
-	x.body = m.Append(nil)
-	prepare(x)
-	return c.doAndDiscard(x)
+func (c *httpConn) post(ctx context.Context, target *url.URL, m Message, prepare func(*httpRequest)) error {
+	hr := newHTTPRequest(c.workers.life, http.MethodPost, target)
+	defer hr.cancel()
+	defer context.AfterFunc(ctx, hr.cancel)()
+	hr.body = m.Append(nil)
+	prepare(hr)
+	return c.doAndDiscard(hr)
 }
 
 // doAndDiscard sends a request of whose response only the status matters.
-func (c *httpConn) doAndDiscard(x *exchange) error {
+func (c *httpConn) doAndDiscard(hr *httpRequest) error {
 	return c.contain(func() error {
-		resp, err := c.endpoint.do(x)
+		resp, err := c.endpoint.do(hr)
 		if err == nil {
 			discard(resp)
 		}
@@ -107,14 +107,14 @@ func (c *httpConn) doAndDiscard(x *exchange) error {
 // cannot be bad is sent too. If that is refused as well, the connection is stale.
 // If it is refused in the same words, the first never got to its tool, and
 // checkSession returns the error that has it sent again. Otherwise it returns nil.
-func (c *httpConn) checkSession(x *exchange, status *StatusError, prepare func(*exchange)) error {
+func (c *httpConn) checkSession(hr *httpRequest, status *StatusError, prepare func(*httpRequest)) error {
 	if !status.mayMeanNoSession() {
 		return nil
 	}
-	check := newExchange(x, http.MethodPost, x.url)
+	check := newHTTPRequest(hr, http.MethodPost, hr.url)
 	defer check.cancel()
-	check.request = &Request{ID: c.checks.Add(1), Method: wire.ListTools, Params: []byte("{}"), Version: x.request.Version, Harmless: true}
-	check.body, check.caller = check.request.appendTo(nil), x.caller
+	check.request = &Request{ID: c.checks.Add(1), Method: wire.ListTools, Params: []byte("{}"), Version: hr.request.Version, Harmless: true}
+	check.body, check.caller = check.request.appendTo(nil), hr.caller
 	prepare(check)
 	again, refused := errors.AsType[*StatusError](c.doAndDiscard(check))
 	if !refused || !again.mayMeanNoSession() {
@@ -122,27 +122,27 @@ func (c *httpConn) checkSession(x *exchange, status *StatusError, prepare func(*
 	}
 
 	c.receiver.Stale(ErrSessionExpired)
-	if x.runsTool() && !status.sameRefusal(again) {
+	if hr.runsTool() && !status.sameRefusal(again) {
 		return nil
 	}
-	x.turnedAway()
+	hr.markNotRun()
 	return fmt.Errorf("%w: %w", commands.ErrUnavailable, ErrSessionExpired)
 }
 
 // deliverReplyIn gives the receiver the reply in an error response, and reports whether there was one.
 // A refusal for a limit is not the reply to a request of our own, which must be tried again later.
-func (c *httpConn) deliverReplyIn(x *exchange, status *StatusError) bool {
+func (c *httpConn) deliverReplyIn(hr *httpRequest, status *StatusError) bool {
 	limited := status.RetryAfter > 0 || status.Code == http.StatusTooManyRequests
-	if status.reply == nil || (limited && !x.runsTool()) {
+	if status.reply == nil || (limited && !hr.runsTool()) {
 		return false
 	}
-	c.receiver.Receive(*status.reply, x.request.ID)
+	c.receiver.Receive(*status.reply, hr.request.ID)
 	return true
 }
 
 func (c *httpConn) Recall(r *Request) (sent bool) {
-	sent = r.exchange.recall()
-	r.exchange.cancel()
+	sent = r.http.recall()
+	r.http.cancel()
 	return sent
 }
 

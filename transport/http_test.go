@@ -161,7 +161,7 @@ func TestRefusedRedirectNamesItsTarget(t *testing.T) {
 	}
 }
 
-func TestStandingStreamWaitsAsLongAsTheServerAsks(t *testing.T) {
+func TestServerStreamWaitsAsLongAsTheServerAsks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		opened := make(chan string, 16)
 		start := time.Now()

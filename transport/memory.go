@@ -44,8 +44,11 @@ func dialMemory(ctx context.Context, s config.Server, opts Options, r Receiver) 
 	}
 	var session *mcp.ServerSession
 	if err == nil {
-		server.AddReceivingMiddleware(contain(opts.Logger))
-		session, err = server.Connect(life, serverEnd{c}, nil)
+		err = contain(opts.Logger, "the server", func() (err error) {
+			server.AddReceivingMiddleware(containPanics(opts.Logger))
+			session, err = server.Connect(life, serverEnd{c}, nil)
+			return err
+		})
 	}
 	if err != nil {
 		cancel()
@@ -58,9 +61,9 @@ func dialMemory(ctx context.Context, s config.Server, opts Options, r Receiver) 
 	return c, nil
 }
 
-// contain turns a handler's panic into an error for its call, since go-sdk
+// containPanics turns a handler's panic into an error for its call, since go-sdk
 // recovers nothing, and marks what the handler sends with its request.
-func contain(log *zap.Logger) mcp.Middleware {
+func containPanics(log *zap.Logger) mcp.Middleware {
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (result mcp.Result, err error) {
 			if method != wire.Listen {

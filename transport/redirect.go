@@ -16,21 +16,21 @@ func isRedirect(resp *http.Response) bool {
 	return resp.StatusCode/100 == 3 && resp.Header.Get("Location") != ""
 }
 
-// follow points x at the target of a redirect. earlier are the requests so far.
-func (e *endpoint) follow(x *exchange, resp *http.Response, earlier []*http.Request) error {
-	target, err := x.url.Parse(resp.Header.Get("Location"))
+// follow points hr at the target of a redirect. earlier are the requests so far.
+func (e *endpoint) follow(hr *httpRequest, resp *http.Response, earlier []*http.Request) error {
+	target, err := hr.url.Parse(resp.Header.Get("Location"))
 	keepsMethod := resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
 	switch {
-	case err != nil || (x.method != http.MethodGet && !keepsMethod):
-		return unfollowed(x, resp, &StatusError{Code: resp.StatusCode})
+	case err != nil || (hr.method != http.MethodGet && !keepsMethod):
+		return unfollowed(hr, resp, &StatusError{Code: resp.StatusCode})
 	case !e.owns(target):
 		return otherOrigin(target)
 	case len(earlier) >= maxRedirects:
 		return fmt.Errorf("the server still redirects after %d requests, to %s", maxRedirects, printableURL(target))
 	}
-	x.url = target
+	hr.url = target
 	if check := e.opts.HTTPClient.CheckRedirect; check != nil {
-		if err := check(e.newRequest(x, x), earlier); err != nil {
+		if err := check(e.newRequest(hr, hr), earlier); err != nil {
 			return fmt.Errorf("the redirect to %s was refused: %w", printableURL(target), err)
 		}
 	}
@@ -38,8 +38,8 @@ func (e *endpoint) follow(x *exchange, resp *http.Response, earlier []*http.Requ
 }
 
 // unfollowed is the error for a redirect that would turn a POST into a GET.
-func unfollowed(x *exchange, resp *http.Response, status *StatusError) error {
-	target, err := x.url.Parse(resp.Header.Get("Location"))
+func unfollowed(hr *httpRequest, resp *http.Response, status *StatusError) error {
+	target, err := hr.url.Parse(resp.Header.Get("Location"))
 	if err != nil {
 		return status
 	}

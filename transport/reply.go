@@ -26,7 +26,7 @@ func (p *streamPlace) note(e *wire.Event) {
 // stream of events, until it has delivered the reply.
 type replyReader struct {
 	conn     *streamable
-	exchange *exchange
+	http     *httpRequest
 	answered bool
 	place    streamPlace
 }
@@ -38,10 +38,10 @@ func (r *replyReader) read(resp *http.Response) error {
 	err := r.readEvents(resp)
 	// Unless the server names a wait, a broken stream is first tried again at once.
 	for wait := 10 * time.Millisecond; errors.Is(err, errCutShort) && r.canResume(); wait = time.Second {
-		if !backoff.Sleep(r.exchange, cmp.Or(r.place.retry, wait)) {
+		if !backoff.Sleep(r.http, cmp.Or(r.place.retry, wait)) {
 			break
 		}
-		resp, failure := r.conn.openStream(r.exchange, r.place.lastID)
+		resp, failure := r.conn.openStream(r.http, r.place.lastID)
 		if failure != nil {
 			// Only its text is kept: why this request was turned away says nothing of the first.
 			return fmt.Errorf("%w, and resuming failed: %s", errCutShort, failure.Error())
@@ -52,16 +52,16 @@ func (r *replyReader) read(resp *http.Response) error {
 }
 
 func (r *replyReader) canResume() bool {
-	return r.place.lastID != "" && !wire.IsModern(r.exchange.request.Version)
+	return r.place.lastID != "" && !wire.IsModern(r.http.request.Version)
 }
 
 func (r *replyReader) readJSON(resp *http.Response) error {
-	body, err := readBody(resp, r.conn.limit())
+	body, err := r.conn.endpoint.readBody(r.http, resp)
 	if err != nil {
 		return err
 	}
 	if len(body) == 0 && resp.StatusCode == http.StatusAccepted {
-		return nil // the reply may yet come on the standing stream
+		return nil // the reply may yet come on the server's stream
 	}
 	if err := r.deliver(body); err != nil || r.answered {
 		return err
@@ -71,13 +71,16 @@ func (r *replyReader) readJSON(resp *http.Response) error {
 
 func (r *replyReader) readEvents(resp *http.Response) error {
 	defer resp.Body.Close()
-	events := wire.NewEventReader(resp.Body, r.conn.endpoint.opts.MessageLimit)
+	body := r.conn.endpoint.meter(r.http, resp)
+	defer body.endMessage()
+	events := wire.NewEventReader(body, r.conn.endpoint.opts.MessageLimit)
 	defer events.Release()
 	for !r.answered {
 		e, ok := events.Next()
 		if !ok {
 			return errCutShort
 		}
+		body.endMessage()
 		r.place.note(&e)
 		switch {
 		case e.TooLong:
@@ -92,16 +95,17 @@ func (r *replyReader) readEvents(resp *http.Response) error {
 	}
 
 	// The stream should end now, and reading to its end saves the TCP connection.
-	defer time.AfterFunc(time.Second, r.exchange.cancel).Stop()
+	defer time.AfterFunc(time.Second, r.http.cancel).Stop()
 	for more := true; more; {
 		_, more = events.Next()
+		body.endMessage()
 	}
 	return nil
 }
 
 // deliver hands over the messages in a body or event, or says that the reply is broken.
 func (r *replyReader) deliver(data []byte) error {
-	receiver, id := r.conn.receiver, r.exchange.request.ID
+	receiver, id := r.conn.receiver, r.http.request.ID
 	wire.Find(data, func(m Message) {
 		// In a request's own response, a reply without a usable id is its reply too.
 		if named := wire.NumericID(m.ID); m.IsReply() && (named == id || named == 0) {

@@ -63,9 +63,9 @@ func dialSSE(ctx context.Context, s config.Server, opts Options, r Receiver) (Co
 
 // readStream delivers the stream's messages until it ends. It closes ready once the endpoint is known.
 func (c *sse) readStream(ready chan<- struct{}) error {
-	x := newExchange(c.workers.life, http.MethodGet, c.endpoint.url)
-	defer x.cancel()
-	resp, err := c.endpoint.do(x)
+	hr := newHTTPRequest(c.workers.life, http.MethodGet, c.endpoint.url)
+	defer hr.cancel()
+	resp, err := c.endpoint.do(hr)
 	if status, ok := errors.AsType[*StatusError](err); ok && status.mayMeanWrongTransport() {
 		return fmt.Errorf("%w: %w", ErrWrongTransport, err)
 	} else if err != nil {
@@ -76,7 +76,7 @@ func (c *sse) readStream(ready chan<- struct{}) error {
 		return fmt.Errorf("%w: %w", ErrWrongTransport, errNoStream)
 	}
 
-	giveUp := time.AfterFunc(endpointWait, x.cancel)
+	giveUp := time.AfterFunc(endpointWait, hr.cancel)
 	defer giveUp.Stop()
 	events := wire.NewEventReader(resp.Body, c.limit)
 	events.SkipLong = true
@@ -87,7 +87,7 @@ func (c *sse) readStream(ready chan<- struct{}) error {
 			continue
 		}
 		giveUp.Stop()
-		if err := c.setEndpoint(x.url, string(e.Data)); err != nil {
+		if err := c.setEndpoint(hr.url, string(e.Data)); err != nil {
 			return err
 		}
 		close(ready)
@@ -111,20 +111,20 @@ func (c *sse) setEndpoint(stream *url.URL, named string) error {
 }
 
 // noHeaders is for a transport that repeats nothing outside the body.
-func noHeaders(*exchange) {}
+func noHeaders(*httpRequest) {}
 
 func (c *sse) Send(r *Request) { c.start(r, c.postURL.Load(), c.send) }
 
-func (c *sse) send(x *exchange) error {
-	err := c.doAndDiscard(x)
+func (c *sse) send(hr *httpRequest) error {
+	err := c.doAndDiscard(hr)
 	status, refused := errors.AsType[*StatusError](err)
 	if !refused {
 		return err
 	}
-	if gone := c.checkSession(x, status, noHeaders); gone != nil {
+	if gone := c.checkSession(hr, status, noHeaders); gone != nil {
 		return gone
 	}
-	if c.deliverReplyIn(x, status) {
+	if c.deliverReplyIn(hr, status) {
 		return nil
 	}
 	return err

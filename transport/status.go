@@ -48,13 +48,13 @@ func (e *StatusError) Is(target error) bool {
 		(target == commands.ErrTooLarge && e.Code == http.StatusRequestEntityTooLarge)
 }
 
-// readStatus reads and closes a response to x that is no success.
-func readStatus(x *exchange, resp *http.Response, limit int) *StatusError {
+// readStatus reads and closes a response to hr that is no success.
+func (e *endpoint) readStatus(hr *httpRequest, resp *http.Response) *StatusError {
 	status := &StatusError{Code: resp.StatusCode, RetryAfter: retryAfter(resp)}
-	body, err := readBody(resp, limit)
+	body, err := e.readBody(hr, resp)
 	status.cut = err != nil
 	wire.Find(body, func(m Message) {
-		if x.isReply(&m) {
+		if hr.isReply(&m) {
 			status.reply, status.Refusal = &m, m.Error
 		} else if status.Refusal == nil {
 			status.Refusal = m.Error

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -26,21 +30,26 @@ func (e *ExitError) Error() string {
 
 // stdio is a child process, with one goroutine reading it and one writing to it.
 type stdio struct {
-	*outbox
+	*writeQueue
 	process  *proc.Process
 	receiver Receiver
+	log      *zap.Logger
 	limit    func() int
 	grace    time.Duration
 	closed   chan struct{} // closed after Receiver.Ended
 }
 
 func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
-	if opts.Stderr == nil {
-		opts.Stderr = func(string) {}
+	spec := proc.Spec{Command: s.Command, Args: s.Args, Dir: s.Cwd, Env: s.Env, Inherit: s.InheritEnv, Lookup: opts.Env}
+	spec.Stderr = func(line string) {
+		if opts.Stderr != nil {
+			_ = guard.Run(opts.Logger, "the handler of stderr", func() { opts.Stderr(line) })
+		}
 	}
-	process, err := proc.Start(proc.Spec{
-		Command: s.Command, Args: s.Args, Dir: s.Cwd,
-		Env: s.Env, Inherit: s.InheritEnv, Lookup: opts.Env, Stderr: opts.Stderr,
+	var process *proc.Process
+	err := contain(opts.Logger, "starting the process", func() (err error) {
+		process, err = proc.Start(spec)
+		return err
 	})
 	if errors.Is(err, proc.ErrNotFound) {
 		return nil, fmt.Errorf("%w: %w", ErrHopeless, err)
@@ -48,7 +57,7 @@ func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 		return nil, err
 	}
 	c := &stdio{
-		outbox: newOutbox(), process: process, receiver: r,
+		writeQueue: newWriteQueue(), process: process, receiver: r, log: opts.Logger,
 		limit: opts.MessageLimit, grace: s.Timeouts.Stop, closed: make(chan struct{}),
 	}
 	go c.run()
@@ -59,14 +68,18 @@ func (c *stdio) run() {
 	defer close(c.closed)
 	written := make(chan int64)
 	go func() {
-		n, err := c.writeTo(c.process.Stdin, c.process.Done(), c.process.Dying)
+		n := int64(math.MaxInt64) // after a panic, anything may have been written
+		err := contain(c.log, "the writer", func() (err error) {
+			n, err = c.writeTo(c.process.Stdin, c.process.Done(), c.process.Dying)
+			return err
+		})
 		if err != nil {
 			c.process.Stop(c.grace) // it has closed its stdin, and is of no more use
 		}
 		written <- n
 	}()
 
-	cause := c.read(c.process.Stdout)
+	cause := contain(c.log, "the reader", func() error { return c.read(c.process.Stdout) })
 	if cause == nil {
 		// Stdout ends a moment before the process does; its own exit says more than our kill.
 		select {

@@ -16,7 +16,7 @@ import (
 
 // streamable is streamable HTTP: each message is a POST, and a request's reply
 // comes in its response. In the legacy era there can also be a session id, and a
-// standing stream on which the server speaks first.
+// stream on which the server speaks first.
 type streamable struct {
 	*httpConn
 	version atomic.Pointer[string] // nil until negotiated
@@ -35,18 +35,18 @@ func dialStreamable(s config.Server, opts Options, r Receiver) (Conn, error) {
 func (c *streamable) Send(r *Request) { c.start(r, c.endpoint.url, c.send) }
 
 // send posts a request, and delivers its reply or says why there is none.
-func (c *streamable) send(x *exchange) error {
-	c.addProtocolHeaders(x)
-	resp, err := c.endpoint.do(x)
+func (c *streamable) send(hr *httpRequest) error {
+	c.addProtocolHeaders(hr)
+	resp, err := c.endpoint.do(hr)
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return c.refused(x, status, err)
+		return c.refused(hr, status, err)
 	} else if err != nil {
 		return err
 	}
-	if id := resp.Header[wire.HeaderSession]; len(id) > 0 && !wire.IsModern(x.request.Version) {
-		c.keepSession(id[0], x.request.Method == wire.Initialize)
+	if id := resp.Header[wire.HeaderSession]; len(id) > 0 && !wire.IsModern(hr.request.Version) {
+		c.keepSession(id[0], hr.request.Method == wire.Initialize)
 	}
-	reader := replyReader{conn: c, exchange: x}
+	reader := replyReader{conn: c, http: hr}
 	return reader.read(resp)
 }
 
@@ -58,24 +58,24 @@ func (c *streamable) keepSession(id string, handshake bool) {
 }
 
 // refused makes sense of an error status. err is the error that holds it.
-func (c *streamable) refused(x *exchange, status *StatusError, err error) error {
-	if x.header[wire.HeaderSession] != nil {
-		if gone := c.checkSession(x, status, c.addProtocolHeaders); gone != nil {
+func (c *streamable) refused(hr *httpRequest, status *StatusError, err error) error {
+	if hr.header[wire.HeaderSession] != nil {
+		if gone := c.checkSession(hr, status, c.addProtocolHeaders); gone != nil {
 			return gone
 		}
 	}
-	if c.deliverReplyIn(x, status) {
+	if c.deliverReplyIn(hr, status) {
 		return nil
 	}
-	if x.request.Method == wire.Initialize && status.mayMeanWrongTransport() {
+	if hr.request.Method == wire.Initialize && status.mayMeanWrongTransport() {
 		return fmt.Errorf("%w: %w", ErrWrongTransport, err)
 	}
 	return err
 }
 
 // addProtocolHeaders adds what the protocol has a client repeat outside the body.
-func (c *streamable) addProtocolHeaders(x *exchange) {
-	r := x.request
+func (c *streamable) addProtocolHeaders(hr *httpRequest) {
+	r := hr.request
 	version := c.negotiated()
 	if r != nil {
 		version = r.Version
@@ -83,18 +83,19 @@ func (c *streamable) addProtocolHeaders(x *exchange) {
 	if version == "" {
 		return // it is initialize, which begins afresh
 	}
-	x.header[wire.HeaderVersion] = []string{version}
-	if id := c.session.Load(); id != nil {
-		x.header[wire.HeaderSession] = []string{*id}
+	hr.header[wire.HeaderVersion] = []string{version}
+	// A modern server has an id only if it also answered an initialize that was sent beside server/discover.
+	if id := c.session.Load(); id != nil && !wire.IsModern(version) {
+		hr.header[wire.HeaderSession] = []string{*id}
 	}
 	if r == nil || !wire.IsModern(version) {
 		return
 	}
-	x.header[wire.HeaderMethod] = []string{r.Method}
+	hr.header[wire.HeaderMethod] = []string{r.Method}
 	if r.Name != "" {
-		x.header[wire.HeaderName] = []string{wire.EncodeHeaderValue(r.Name)}
+		hr.header[wire.HeaderName] = []string{wire.EncodeHeaderValue(r.Name)}
 	}
-	maps.Copy(x.header, r.Header)
+	maps.Copy(hr.header, r.Header)
 }
 
 func (c *streamable) Post(ctx context.Context, m Message) error {
@@ -103,7 +104,7 @@ func (c *streamable) Post(ctx context.Context, m Message) error {
 	}
 	err := c.post(ctx, c.endpoint.url, m, c.addProtocolHeaders)
 	if m.Method == wire.Initialized {
-		c.openStandingStream()
+		c.openServerStream()
 	}
 	return err
 }
@@ -131,9 +132,9 @@ func (c *streamable) Close(grace time.Duration) {
 func (c *streamable) endSession(grace time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	x := newExchange(ctx, http.MethodDelete, c.endpoint.url)
-	defer x.cancel()
-	x.header[wire.HeaderSession] = []string{*c.session.Load()}
-	c.addProtocolHeaders(x)
-	_ = c.doAndDiscard(x) // a session that is not ended expires
+	hr := newHTTPRequest(ctx, http.MethodDelete, c.endpoint.url)
+	defer hr.cancel()
+	hr.header[wire.HeaderSession] = []string{*c.session.Load()}
+	c.addProtocolHeaders(hr)
+	_ = c.doAndDiscard(hr) // a session that is not ended expires
 }

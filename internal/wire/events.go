@@ -39,6 +39,7 @@ type EventReader struct {
 
 	lines *LineReader
 	limit func() int
+	begun bool
 	ended bool
 }
 
@@ -69,6 +70,10 @@ func (r *EventReader) read(e *Event) error {
 	for {
 		line, err := r.lines.Next()
 		longLine := errors.Is(err, ErrLongLine)
+		if !r.begun {
+			line = bytes.TrimPrefix(line, []byte("\uFEFF")) // a stream may begin with a byte order mark
+			r.begun = true
+		}
 		e.addField(line)
 		if longLine || len(e.Data) > r.limit() {
 			e.TooLong = true

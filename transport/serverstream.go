@@ -11,24 +11,24 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// standingWait is how long the handshake waits for the standing stream, which is optional.
-const standingWait = 50 * time.Millisecond
+// serverStreamWait is how long the handshake waits for the server's stream, which is optional.
+const serverStreamWait = 50 * time.Millisecond
 
 var errNoStream = errors.New("the response is not an event stream")
 
 // openStream asks a legacy server for an event stream, from after lastID if that
 // is set. The stream ends with parent, and goes with parent's caller.
-func (c *streamable) openStream(parent *exchange, lastID string) (*http.Response, error) {
-	x := &exchange{Context: parent, method: http.MethodGet, url: c.endpoint.url, caller: parent.caller}
-	x.header = http.Header{"Accept": acceptEvents}
-	c.addProtocolHeaders(x)
+func (c *streamable) openStream(parent *httpRequest, lastID string) (*http.Response, error) {
+	hr := &httpRequest{Context: parent, method: http.MethodGet, url: c.endpoint.url, caller: parent.caller}
+	hr.header = http.Header{"Accept": acceptEvents}
+	c.addProtocolHeaders(hr)
 	if id := c.session.Load(); id != nil {
-		x.header[wire.HeaderSession] = []string{*id} // also while the handshake is not over
+		hr.header[wire.HeaderSession] = []string{*id} // also while the handshake is not over
 	}
 	if lastID != "" {
-		x.header[wire.HeaderLastEventID] = []string{lastID}
+		hr.header[wire.HeaderLastEventID] = []string{lastID}
 	}
-	resp, err := c.endpoint.do(x)
+	resp, err := c.endpoint.do(hr)
 	if err == nil && !isEventStream(resp) {
 		discard(resp)
 		return nil, errNoStream
@@ -36,15 +36,15 @@ func (c *streamable) openStream(parent *exchange, lastID string) (*http.Response
 	return resp, err
 }
 
-// openStandingStream keeps a stream open on which a legacy server can speak first.
-func (c *streamable) openStandingStream() {
+// openServerStream keeps a stream open on which a legacy server can speak first.
+func (c *streamable) openServerStream() {
 	firstTryOver := make(chan struct{})
 	tried := sync.OnceFunc(func() { close(firstTryOver) })
 	c.workers.run(func() {
 		var place streamPlace
 		backoff.Reopen(c.workers.life, func() (again bool) {
 			defer tried()
-			err := c.contain(func() error { return c.readStandingStream(&place, tried) })
+			err := c.contain(func() error { return c.readServerStream(&place, tried) })
 			if err != nil {
 				return worthReopening(err, &place)
 			}
@@ -54,13 +54,13 @@ func (c *streamable) openStandingStream() {
 	})
 	select {
 	case <-firstTryOver:
-	case <-time.After(standingWait):
+	case <-time.After(serverStreamWait):
 	}
 }
 
-// readStandingStream delivers one stream's messages until it ends, or says why it did not open.
-func (c *streamable) readStandingStream(place *streamPlace, opened func()) error {
-	resp, err := c.openStream(&exchange{Context: c.workers.life}, place.lastID)
+// readServerStream delivers one stream's messages until it ends, or says why it did not open.
+func (c *streamable) readServerStream(place *streamPlace, opened func()) error {
+	resp, err := c.openStream(&httpRequest{Context: c.workers.life}, place.lastID)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (c *streamable) readStandingStream(place *streamPlace, opened func()) error
 	return nil
 }
 
-// worthReopening tells a passing failure from a server that offers no standing stream.
+// worthReopening tells a passing failure from a server that offers no such stream.
 func worthReopening(err error, place *streamPlace) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	if !ok {
