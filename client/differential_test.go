@@ -49,7 +49,7 @@ func callBoth(t *testing.T, h http.Handler, tool, arguments string) (ours, their
 	defer session.Close()
 	ctx, cancel = context.WithTimeout(t.Context(), giveUp)
 	defer cancel()
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+	result, err := session.CallTool(ctx, &mcp.CallToolParams{Meta: mcp.Meta{"progressToken": 1}, Name: tool, Arguments: json.RawMessage(arguments)})
 	if own, ok := errors.AsType[*jsonrpc.Error](err); ok && own.Code == stagedCode {
 		return ours, fmt.Sprint("error ", own.Code)
 	} else if err != nil {

@@ -163,11 +163,12 @@ func TestPanicInTheSessionEndsItAndAnswersEveryCall(t *testing.T) {
 		return nil
 	})
 	log := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(io.Discard), zap.WarnLevel), onWarning)
-	p := connect(t, testserver.Entry("s", script(t)), client.Options{Options: transport.Options{Logger: log}})
+	s := script(t)
+	p := connect(t, testserver.Entry("s", s), client.Options{Options: transport.Options{Logger: log}})
+	inFlight := p.startWrite(s)
 	// The server's line is an error for no request, which is logged as a warning.
-	_, err := p.call(t.Context(), "raw", rawResult(`{}}{"jsonrpc":"2.0","id":null,"error":{"code":1}`))
-	<-p.Lost()
-	if err != nil || !strings.Contains(p.Err().Error(), "staged") {
+	p.mustCall("raw", rawResult(`{}}{"jsonrpc":"2.0","id":null,"error":{"code":1}`))
+	if err := <-inFlight; !errors.Is(err, commands.ErrOutcomeUnknown) || !strings.Contains(fmt.Sprint(p.Err()), "staged") {
 		t.Errorf("the call gave %v, and the session has %v", err, p.Err())
 	}
 }

@@ -114,7 +114,7 @@ func TestTimeLimits(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			entry := config.Server{Name: "s", Transport: config.InMemory, Timeouts: config.Timeouts{Call: 10 * time.Second, Total: time.Minute}}
-			p := connect(t, entry, client.Options{Options: transport.Options{Factory: testserver.Factory}})
+			p := connect(t, entry, client.Options{Elicit: decline, Options: transport.Options{Factory: testserver.Factory}})
 			if _, err := p.call(t.Context(), c.tool, c.arguments, slowly); !strings.HasSuffix(fmt.Sprint(err), c.want) {
 				t.Errorf("%s %s gave %v", c.tool, c.arguments, err)
 			}
