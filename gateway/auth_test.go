@@ -221,3 +221,15 @@ func TestACallersTokenNeverGoesUpstream(t *testing.T) {
 	contains(t, "the server's headers", seen.String(), "tools/call")
 	lacks(t, "the server's headers", seen.String(), "alice")
 }
+
+func TestASessionsNotificationsFollowTheLatestToken(t *testing.T) {
+	r := serve(t, guarded(everything), onSDK("s"))
+	c := r.dial(t, dialing{legacy: true, token: aliceToken})
+	c.listen(testserver.NoteURI)
+	rotated := guarded(everything)
+	c.token = "alice-new-0123456789abcdef"
+	rotated.Auth.Tokens["alice"] = c.token
+	must(t, r.Reconfigure(rotated))
+	c.call("s__touch", "")
+	c.expect("notifications/resources/updated")
+}

@@ -227,3 +227,37 @@ func TestABatchOnStdioIsAnsweredOnOneLine(t *testing.T) {
 	_, replies, _ := strings.Cut(out.String(), "\n[")
 	equal(t, "the replies", gistOf([]byte("["+replies)), "[1 {} -32600 -32601]")
 }
+
+func TestOneCallersUnfinishedBodiesAreLimited(t *testing.T) {
+	inBubble(t, gateway.Settings{}, func(t *testing.T, r *rig) {
+		var status <-chan int
+		for range 1024 {
+			_, status = r.beginUpload(t, "/mcp", aliceToken, 100)
+		}
+		time.Sleep(2 * time.Second)
+		equal(t, "the last that fits is refused", len(status) > 0, false)
+		_, status = r.beginUpload(t, "/mcp", aliceToken, 100)
+		equal(t, "one more", receive(t, status), http.StatusTooManyRequests)
+		equal(t, "another caller's call", r.dial(t, dialing{token: bobToken}).call("s__echo", `{"text":"hi"}`).text(), "hi")
+	})
+}
+
+func TestAClientOnStdioThatDoesNotReadIsNotReadFrom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gw, err := gateway.NewServer(t.Context(), spawn(t, supervisor.MCP()), gateway.Config{})
+		must(t, err)
+		defer gw.Close()
+		const lines = 100_000
+		in := strings.NewReader(strings.Repeat("no message\n", lines))
+		stdout, out := io.Pipe()
+		go func() {
+			_ = gw.ServeStdio(t.Context(), in, out)
+			out.Close()
+		}()
+		synctest.Wait()
+		equal(t, "most input is unread", in.Len() > int(in.Size())/2, true)
+		replies, err := io.ReadAll(stdout)
+		must(t, err)
+		equal(t, "replies once it reads", strings.Count(string(replies), "\n"), lines)
+	})
+}

@@ -213,3 +213,13 @@ func TestAParkedCallThatHasEndedHoldsUpNothing(t *testing.T) {
 	c.call("s__crash", "")
 	must(t, r.Shutdown(t.Context()))
 }
+
+func TestARequestThatIsCancelledOnStdioGetsNoReply(t *testing.T) {
+	r := serveRuntime(t, gateway.Config{}, inMemory(t, "s"))
+	input := r.connect(t, dialing{}).body("1", "tools/call", calling("s__sleep", `{"ms":600000}`)) + "\n" +
+		`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
+	var out strings.Builder
+	must(t, r.ServeStdio(t.Context(), strings.NewReader(input), &out))
+	equal(t, "the output", out.String(), "")
+	equal(t, "the audit", r.audit.calls(), []string{"local s s__sleep cancelled"})
+}

@@ -33,7 +33,7 @@ const (
 // benchGateways measures the CPU time of each gateway's own process. The
 // callers only check that the text came back, so that they leave it the machine.
 func benchGateways() {
-	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead | proxy with JSON replies | CPU lead over that"}
+	t := table{name: "Gateway", head: "transport, size | mcpvisor | go-sdk proxy | supergateway | CPU lead | time lead | proxy with JSON replies | CPU lead over that | net/http alone"}
 	for _, over := range []string{"HTTP", "HTTP modern", "stdio"} {
 		for _, bytes := range []int{150, 16 << 10, 1 << 20} {
 			row := over + ", " + size(bytes)
@@ -48,7 +48,7 @@ func benchGateways() {
 			r := race(gatewayCallers, 3**turn, gateways(server)...)
 			used := func(name string) string { return duration(r.median(name, cpu)) }
 			t.row(row, used("mcpvisor"), used("proxy"), used("supergateway"), r.lead("mcpvisor", cpu), r.lead("mcpvisor", seconds),
-				used("json"), strings.TrimPrefix(fmt.Sprintf("%.2fx", r.over("json", "mcpvisor", cpu)), "0.00x"))
+				used("json"), strings.TrimPrefix(fmt.Sprintf("%.2fx", r.over("json", "mcpvisor", cpu)), "0.00x"), used("floor"))
 		}
 	}
 }
@@ -86,7 +86,7 @@ func httpGateways(server canned) []contender {
 		onPort("mcpvisor", "s__read", func(port string) *exec.Cmd {
 			return exec.Command(cli(), "serve", "--http", "127.0.0.1:"+port, "-c", gatewayConfig(server))
 		}),
-		proxy("proxy", "http"), proxy("json", "json"),
+		proxy("proxy", "http"), proxy("json", "json"), proxy("floor", "floor"),
 	}
 	if server.modern {
 		return gateways // supergateway's stateful mode, its fastest, is for legacy sessions
@@ -184,6 +184,10 @@ func stdioCaller(name, tool string, server canned, cmd *exec.Cmd) contender {
 
 // serveProxy is the plainest gateway on go-sdk: no token, profile or audit.
 func serveProxy(args []string) {
+	if args[0] == "floor" {
+		serveFloor(parseCanned(args[2:]))
+		return
+	}
 	upstream := connectSDK(&mcp.CommandTransport{Command: exec.Command(self, args[1:]...)})
 	defer upstream.Close()
 	server := mcp.NewServer(&mcp.Implementation{Name: "proxy", Version: "1"}, nil)
@@ -198,4 +202,15 @@ func serveProxy(args []string) {
 	}
 	options := &mcp.StreamableHTTPOptions{Stateless: parseCanned(args[2:]).modern, JSONResponse: args[0] == "json"}
 	serveUntilEOF(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options))
+}
+
+// serveFloor shows what net/http costs any gateway: it parses no JSON and has no server behind it.
+func serveFloor(server canned) {
+	reply := []byte(`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"` + strings.Repeat("x", server.bytes) + `"}]}}`)
+	serveUntilEOF(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
+		_, _ = w.Write(reply)
+	}))
 }
