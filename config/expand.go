@@ -16,7 +16,7 @@ const maxExpandedBytes = 64 << 20
 var (
 	// reference matches each form that is a variable in some dialect. Braces
 	// nest once, for ${A:-${B}}.
-	reference    = regexp.MustCompile(`\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]+\}|\$env:\w+|\$[A-Za-z_]\w*|\$\{`)
+	reference    = regexp.MustCompile(`\$\$\{user\.id\}|\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):(?:\$\{user\.id\}|[^{}])+\}|\$env:\w+|\$[A-Za-z_]\w*|\$\{`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][\w.()]*$`)
 	// template matches the inside of Continue's ${{ secrets.NAME }}.
 	template = regexp.MustCompile(`^\{\s*(secrets|inputs)\.([\w.-]+)\s*\}$`)
@@ -41,6 +41,11 @@ func (r *reader) replace(s string, put func(value string) string) string {
 	}
 	return reference.ReplaceAllStringFunc(s, func(ref string) string {
 		switch {
+		case ref == "$"+userVariable:
+			if r.at.key != nil {
+				r.fail("cannot hold ${user.id} as text, since it always stands for the user")
+			}
+			return userVariable
 		case ref == "$${", ref == "$$" && doc.dialect.doubleDollar:
 			return ref[1:]
 		case ref == "$(" && doc.dialect.runsCommands:
@@ -74,9 +79,6 @@ func (r *reader) reads(names ...string) bool {
 // evaluate returns the value of ${inner}, or false if that is no variable of
 // ours, as a shell's ${1} and ${name%.txt} are not.
 func (r *reader) evaluate(inner string) (string, bool) {
-	if inner == "user.id" {
-		return userVariable, true
-	}
 	if parts := template.FindStringSubmatch(inner); parts != nil {
 		if parts[1] == "inputs" {
 			return r.ask(parts[2]), true
@@ -86,6 +88,12 @@ func (r *reader) evaluate(inner string) (string, bool) {
 	name, fallback, hasFallback := strings.Cut(inner, ":-")
 	kind, argument, hasKind := strings.Cut(name, ":")
 	switch {
+	case name == "user.id":
+		return r.userID(), true
+	case !hasKind && namesUser(name) && r.reads("command", "args"):
+		return "", false // it may be a shell's, which sees it after the user is filled in
+	case kind != "file" && r.refusesUser("a variable or input", name):
+		return "", true
 	case !hasKind:
 		if value, ok := r.builtin(name); ok {
 			return value, true
@@ -107,7 +115,7 @@ func (r *reader) evaluate(inner string) (string, bool) {
 		return r.variable(name), true
 	}
 	if value, _ := r.loader.Env(name); value != "" {
-		return value, true
+		return r.literal(value), true
 	}
 	return r.expand(fallback), true
 }
@@ -152,7 +160,7 @@ func (r *reader) variable(name string) string {
 	} else if !ok {
 		r.fail("must name a variable that is set") // it may be the secret itself
 	}
-	return value
+	return r.literal(value)
 }
 
 // bareVariable is variable for $name, which may be the end of a password.
@@ -186,7 +194,7 @@ func (r *reader) ask(id string) string {
 	if err != nil {
 		r.fail("needs the input %q: %v", id, err)
 	}
-	return value
+	return r.literal(value)
 }
 
 // charge returns s, or nothing once the load has grown past its limit.

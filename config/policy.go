@@ -106,7 +106,7 @@ func (r *reader) fits(rule serverRule) bool {
 		program := rule.command[0]
 		return r.Command != "" && (program == r.Command || program == r.writtenCommand) && slices.Equal(rule.command[1:], r.Args)
 	case rule.url != "":
-		return r.URL != "" && matchURL(rule.url, r.URL)
+		return r.URL != "" && matchURL(rule.url, r.forAnyUser().URL)
 	}
 	return rule.name == r.Name
 }

@@ -197,6 +197,9 @@ func (r *reader) sandbox() {
 
 // include returns the text of a file that a setting names.
 func (r *reader) include(path string) string {
+	if r.refusesUser("a file", path) {
+		return ""
+	}
 	path = r.resolve(path)
 	content, err := r.files.get(path, func() (string, error) {
 		r.announce(path)
@@ -216,5 +219,5 @@ func (r *reader) include(path string) string {
 	if err != nil {
 		r.fail("needs the file %q: %v", path, err)
 	}
-	return r.charge(content)
+	return r.charge(r.literal(content))
 }

@@ -241,7 +241,7 @@ func (s Server) impliedTransport() Transport {
 	if s.URL == "" || s.Command != "" {
 		return Stdio
 	}
-	if u, err := url.Parse(s.URL); err == nil && strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") {
+	if u, err := url.Parse(s.forAnyUser().URL); err == nil && strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse") {
 		return SSE
 	}
 	return HTTP

@@ -108,12 +108,16 @@ func (r *reader) headerFromEnv() {
 	if !r.member() {
 		return
 	}
-	value, _ := r.loader.Env(r.text())
+	name := r.text()
+	if r.refusesUser("a variable", name) {
+		return
+	}
+	value, _ := r.loader.Env(name)
 	if strings.TrimSpace(value) == "" {
 		r.warn("is left out: its variable is not set")
 		return
 	}
-	r.setHeader(r.at.member, value)
+	r.setHeader(r.at.member, r.literal(value))
 }
 
 func (r *reader) bearer() { r.setHeader("Authorization", "Bearer "+r.text()) }

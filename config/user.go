@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -113,4 +114,55 @@ func isPlainID(id string) bool {
 		return false
 	}
 	return plainID.MatchString(id) && !windowsDevice.MatchString(id)
+}
+
+// forAnyUser returns s as it is for a user of whom nothing is known. Only a
+// wildcard fits their word.
+func (s Server) forAnyUser() Server { return s.ForUser("any user") }
+
+// checkUser finds the uses of ${user.id} that [Server.ForUser] cannot serve.
+func (f *faults) checkUser(s Server) {
+	f.when(s.Shared && s.PerUser(), `"shared" asks for one instance for all users, so the entry cannot use ${user.id}: keep one of them`)
+	for _, place := range []struct {
+		name  string
+		texts []string
+	}{
+		{"the server's name", []string{s.Name}},
+		{`"prefix"`, []string{s.Prefix}},
+		{`"allowTools"`, s.Tools.Allow},
+		{`"denyTools"`, s.Tools.Deny},
+		{`"inheritEnv"`, s.InheritEnv},
+		{`a name in "env"`, slices.Collect(maps.Keys(s.Env))},
+		{`a name in "oauth.authorizationParams"`, slices.Collect(maps.Keys(s.OAuth.AuthorizationParams))},
+	} {
+		if slices.ContainsFunc(place.texts, namesUser) {
+			f.when(true, "%s cannot use ${user.id}, since it is the same for all users", place.name)
+		}
+	}
+}
+
+// userID returns what stands for ${user.id} until the user is known.
+func (r *reader) userID() string {
+	if r.at.key == nil {
+		r.fail("cannot use ${user.id}, which only a server's entry has")
+	}
+	return userVariable
+}
+
+// refusesUser fails the setting if name uses ${user.id}. The name is that of a
+// file, variable or input, and so is looked up before there is any user.
+func (r *reader) refusesUser(kind, name string) bool {
+	if namesUser(name) {
+		r.fail("cannot use ${user.id} in the name of %s, which is read once for all users", kind)
+	}
+	return namesUser(name)
+}
+
+// literal returns a value that was looked up. It is meant as it stands, but a
+// Server has no way to hold ${user.id} as text.
+func (r *reader) literal(value string) string {
+	if r.at.key != nil && namesUser(value) {
+		r.fail("takes a value that holds ${user.id}, which works only where the entry itself writes it")
+	}
+	return value
 }

@@ -50,6 +50,8 @@ func (f *faults) when(broken bool, format string, args ...any) {
 func (s Server) faults() []string {
 	var f faults
 	f.when(strings.TrimSpace(s.Name) == "", "the server has no name")
+	f.checkUser(s)
+	s = s.forAnyUser()
 	f.checkTarget(s)
 	f.checkProcess(s)
 	f.checkHeaders(s.Headers)
