@@ -1,20 +1,13 @@
 package oauth
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"log"
-	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/config"
 )
 
 // Callback is the handler for a chat UI whose people are on other machines. It
@@ -84,38 +77,4 @@ func (c *Callback) claim(state string) chan<- url.Values {
 	redirected := c.waiting[state]
 	delete(c.waiting, state)
 	return redirected
-}
-
-// listen serves a Callback on loopback: at the entry's redirect URI, else on its
-// callback port, else on a port that the system picks.
-func listen(ctx context.Context, entry config.OAuth) (_ *Callback, stop func(), _ error) {
-	redirectURL, address := entry.RedirectURI, "127.0.0.1:0"
-	if redirectURL == "" && entry.CallbackPort != 0 {
-		// This is the form that clients with a fixed port are registered with.
-		redirectURL = fmt.Sprintf("http://localhost:%d/callback", entry.CallbackPort)
-	}
-	if redirectURL != "" {
-		u, err := url.Parse(redirectURL)
-		if err != nil || u.Scheme != "http" || !isLoopback(u) {
-			return nil, nil, fmt.Errorf("oauth.redirectUri must be an http URL on loopback, and is %q", redirectURL)
-		}
-		host := strings.Replace(strings.ToLower(u.Hostname()), "localhost", "127.0.0.1", 1)
-		address = net.JoinHostPort(host, cmp.Or(u.Port(), "80"))
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, nil, fmt.Errorf("opening the port for the login's redirect: %w", err)
-	}
-	callback := NewCallback(cmp.Or(redirectURL, fmt.Sprintf("http://%s/callback", listener.Addr())))
-	server := &http.Server{Handler: callback, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) })
-	return callback, func() {
-		// Long enough to send the page; browsers also hold spare connections open.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
-		defer cancel()
-		_ = server.Shutdown(ctx)
-		_ = server.Close()
-		serving.Wait()
-	}, nil
 }

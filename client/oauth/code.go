@@ -35,29 +35,40 @@ func (a *Authorizer) authorizationCode(ctx context.Context, grant commands.OAuth
 	if len(entry.Scopes) == 0 && slices.Contains(found.metadata.ScopesSupported, "offline_access") {
 		scopes = union(scopes, []string{"offline_access"})
 	}
-	var own *Callback
-	if grant.RedirectURL == "" {
-		callback, stop, err := listen(ctx, entry)
-		if err != nil {
-			return login{}, err
-		}
-		defer stop()
-		own, grant.RedirectURL = callback, callback.url
-	}
-	l, err := a.identify(ctx, grant, found, scopes)
+	back, err := openRedirect(ctx, grant.RedirectURL, entry)
 	if err != nil {
 		return login{}, err
 	}
-	l.Scopes = scopes
+	defer back.close(ctx)
 
-	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	page, err := a.loginPage(found, l, grant.RedirectURL, state, verifier)
+	l, err := a.namedClient(grant, found)
 	if err != nil {
 		return login{}, err
 	}
-	query, err := a.visit(ctx, grant, own, page)
-	if errors.Is(err, context.DeadlineExceeded) && own != nil && entry.ClientID != "" {
-		return login{}, fmt.Errorf("no redirect came to %s: %w. If the client is registered with another, %s", own.url, err, addKey("redirectUri", "URL"))
+	if l.ClientID != "" {
+		return a.authorize(ctx, grant, found, back, l, scopes)
+	}
+	shared := a.sharedClient(found, back, scopes)
+	client, err := shared.obtain(ctx)
+	if err != nil {
+		return login{}, err
+	}
+	l, err = a.authorize(ctx, grant, found, back, client, scopes)
+	shared.noteOutcome(ctx, client.ClientID, err)
+	return l, err
+}
+
+// authorize returns l, which names a client, with a person's token for scopes.
+func (a *Authorizer) authorize(ctx context.Context, grant commands.OAuthGrant, found *discovery, back *redirect, l login, scopes []string) (login, error) {
+	l.Scopes = scopes
+	state, verifier := rand.Text(), oauth2.GenerateVerifier()
+	page, err := a.loginPage(found, l, back.url, state, verifier)
+	if err != nil {
+		return login{}, err
+	}
+	query, err := a.visit(ctx, grant, back, page)
+	if errors.Is(err, context.DeadlineExceeded) && back.listener != nil && a.opts.Server.OAuth.ClientID != "" {
+		return login{}, fmt.Errorf("no redirect came to %s: %w. If the client is registered with another, %s", back.url, err, addKey("redirectUri", "URL"))
 	}
 	if err != nil {
 		return login{}, err
@@ -71,7 +82,7 @@ func (a *Authorizer) authorizationCode(ctx context.Context, grant commands.OAuth
 		"grant_type":    {"authorization_code"},
 		"code":          {query.Get("code")},
 		"code_verifier": {verifier},
-		"redirect_uri":  {grant.RedirectURL},
+		"redirect_uri":  {back.url},
 	})
 	if err != nil {
 		return login{}, fmt.Errorf("trading the code for a token: %w", err)
@@ -105,13 +116,13 @@ func (a *Authorizer) loginPage(found *discovery, l login, redirectURL, state, ve
 }
 
 // visit has the grant send a person to page, and returns the redirect's query.
-func (a *Authorizer) visit(ctx context.Context, grant commands.OAuthGrant, own *Callback, page string) (url.Values, error) {
+func (a *Authorizer) visit(ctx context.Context, grant commands.OAuthGrant, back *redirect, page string) (url.Values, error) {
 	visit := commands.OAuthLogin{Server: a.opts.Server.Name, URL: page, Ask: a.opts.Ask}
 	if visit.Ask == nil {
 		visit.Ask = (*commands.Elicitation).Cancel
 	}
-	if own != nil {
-		redirected, done := own.expect(page)
+	if back.listener != nil {
+		redirected, done := back.listener.callback.expect(page)
 		defer done()
 		visit.Redirected = redirected
 	}

@@ -81,8 +81,9 @@ func TestAnErrorPrintsTheKeyThatMendsIt(t *testing.T) {
 			c.mend(w)
 			a := w.loggedIn(t)
 			w.issuer.ExpireAccess()
+			before := w.issuer.Count("refresh_token")
 			must(t, w.call(t.Context(), a, "hello"))
-			wantCount(t, w.issuer, "refresh_token", 1)
+			wantCount(t, w.issuer, "refresh_token", before+1)
 		})
 	}
 }

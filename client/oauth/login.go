@@ -200,7 +200,7 @@ func (a *Authorizer) erase(ctx context.Context) (r record, err error) {
 	a.handler = a.opts.Handler
 	a.use(login{})
 	key := a.locate(ctx)
-	left := record{LoggedOut: key == a.key && a.hasRecord(ctx, a.version1Key)}
+	left := record{LoggedOut: a.opts.User == "" && key == a.key && a.hasRecord(ctx, a.version1Key)}
 	err = a.updateStore(ctx, key, func(data []byte) []byte {
 		stored, _ := a.decode(data)
 		r = a.latest(stored)

@@ -75,6 +75,19 @@ func storedLogins(t *testing.T, dir string, wantVersion int) map[string]any {
 	return all
 }
 
+func TestOnlyTheRuntimesOwnUserTakesAVersion1Login(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, entries := version1Store(t)
+		own := entries[0].options(oauth.NewFileStore(dir))
+		other := own
+		other.User = "default"
+		wantToken(t, other, "")
+		must(t, oauth.New(other).Logout(t.Context()))
+		storedLogins(t, dir, 1)
+		wantToken(t, own, entries[0].Token)
+	})
+}
+
 func TestAVersion1StoreOpensWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, entries := version1Store(t)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
@@ -15,9 +16,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 )
 
-// identify returns a login with no token yet, whose client is the entry's, else
-// a metadata document, else a new registration.
-func (a *Authorizer) identify(ctx context.Context, grant commands.OAuthGrant, found *discovery, scopes []string) (login, error) {
+// namedClient returns a login with no token yet, whose client is the entry's or
+// else a metadata document. With neither, its ClientID is "".
+func (a *Authorizer) namedClient(grant commands.OAuthGrant, found *discovery) (login, error) {
 	entry := a.opts.Server.OAuth
 	document := cmp.Or(entry.ClientMetadataURL, grant.ClientMetadataURL)
 	switch {
@@ -33,19 +34,17 @@ func (a *Authorizer) identify(ctx context.Context, grant commands.OAuthGrant, fo
 			return login{}, fmt.Errorf("the client metadata URL %q must use https and have a path", document)
 		}
 		return found.login(document), nil
-	case found.metadata.RegistrationEndpoint != "":
-		return a.register(ctx, found, grant.RedirectURL, scopes)
+	case found.metadata.RegistrationEndpoint == "":
+		return login{}, fmt.Errorf("%q does not register clients. %s", found.issuer, clientAdvice(found))
 	}
-	return login{}, fmt.Errorf("%q does not register clients. %s", found.issuer, clientAdvice(found))
+	return login{}, nil
 }
 
-// register makes a client (RFC 7591) for one login and its refreshes. A kept one
-// that the issuer had dropped would strand the person on an error page.
-func (a *Authorizer) register(ctx context.Context, found *discovery, redirectURL string, scopes []string) (login, error) {
-	asked := &oauthex.ClientRegistrationMetadata{
+// clientMetadata describes the client that a login needs. [Authorizer.register] adds its redirect URL.
+func (a *Authorizer) clientMetadata(found *discovery, redirectURL string, scopes []string) oauthex.ClientRegistrationMetadata {
+	asked := oauthex.ClientRegistrationMetadata{
 		ClientName:      cmp.Or(a.opts.ClientName, "mcpvisor"),
 		ApplicationType: applicationType(redirectURL),
-		RedirectURIs:    []string{redirectURL},
 		GrantTypes:      []string{"authorization_code", "refresh_token"},
 		ResponseTypes:   []string{"code"},
 		Scope:           strings.Join(scopes, " "),
@@ -56,22 +55,30 @@ func (a *Authorizer) register(ctx context.Context, found *discovery, redirectURL
 			break
 		}
 	}
-	client, err := oauthex.RegisterClient(ctx, found.metadata.RegistrationEndpoint, asked, a.confined())
+	return asked
+}
+
+// register has the issuer make a client (RFC 7591).
+func (a *Authorizer) register(ctx context.Context, found *discovery, asked oauthex.ClientRegistrationMetadata, redirectURL string) (registration, error) {
+	asked.RedirectURIs = []string{redirectURL}
+	client, err := oauthex.RegisterClient(ctx, found.metadata.RegistrationEndpoint, &asked, a.confined())
 	if _, unanswered := errors.AsType[*url.Error](err); unanswered {
-		return login{}, err
+		return registration{}, err
 	}
 	if err != nil {
 		// The issuer's words may be a whole page.
-		return login{}, fmt.Errorf("%q did not register a client (%.200s). %s", found.issuer, err.Error(), clientAdvice(found))
+		return registration{}, fmt.Errorf("%q did not register a client (%.200s). %s", found.issuer, err.Error(), clientAdvice(found))
 	}
 
 	a.secret(client.ClientSecret)
-	l := found.login(client.ClientID)
-	l.ClientSecret, l.AuthStyle = client.ClientSecret, oauth2.AuthStyleInHeader
+	r := registration{ClientID: client.ClientID, ClientSecret: client.ClientSecret, AuthStyle: oauth2.AuthStyleInHeader, RedirectURL: redirectURL}
 	if method := cmp.Or(client.TokenEndpointAuthMethod, asked.TokenEndpointAuthMethod); method == "none" || method == "client_secret_post" {
-		l.AuthStyle = oauth2.AuthStyleInParams
+		r.AuthStyle = oauth2.AuthStyleInParams
 	}
-	return l, nil
+	if expiry := client.ClientSecretExpiresAt; !expiry.IsZero() {
+		r.ReplaceAt = time.Now().Add(time.Until(expiry) / 2)
+	}
+	return r, nil
 }
 
 // applicationType tells an OpenID issuer which kind of redirect to allow.

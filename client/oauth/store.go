@@ -17,12 +17,14 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/atomicfile"
 )
 
-// Key names the record that holds one user's tokens for one entry.
+// Key names a record: one user's tokens for one entry, or a client that was
+// registered for all users of the namespace.
 type Key struct {
 	// Namespace is the host's name for a set of logins, such as a tenant's.
 	Namespace string
 	// Server is a digest of the entry's name, URL and configured client ID, and
-	// of the user unless that is the runtime's own.
+	// of the user unless that is the runtime's own. For a client it is a digest
+	// of the issuer and of what was registered.
 	Server string
 }
 
@@ -33,8 +35,8 @@ type Store interface {
 	Load(ctx context.Context, key Key) ([]byte, error)
 	// Update calls change once with the present record, and keeps what it
 	// returns; nil stands for no record. Meanwhile no other Update of that key
-	// may run, in any process. A token refresh runs inside change, so it can
-	// take seconds, and what it returns must be kept even if ctx has ended.
+	// may run, in any process. A refresh or a registration runs inside change, so
+	// it can take seconds, and what it returns must be kept even if ctx has ended.
 	Update(ctx context.Context, key Key, change func(old []byte) []byte) error
 }
 

@@ -16,10 +16,15 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
+// records returns the files that hold tokens.
 func (w *world) records(t *testing.T) []string {
 	files, err := filepath.Glob(w.dir + "/*.json")
 	must(t, err)
-	return files
+	return slices.DeleteFunc(files, func(file string) bool {
+		data, err := os.ReadFile(file)
+		must(t, err)
+		return strings.Contains(string(data), `"redirect_uri"`)
+	})
 }
 
 func TestStoredTokensArePrivateAndKeptApart(t *testing.T) {
