@@ -25,6 +25,9 @@ const maxDecisions = 3
 // be a result: the tool's own account with [ErrFailed], a server's unchanged
 // result with [ErrInvalidOutput], or a handler's diagnostics.
 //
+// An error that matches [commands.ErrStateLost] must not be retried, although it
+// matches [commands.ErrNotSent]: the call would run without the steps before it.
+//
 // If the running server lists the tool differently from the catalogue, nothing
 // is sent until validation and the policy have passed the new definition.
 func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (res *commands.Result, err error) {
@@ -115,7 +118,7 @@ func (r *Registry) authorize(ctx context.Context, req Request) error {
 
 func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.Result, error) {
 	if res == nil {
-		res = commands.NewResult(json.RawMessage(`{"content":[]}`))
+		res = emptyResult()
 	}
 	if res.IsError {
 		return res, fmt.Errorf("%s: %w", op.Name, ErrFailed)
@@ -129,9 +132,22 @@ func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.R
 		return res, nil
 	}
 	if op.Tool == nil { // only a server's result is passed on in spite of its schema
-		res = nil
+		res = withheld(res)
 	}
 	return res, fmt.Errorf("%w from %s: %w", ErrInvalidOutput, op.Name, err)
+}
+
+func emptyResult() *commands.Result { return commands.NewResult(json.RawMessage(`{"content":[]}`)) }
+
+// withheld returns what is left of a result that must not be shown: nothing,
+// unless it tells of a restart.
+func withheld(res *commands.Result) *commands.Result {
+	if !res.Restarted {
+		return nil
+	}
+	left := emptyResult()
+	left.Restarted = true
+	return left
 }
 
 func checkOutput(output *schema.Schema, raw json.RawMessage) error {

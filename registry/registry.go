@@ -25,7 +25,7 @@ type Config struct {
 	// ResumeTTL is how long a suspended call waits. The default is 10 minutes,
 	// which is also the longest that a question stays open.
 	ResumeTTL time.Duration
-	// MaxSuspended limits the suspended calls of one scope. The default is 64.
+	// MaxSuspended limits the suspended calls of one user in one scope. The default is 64.
 	MaxSuspended int
 	// MaxSuspendedBytes limits the memory that they hold, with the results of those
 	// that have ended and are not yet resumed. The default is 128 MiB.

@@ -73,6 +73,7 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 	open, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
 	question := commands.NewElicitation(q)
+	question.Owner = commands.OwnerOf(ctx)
 	defer question.Cancel()
 	context.AfterFunc(open, question.Cancel)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -19,8 +20,8 @@ type Step struct {
 
 // Suspension is a call that waits for a person.
 type Suspension struct {
-	// Token resumes the call once, in the same scope and process, together with
-	// the same Name and Arguments.
+	// Token resumes the call once, for the same scope and user in the same process,
+	// together with the same Name and Arguments.
 	Token     string          `json:"token"`
 	Name      string          `json:"name"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
@@ -33,14 +34,15 @@ type Suspension struct {
 // Start is [Registry.Invoke] for a caller that cannot be called back, such as
 // an HTTP client: a question from the policy, the handler or the server suspends
 // the call, and [Registry.Resume] continues it. The operation keeps the values
-// of ctx, and is cancelled by ctx only until Start returns.
+// of ctx, its [commands.Owner] among them, and is cancelled by ctx only until
+// Start returns.
 func (r *Registry) Start(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (_ Step, err error) {
 	defer recoverInto(&err)
 	if err := ctx.Err(); err != nil {
 		return Step{}, refuse("%w", err)
 	}
 	w := &waiter{registry: r, name: name, args: slices.Clone(args), options: applyOptions(opts)}
-	req := r.suspended.request(r.policy.ScopeKey(ctx), w)
+	req := r.suspended.request(r.resumeScope(ctx), w)
 	step, err := r.suspended.table.Start(ctx, req, func(ctx context.Context, call *startedCall) (*commands.Result, error) {
 		return r.Invoke(ctx, name, w.args, append(slices.Clip(opts), routeThrough(call))...)
 	})
@@ -62,7 +64,7 @@ func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Ans
 	if s == nil {
 		return Step{}, ErrInvalidToken
 	}
-	scope := r.policy.ScopeKey(ctx)
+	scope := r.resumeScope(ctx)
 	parked, err := r.suspended.table.Find(scope, s.Name, s.Token)
 	if err != nil || !sameArguments(parked.First().args, s.Arguments) {
 		return Step{}, ErrInvalidToken
@@ -82,6 +84,12 @@ func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Ans
 		_ = answer(question, given) // after the trial, it fails only if the question was withdrawn
 	})
 	return w.result(ctx, step, err)
+}
+
+// resumeScope names who may resume the caller's calls. Users are apart even
+// under a policy that has one scope for all.
+func (r *Registry) resumeScope(ctx context.Context) string {
+	return strconv.Quote(commands.OwnerOf(ctx).User) + r.policy.ScopeKey(ctx)
 }
 
 // result is what Start or Resume returns for what the table did.

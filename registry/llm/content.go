@@ -40,6 +40,9 @@ type Image struct {
 // in their order, and then the structured content unless they repeat it. Blocks
 // that are only for the user are left out, and text that is too long loses its
 // middle. The text says what was cut or left out.
+//
+// A result with Restarted ends with [commands.RestartNotice]. No limit cuts that,
+// or the words of [commands.ErrStateLost].
 func Render(res *commands.Result, err error, limits Limits) Content {
 	r := renderer{budget: imageBudget{bytes: cmp.Or(limits.Images, 3<<20), count: maxImages}}
 	if err != nil && (res == nil || !errors.Is(err, registry.ErrFailed)) {
@@ -57,12 +60,36 @@ func Render(res *commands.Result, err error, limits Limits) Content {
 	for i, offset := range r.offsets {
 		c.Images[i].TextAfter = len(c.Text) - offset
 	}
-	c = c.shorten(max(cmp.Or(limits.Text, 64<<10), 0))
+	limit := max(cmp.Or(limits.Text, 64<<10), 0)
+	stateLost := errors.Is(err, commands.ErrStateLost)
+	if stateLost {
+		limit = max(limit, maxStateLostText)
+	}
+	c = c.shorten(limit)
 	if strings.TrimSpace(c.Text) == "" {
 		c.Text = "[no text]"
 		for i := range c.Images {
 			c.Images[i].TextAfter = 0
 		}
+	}
+	if stateLost && !strings.Contains(c.Text, commands.ErrStateLost.Error()) {
+		c = c.withLine(commands.ErrStateLost.Error())
+	}
+	if res != nil && res.Restarted {
+		c = c.withLine(commands.RestartNotice)
+	}
+	return c
+}
+
+// maxStateLostText is room for an error about lost state, whatever the limit.
+// The note at a cut says to ask again, which that error must never suggest.
+const maxStateLostText = 4 << 10
+
+// withLine adds a last line to the text, and leaves the images where they are.
+func (c Content) withLine(line string) Content {
+	c.Text += "\n" + line
+	for i := range c.Images {
+		c.Images[i].TextAfter += len("\n" + line)
 	}
 	return c
 }
