@@ -45,7 +45,8 @@ func run(out screen) error {
 	rt, err := supervisor.MCP().
 		WithServers(
 			// RetryIdempotent also saves a read-only call that the crash itself cuts off.
-			config.Server{Name: "notes", Command: self, Args: []string{"notes"}, Cwd: dir, RetryIdempotent: true},
+			// It keeps its notes in a file, so a restart loses nothing.
+			config.Server{Name: "notes", Command: self, Args: []string{"notes"}, Cwd: dir, RetryIdempotent: true, Stateless: true},
 			config.Server{Name: "text", Command: self, Args: []string{"text"}},
 		).
 		RequireAll().

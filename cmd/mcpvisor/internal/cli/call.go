@@ -62,6 +62,9 @@ func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string,
 			r.output = "" // an account of a failure must not replace a file
 		}
 		undelivered = r.deliver(op.Group, res.Raw, res.Text(), res.Content())
+		if res.Restarted {
+			r.note("%s", commands.RestartNotice)
+		}
 	}
 	switch {
 	case errors.Is(err, commands.ErrInvalidArguments):

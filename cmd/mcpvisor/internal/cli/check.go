@@ -108,6 +108,10 @@ type entry struct {
 	Lazy     bool     `json:"lazy,omitempty"`
 	Deferred bool     `json:"deferred,omitempty"`
 
+	Stateless bool `json:"stateless,omitempty"`
+	Shared    bool `json:"shared,omitempty"`
+	PerUser   bool `json:"per_user,omitempty"`
+
 	StartTimeout int64 `json:"start_timeout_ms"`
 	CallTimeout  int64 `json:"call_timeout_ms"`
 
@@ -128,16 +132,25 @@ func describeEntry(s config.Server) entry {
 		Command: s.Command, Args: slices.Repeat([]string{redact.Mask}, len(s.Args)), Cwd: s.Cwd,
 		Env: masked(s.Env), InheritEnv: s.InheritEnv, Headers: masked(s.Headers), OAuthClient: s.OAuth.ClientID,
 		Prefix: s.Prefix, Allow: s.Tools.Allow, Deny: s.Tools.Deny, Required: s.Required, Lazy: s.Lazy, Deferred: s.Deferred,
+		Stateless: s.Stateless, Shared: s.Shared, PerUser: s.PerUser(),
 		StartTimeout: s.Timeouts.Start.Milliseconds(), CallTimeout: s.Timeouts.Call.Milliseconds(), timeouts: s.Timeouts,
 		Problems: problems, Warnings: append([]string{}, s.Warnings...),
 	}
 	if s.URL != "" {
-		e.URL = redact.For(s).Hide(redact.URL(s.URL))
+		e.URL = shownURL(s)
 	}
 	for _, problem := range s.Dormant {
 		e.Warnings = append(e.Warnings, "once enabled: "+problem)
 	}
 	return e
+}
+
+// shownURL returns the URL of s without its secrets. ${user.id} cannot be parsed
+// as part of a URL, so a word holds its place meanwhile.
+func shownURL(s config.Server) string {
+	const standIn = "mcpvisor-user-id"
+	s = s.ForUser(standIn)
+	return strings.ReplaceAll(redact.For(s).Hide(redact.URL(s.URL)), standIn, "${user.id}")
 }
 
 func masked(values map[string]string) map[string]string {
@@ -191,7 +204,10 @@ func (e entry) facts() [][2]string {
 		return strings.Join(collect(slices.Sorted(maps.Keys(m)), func(key string) string { return key + "=" + m[key] }), " ")
 	}
 	var marks []string
-	for mark, set := range map[string]bool{"required": e.Required, "lazy": e.Lazy, "deferred": e.Deferred, "no prefix": e.Prefix == ""} {
+	for mark, set := range map[string]bool{
+		"required": e.Required, "lazy": e.Lazy, "deferred": e.Deferred, "no prefix": e.Prefix == "",
+		"stateless": e.Stateless, "shared": e.Shared, "per user": e.PerUser,
+	} {
 		if set {
 			marks = append(marks, mark)
 		}

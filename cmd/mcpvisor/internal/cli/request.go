@@ -52,7 +52,7 @@ func (a *app) requesting(cmd *cobra.Command, run func(ctx context.Context, r *re
 }
 
 func (r *request) explainTimeout(err error) error {
-	if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, commands.ErrTimeout) {
+	if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, commands.ErrTimeout) || errors.Is(err, commands.ErrStateLost) {
 		return err
 	}
 	outcome := "The request was not sent."

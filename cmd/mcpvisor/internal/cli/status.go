@@ -92,10 +92,36 @@ func (a *app) statusNotes(s commands.Status) string {
 			b.WriteString(a.out.wrap("  "+a.out.paint(faint, "| "), line))
 		}
 	}
+	if line := describeInstance(s, time.Now()); line != "" {
+		b.WriteString(a.out.wrap("  ", line))
+	}
 	for _, warning := range s.Warnings {
 		b.WriteString(a.out.wrap("  ", a.out.paint(yellow, "warning: ")+text.Line(warning)))
 	}
 	return b.String()
+}
+
+// describeInstance says which instance s is about, and how and when the last one
+// ended. It is "" until one has ended.
+func describeInstance(s commands.Status, now time.Time) string {
+	end := s.LastEnd
+	if end == nil {
+		return ""
+	}
+	how := string(end.Reason)
+	switch {
+	case end.Exit == nil:
+	case end.Exit.Signal != "":
+		how += ", signal " + end.Exit.Signal
+	default:
+		how += fmt.Sprintf(", exit code %d", end.Exit.Code)
+	}
+	when := strings.TrimPrefix(end.Time.Format(time.DateTime), now.Format(time.DateOnly)+" ")
+	ended := fmt.Sprintf("instance %d ended at %s (%s)", end.Instance, when, how)
+	if s.Instance == end.Instance {
+		return ended
+	}
+	return fmt.Sprintf("instance %d; %s", s.Instance, ended)
 }
 
 func stateStyle(s commands.Status) style {
@@ -158,6 +184,8 @@ type serverStatus struct {
 	State        commands.State          `json:"state"`
 	Transport    config.Transport        `json:"transport"`
 	Since        time.Time               `json:"since"`
+	Instance     int                     `json:"instance,omitempty"`
+	LastEnd      *commands.End           `json:"last_end,omitempty"`
 	Cause        string                  `json:"cause,omitempty"`
 	Exit         *commands.Exit          `json:"exit,omitempty"`
 	Stderr       []string                `json:"stderr,omitempty"`
@@ -176,6 +204,7 @@ func statusDocument(all []commands.Status) map[string][]serverStatus {
 		out := serverStatus{
 			Name: s.Server, State: s.State, Transport: s.Transport, Since: s.Since, Exit: s.Exit, Stderr: s.Stderr, PID: s.PID,
 			Protocol: s.Protocol, Tools: s.Tools, Restarts: s.Restarts, NextAttempt: s.NextAttempt, Warnings: s.Warnings,
+			Instance: s.Instance, LastEnd: s.LastEnd,
 		}
 		if s.Cause != nil {
 			out.Cause = s.Cause.Error()
