@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -115,6 +116,7 @@ func TestABodyOfUnknownLengthKeepsToTheLimits(t *testing.T) {
 func TestAnUnreadResultCountsUntilItsDeadline(t *testing.T) {
 	inBubble(t, small, func(t *testing.T, r *rig) {
 		alice := r.dial(t, dialing{legacy: true, token: aliceToken})
+		idle := r.dial(t, alice.dialing)
 		running := alice.start("tools/call", calling("s__sleep", `{"ms":600000}`))
 		synctest.Wait()
 		echo := alice.body("99", "tools/call", calling("s__echo", `{"text":"`+strings.Repeat("x", 590_000)+`"}`))
@@ -123,6 +125,8 @@ func TestAnUnreadResultCountsUntilItsDeadline(t *testing.T) {
 
 		contains(t, "a new call", alice.call("s__echo", "").String(), overCallerBytes)
 		equal(t, "another caller's is refused", r.dial(t, dialing{token: bobToken}).call("s__echo", "").Error != nil, false)
+		contains(t, "a new session", r.dial(t, dialing{legacy: true, token: aliceToken}).greeting.String(), overCallerBytes)
+		equal(t, "an idle session", idle.do("ping", "").String(), "{}")
 		running.cancel()
 		equal(t, "a call that was cancelled meanwhile", running.wait().String(), cancelled)
 		time.Sleep(61 * time.Second)
@@ -140,7 +144,7 @@ func TestUnreadResultsOnStdioCount(t *testing.T) {
 	fmt.Fprintln(stdin, c.body("1", "tools/call", calling("s__big", `{"bytes":1100000}`)))
 	eventually(t, "a call is refused", func() bool { return strings.HasPrefix(c.call("s__echo", "").String(), overCallerBytes) })
 	stdout.Close()
-	receive(t, served)
+	equal(t, "the error", errors.Is(receive(t, served), io.ErrClosedPipe), true)
 	in.Close()
 	r.awaitMetric(t, nothingHeld)
 }
@@ -172,7 +176,7 @@ func TestTheResultOfAParkedCallCountsUntilItIsFetched(t *testing.T) {
 
 func TestIdleSessionsCountAndMakeRoom(t *testing.T) {
 	r := serveRuntime(t, gateway.Config{Settings: small}, inMemory(t, "s"))
-	d := dialing{legacy: true, capabilities: `{"roots":{"x":"` + strings.Repeat("x", 300_000) + `"}}`}
+	d := dialing{legacy: true, capabilities: `{"roots":{"x":"` + strings.Repeat("x", 200_000) + `"}}`}
 	first, second, third := r.dial(t, d), r.dial(t, d), r.dial(t, d)
 	equal(t, "the oldest session", first.do("ping", "").status, http.StatusNotFound)
 	for _, c := range []*client{second, third} {

@@ -148,6 +148,11 @@ var probes = []probe{
 		name: "a later version", only: "modern", headers: []string{"Mcp-Protocol-Version: 2099-01-01"},
 		body: rawRequest("tools/list", "{"+strings.Replace(modernMeta, "2026-07-28", "2099-01-01", 1)+"}"),
 	},
+	{
+		name: "an unknown log level", only: "modern",
+		body: rawRequest("tools/list", "{"+strings.Replace(modernMeta, "{", `{"io.modelcontextprotocol/logLevel":"loud",`, 1)+"}"),
+		ours: "400 -32602", why: "server/utilities/logging.mdx says that a server should reject it",
+	},
 	{name: "no method header", only: "modern", method: "tools/list", headers: []string{"Mcp-Method:"}},
 	{name: "another method header", only: "modern", method: "tools/list", headers: []string{"Mcp-Method: prompts/list"}},
 	{name: "no name header", only: "modern", method: "tools/call", members: callEcho, headers: []string{"Mcp-Name:"}},

@@ -105,19 +105,23 @@ func (e endpoints) serveMetadata(w http.ResponseWriter, r *http.Request) {
 
 func serveHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
-// serveReadiness does not go by the servers' states: one that is down would take every replica out at once.
 func (e endpoints) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	status, state := http.StatusServiceUnavailable, ""
+	state := e.readiness()
+	if state != "ok" {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	_, _ = io.WriteString(w, state+"\n")
+}
+
+// readiness does not go by the servers' states: one that is down would take every replica out at once.
+func (e endpoints) readiness() string {
 	switch {
 	case e.dispatcher.draining.Load() || e.life.Err() != nil:
-		state = "stopping"
+		return "stopping"
 	case e.audit.Check() != nil:
-		state = "failing"
+		return "failing"
 	case !e.startup.isOver():
-		state = "starting"
-	default:
-		status, state = http.StatusOK, "ok"
+		return "starting"
 	}
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, state+"\n")
+	return "ok"
 }

@@ -1,6 +1,8 @@
 package serve
 
 import (
+	"slices"
+
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -70,6 +72,8 @@ func checkModernMeta(meta *Meta) *wire.Error {
 		return InvalidParams("_meta needs an object under %q", wire.MetaCapabilities)
 	case meta.ClientInfo != nil && !jsonx.IsObject(meta.ClientInfo):
 		return InvalidParams("%q in _meta must be an object", wire.MetaClientInfo)
+	case meta.LogLevel != "" && !slices.Contains(wire.LogLevels, meta.LogLevel):
+		return InvalidParams("unknown log level %q", text.Cut(meta.LogLevel, maxQuoted))
 	}
 	return nil
 }

@@ -1,8 +1,10 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +34,8 @@ type sessions struct {
 // begin adds a session that keeps extraBytes of its client's, if the caller has room for it.
 func (ss *sessions) begin(life context.Context, c Client, extraBytes int) (*Session, error) {
 	bytes := sessionBytes + extraBytes
-	if err := ss.makeRoom(c, func() error { return c.Account.TakeBytes(bytes) }); err != nil {
+	ss.makeRoomForBytes(c.Account, bytes)
+	if err := c.Account.TakeBytes(bytes); err != nil {
 		return nil, err
 	}
 	if err := ss.takePlace(c); err != nil {
@@ -51,35 +54,43 @@ func (ss *sessions) begin(life context.Context, c Client, extraBytes int) (*Sess
 // TakePlace counts a subscription stream among the client's [access.Sessions], which it must give back.
 func (s *Server) TakePlace(c Client) error { return s.sessions.takePlace(c) }
 
+// takePlace ends the caller's longest-idle sessions if it must. Many clients never end theirs.
 func (ss *sessions) takePlace(c Client) error {
-	return ss.makeRoom(c, func() error { return c.Account.Take(access.Sessions) })
-}
-
-// makeRoom ends the caller's longest-idle sessions until take succeeds. Many clients never end theirs.
-func (ss *sessions) makeRoom(c Client, take func() error) error {
-	for {
-		err := take()
-		if err == nil {
+	err := c.Account.Take(access.Sessions)
+	if err == nil {
+		return nil
+	}
+	for _, session := range ss.idleOf(c.Account) {
+		ss.end(session)
+		if c.Account.Take(access.Sessions) == nil {
 			return nil
 		}
-		oldest := ss.longestIdle(c.Account)
-		if oldest == nil {
-			return err
+	}
+	return err
+}
+
+// makeRoomForBytes ends the caller's longest-idle sessions until the others and a
+// new one fit in half of its budget, so that they cannot crowd out its requests.
+func (ss *sessions) makeRoomForBytes(account *access.Account, bytes int) {
+	room := account.Budget().Limit()/2 - bytes
+	if account.Budget().Held() <= room {
+		return
+	}
+	for _, session := range slices.Backward(ss.idleOf(account)) {
+		room -= session.http.bytes
+		if room < 0 {
+			ss.end(session)
 		}
-		ss.end(oldest)
 	}
 }
 
-func (ss *sessions) longestIdle(account *access.Account) (oldest *Session) {
-	for _, session := range ss.byID.Values() {
-		if session.http.account != account || session.http.open.Load() > 0 {
-			continue
-		}
-		if oldest == nil || session.http.lastUsed.Load() < oldest.http.lastUsed.Load() {
-			oldest = session
-		}
-	}
-	return oldest
+// idleOf returns the caller's sessions that have nothing open, longest-idle first.
+func (ss *sessions) idleOf(account *access.Account) []*Session {
+	idle := slices.DeleteFunc(ss.byID.Values(), func(s *Session) bool {
+		return s.http.account != account || s.http.open.Load() > 0
+	})
+	slices.SortFunc(idle, func(a, b *Session) int { return cmp.Compare(a.http.lastUsed.Load(), b.http.lastUsed.Load()) })
+	return idle
 }
 
 // enter returns the session with this id if it is c's, and keeps it from being idle until leave.

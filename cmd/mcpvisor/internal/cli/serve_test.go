@@ -169,3 +169,40 @@ func TestServeReloadsOnSIGHUPAndWhenItsOwnIncludedFileChanges(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestServeGoesOnWhenNobodyReadsItsLog(t *testing.T) {
+	ok := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	dir := t.TempDir()
+	entry := testserver.Entry("a", testserver.Script{})
+	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env})
+	ok(err)
+	ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}}`, server), 0o600))
+
+	unread, fullPipe, err := os.Pipe()
+	ok(err)
+	defer unread.Close()
+	defer fullPipe.Close()
+	ok(fullPipe.SetWriteDeadline(time.Now().Add(200 * time.Millisecond)))
+	_, _ = fullPipe.Write(make([]byte, 4<<20)) // it times out once the pipe is full
+	ok(syscall.SetNonblock(int(fullPipe.Fd()), false))
+
+	cmd := exec.CommandContext(ctx, "mcpvisor", "serve", "-c", "mcp.json")
+	cmd.Dir, cmd.Stderr, cmd.Env = dir, fullPipe, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+	stdin, err := cmd.StdinPipe()
+	ok(err)
+	stdout, err := cmd.StdoutPipe()
+	ok(err)
+	ok(cmd.Start())
+	fmt.Fprintln(stdin, `{"jsonrpc":"2.0","id":1,"method":"ping"}`)
+	_, err = bufio.NewReader(stdout).ReadString('\n')
+	ok(err)
+	ok(cmd.Process.Signal(syscall.SIGTERM))
+	ok(cmd.Wait())
+}
