@@ -165,3 +165,13 @@ func TestConnectFindsTheWayThatWorks(t *testing.T) {
 		}
 	}
 }
+
+func TestCallThatEndsBetweenRoundsMayHaveRun(t *testing.T) {
+	p := connect(t, testserver.Entry("s", script(t)), client.Options{})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := p.call(ctx, "ask", "{}", commands.OnElicitation(func(*commands.Elicitation) { cancel() }))
+	if !errors.Is(err, commands.ErrOutcomeUnknown) || errors.Is(err, commands.ErrNotSent) {
+		t.Errorf("the call gave %v", err)
+	}
+}
