@@ -36,7 +36,7 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	// An http.Transport's settings are fixed once it is in use, so a shorter time needs a new one.
 	if idle, ok := safeIdleTime(resp.Header.Get("Keep-Alive")); ok && idle < current.IdleConnTimeout {
-		p.origins.CompareAndSwap(key, current, newTransport(idle))
+		p.origins.CompareAndSwap(key, current, newTransport(key, idle))
 	}
 	if p.transport(key) != current {
 		current.CloseIdleConnections() // also those that become idle later
@@ -51,7 +51,7 @@ func (p *Pool) transport(key origin) *http.Transport {
 		if key.scheme == "https" {
 			idle = secureIdle
 		}
-		known, _ = p.origins.LoadOrStore(key, newTransport(idle))
+		known, _ = p.origins.LoadOrStore(key, newTransport(key, idle))
 	}
 	t, _ := known.(*http.Transport)
 	return t
@@ -65,11 +65,15 @@ func (p *Pool) CloseIdleConnections() {
 	}
 }
 
-func newTransport(idle time.Duration) *http.Transport {
-	return &http.Transport{
+func newTransport(to origin, idle time.Duration) *http.Transport {
+	t := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 256, IdleConnTimeout: idle, ReadBufferSize: 32 << 10,
 		TLSHandshakeTimeout: 10 * time.Second, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
+	if to.scheme == "http" {
+		t.DialContext = dialOneWrite
+	}
+	return t
 }
 
 // safeIdleTime reads a Keep-Alive header such as "timeout=5, max=100". It leaves
