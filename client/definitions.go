@@ -53,7 +53,7 @@ func listOnce[T any](ctx context.Context, s *Session, method, key string, conver
 
 // Resources lists the server's resources.
 func (s *Session) Resources(ctx context.Context) ([]commands.Resource, error) {
-	if s.Greeting().Capabilities.Resources == nil {
+	if s.InitializeResult().Capabilities.Resources == nil {
 		return nil, nil
 	}
 	return listOnce(ctx, s, wire.ListResources, "resources", func(d definition, raw json.RawMessage) (string, commands.Resource) {
@@ -63,7 +63,7 @@ func (s *Session) Resources(ctx context.Context) ([]commands.Resource, error) {
 
 // ResourceTemplates lists the server's resource templates.
 func (s *Session) ResourceTemplates(ctx context.Context) ([]commands.ResourceTemplate, error) {
-	if s.Greeting().Capabilities.Resources == nil {
+	if s.InitializeResult().Capabilities.Resources == nil {
 		return nil, nil
 	}
 	return listOnce(ctx, s, wire.ListTemplates, "resourceTemplates", func(d definition, raw json.RawMessage) (string, commands.ResourceTemplate) {
@@ -73,7 +73,7 @@ func (s *Session) ResourceTemplates(ctx context.Context) ([]commands.ResourceTem
 
 // Prompts lists the server's prompts.
 func (s *Session) Prompts(ctx context.Context) ([]commands.Prompt, error) {
-	if s.Greeting().Capabilities.Prompts == nil {
+	if s.InitializeResult().Capabilities.Prompts == nil {
 		return nil, nil
 	}
 	paged, err := s.lists.pages(ctx, wire.ListPrompts, "prompts")

@@ -26,7 +26,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	version := session.Greeting().ProtocolVersion
+	version := session.InitializeResult().ProtocolVersion
 	echo := client.NewCatalogue(server, version, listing).Tool("demo__echo")
 	raw, err := session.Do(&client.Call{Context: ctx, Tool: echo, Arguments: json.RawMessage(`{"text":"hello"}`)})
 	if err != nil {

@@ -27,7 +27,7 @@ func TestVersionIsAgreedOn(t *testing.T) {
 			for _, entry := range []config.Server{testserver.Entry("s", c.script), httpEntry(t, &testserver.HTTP{Script: c.script})} {
 				entry.Protocol = c.pinned
 				p := connect(t, entry, client.Options{})
-				if got := p.Greeting().ProtocolVersion; got != c.want || p.mustCall("echo", `{"text":"hi"}`) != "hi" {
+				if got := p.InitializeResult().ProtocolVersion; got != c.want || p.mustCall("echo", `{"text":"hi"}`) != "hi" {
 					t.Errorf("over %s the version is %s, want %s", p.Transport(), got, c.want)
 				}
 			}

@@ -69,7 +69,7 @@ func connect(t *testing.T, entry config.Server, opts client.Options) *peer {
 		t.Fatalf("List: %v", err)
 	}
 	read := func(l client.Listing) *client.Catalogue {
-		return client.NewCatalogue(entry, session.Greeting().ProtocolVersion, l)
+		return client.NewCatalogue(entry, session.InitializeResult().ProtocolVersion, l)
 	}
 	p := &peer{Session: session, t: t, catalogue: read(listing), changes: make(chan *client.Catalogue, 16)}
 	go session.Follow(t.Context(), listing, func(l client.Listing) { p.changes <- read(l) })

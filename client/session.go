@@ -86,14 +86,17 @@ func (s *Session) Configure(server config.Server) {
 	s.calls.checkDeadlines()
 }
 
-// Greeting returns the protocol version, capabilities, instructions and name of the server.
-func (s *Session) Greeting() mcp.InitializeResult { return s.core.protocol().server }
+// InitializeResult returns the protocol version, capabilities, instructions and name of the server.
+func (s *Session) InitializeResult() mcp.InitializeResult { return s.core.protocol().server }
 
 // Transport returns the transport in use, which for a URL may not be the configured one.
 func (s *Session) Transport() config.Transport { return s.core.server().Transport }
 
 // PID returns the id of the server's process, or 0.
 func (s *Session) PID() int { return s.core.conn.PID() }
+
+// Stateless reports whether the server is a remote one that has given no session id.
+func (s *Session) Stateless() bool { return transport.Sessionless(s.core.conn) }
 
 // Lost is closed when the session takes no more calls. Over HTTP, calls that
 // are under way may still succeed.

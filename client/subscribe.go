@@ -23,7 +23,7 @@ const ackWait = 50 * time.Millisecond
 // Listen asks for what a server sends only on request: a modern one's list
 // changes, and a legacy one's log messages. Call it once, before the first List.
 func (s *Session) Listen(ctx context.Context) {
-	caps := s.Greeting().Capabilities
+	caps := s.InitializeResult().Capabilities
 	if !s.core.protocol().modern {
 		if caps.Logging != nil && s.core.opts.LogLevel != "" {
 			ctx, cancel := context.WithTimeout(ctx, optionalWait)

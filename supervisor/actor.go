@@ -25,46 +25,57 @@ import (
 // errPanicked is the cause of whatever a panic in this package has cut short.
 var errPanicked = errors.New("the supervisor panicked; the log has the stack")
 
-// actor supervises one server: a thin loop around its lifecycle. It hands calls
-// to the session without waiting for them, and leaves whatever can block to its
-// connection and its tasks.
+// actor supervises a server's instances for one row, one after another. It is a
+// thin loop around its lifecycle. It hands calls to the session without waiting
+// for them, and leaves whatever can block to its connection and its tasks.
 type actor struct {
 	*shared
-	row  *row
 	gone latch // set when the actor has ended, and its server has no process
-	// predecessor is a removed server of the same name, until it has stopped.
-	predecessor atomic.Pointer[actor]
-
-	given config.Server // the latest entry; it belongs to the manager
+	// predecessors are ended actors of the same server, until they have stopped.
+	predecessors atomic.Pointer[[]*actor]
 
 	// The rest belongs to the actor's goroutine.
-	server config.Server // with defaults; Disabled follows the commands
-	life   lifecycle.Machine
-	alarm  *time.Timer
+	server     config.Server // for its user, with defaults; Disabled follows the commands
+	generation int           // of server
+	// perUser and ownFolder say that the entry has ${user.id}, and has it in its cwd.
+	perUser, ownFolder bool
+	life               lifecycle.Machine
+	alarm              *time.Timer
 
 	connection  *connection
 	attempt     *attempt        // the present attempt or connection, or nil
 	session     *client.Session // while connected
 	oldAttempts oldAttempts
 
-	offer      offer
-	lastStderr *stderrTail    // of the last attempt that connected or failed
-	lastExit   *commands.Exit // since the last connection
+	offer offer
+	// catalogue is the offer's as it was last published, so a call finds the names that it was routed by.
+	catalogue *client.Catalogue
+	last      history
 
 	waiting      []*job
 	afterAttempt replies // answered by the outcome of the next attempt
 	afterStop    replies // answered when the server has no process
-	afterEnd     replies // answered when the actor has ended
 
 	// What it is working on, so that a panic leaves neither unanswered.
 	messageInHand message
 	jobInHand     *job
 }
 
+// history is what an actor keeps of its attempts and instances.
+type history struct {
+	stderr   *stderrTail    // of the last attempt that connected or failed
+	exit     *commands.Exit // since the last connection
+	instance int
+	end      *commands.End
+	// noSession and anonymous say that the last connection had no session id, and no login.
+	noSession, anonymous bool
+}
+
 // shared is the part of an actor that its connection, jobs and tasks use too.
 // It is safe on any goroutine.
 type shared struct {
 	rt     *Runtime
+	row    *row
 	name   string
 	mail   *queue.Queue[message]
 	masker *redact.Masker
@@ -77,27 +88,48 @@ type shared struct {
 	credentials   *credentials
 	subscriptions *subscriptions
 	tasks         sync.WaitGroup
+	// hasMoved says that the actor has retired, and that another will take its jobs.
+	hasMoved atomic.Bool
 }
 
-// newActor returns an actor that starts no process until predecessor, if any, has none.
-func newActor(rt *Runtime, server config.Server, predecessor *actor) *actor {
+// inheritance is what a new actor takes over.
+type inheritance struct {
+	offer   offer // it is listed until the server has listed
+	lastEnd *commands.End
+	// The actor starts no process until these have none.
+	predecessors []*actor
+}
+
+// newActor returns the actor for a new row. The caller holds the board's lock.
+func newActor(rt *Runtime, r *row, from inheritance) *actor {
+	server := r.resolvedEntry()
 	s := &shared{
-		rt: rt, name: server.Name, mail: queue.New[message](), masker: rt.newMasker(server),
+		rt: rt, row: r, name: server.Name, mail: queue.New[message](), masker: rt.newMasker(server),
 		log:  rt.log.With(zap.String("server", server.Name)),
-		load: newLoad(), subscriptions: newSubscriptions(),
+		load: newLoad(rt.board.now()), subscriptions: newSubscriptions(),
 	}
 	s.outputLog, s.flushOutputLog = logqueue.Share(s.log)
-	s.credentials = newCredentials(rt, s.log, s.masker)
+	s.credentials = newCredentials(rt, r.user.Load().id, s.log, s.masker)
 
-	a := &actor{shared: s, gone: newLatch(), given: server, oldAttempts: oldAttempts{forced: rt.forced}}
-	a.predecessor.Store(predecessor)
-	a.connection = newConnection(s, predecessor)
-	a.configure(server)
+	a := &actor{
+		shared: s, gone: newLatch(), generation: r.entry.generation,
+		oldAttempts: oldAttempts{forced: rt.forced},
+		connection:  newConnection(s, from.predecessors), offer: from.offer, last: history{end: from.lastEnd},
+	}
+	a.offer.reach = reachInstance // it may be out of date by the time that it is published
+	if from.lastEnd != nil {
+		a.last.instance = from.lastEnd.Instance
+	}
+	if len(from.predecessors) > 0 {
+		a.predecessors.Store(&from.predecessors)
+	}
+	a.configure(*r.entry.server, server)
 	a.life = lifecycle.Machine{State: commands.Starting, Since: time.Now()}
 	if server.Disabled {
 		a.life.State = commands.Disabled
+	} else if !r.first {
+		a.life.State = commands.Idle
 	}
-	a.row = rt.board.add(a, a.status())
 	return a
 }
 
@@ -136,35 +168,33 @@ func (a *actor) recoverFromPanic() {
 	m := a.messageInHand
 	a.messageInHand = nil
 	a.interrupt(unavailable)
-	a.row.markTried()
+	a.markTried()
 	switch m.(type) {
-	case removeMsg, shutdownMsg, closeMsg, stoppedMsg:
+	case retireMsg, shutdownMsg, closeMsg, stoppedMsg:
 		defer a.receive(m) // Close waits for these, and a second reading does no harm
 	default:
 		m.abandon(outcomeUnknown(fmt.Errorf("server %q: %w", a.name, unavailable)))
 	}
 
+	event := lifecycle.Event{Kind: lifecycle.Panicked, Err: errPanicked}
 	if a.server.Disabled {
-		a.stepWithin(a.stopTimeout(), lifecycle.Event{Kind: lifecycle.Park, State: commands.Disabled})
-	} else {
-		a.stepWithin(a.stopTimeout(), lifecycle.Event{Kind: lifecycle.Panicked, Err: errPanicked})
+		event = lifecycle.Event{Kind: lifecycle.Park, State: commands.Disabled}
 	}
+	a.stopAndStep(stop{a.stopTimeout(), commands.EndedByFailure}, event)
 }
 
 // finish waits for all that a retired actor has started.
 func (a *actor) finish() {
 	a.connection.close()
-	a.predecessor.Store(nil)
+	a.predecessors.Store(nil)
 	a.tasks.Wait()
 	a.credentials.close()
 	a.oldAttempts.close()
 	a.flushOutputLog()
 
-	status := a.rt.board.statusOf(a.row)
+	a.afterStop.send(a.rt.board.statusOf(a.row), nil)
 	a.gone.set()
 	a.rt.manager.mail.Put(actorGoneMsg{actor: a})
-	a.afterStop.send(status, nil)
-	a.afterEnd.send(status, nil)
 }
 
 // send puts a message in the actor's mail, or abandons it if the actor has retired.
@@ -184,12 +214,12 @@ func (s *shared) startTask(m message, work func()) {
 	})
 }
 
-// step is stepWithin for an event that cuts no call short.
-func (a *actor) step(event lifecycle.Event) { a.stepWithin(noLimit, event) }
+// step is stopAndStep for an event that is no order to stop.
+func (a *actor) step(event lifecycle.Event) { a.stopAndStep(stop{limit: noLimit}, event) }
 
-// stepWithin feeds the lifecycle and carries out what it asks for. It is the only
-// place where a server's state changes. If it hangs up, calls in flight have limit to finish.
-func (a *actor) stepWithin(limit drainTimeout, event lifecycle.Event) {
+// stopAndStep feeds the lifecycle and carries out what it asks for. It is the only
+// place where a server's state changes. how applies if the lifecycle hangs up.
+func (a *actor) stopAndStep(how stop, event lifecycle.Event) {
 	before, facts := a.life, a.facts()
 	var effects lifecycle.Effects
 	a.life, effects = before.Step(event, facts)
@@ -199,7 +229,7 @@ func (a *actor) stepWithin(limit drainTimeout, event lifecycle.Event) {
 		a.credentials.abortLogins()
 	}
 	if effects.HangUp {
-		a.hangUp(limit)
+		a.hangUp(how)
 	}
 	if effects.Dial {
 		a.dial()
@@ -218,6 +248,8 @@ func (a *actor) stepWithin(limit drainTimeout, event lifecycle.Event) {
 		a.settle()
 	}
 	switch {
+	case effects.Refuse && a.hasMoved.Load():
+		a.rerouteWaiting()
 	case effects.Refuse:
 		a.failWaiting(a.refusal())
 	case effects.RefuseHeldUp:
@@ -241,8 +273,8 @@ func isRoutine(kind lifecycle.Kind) bool {
 func (a *actor) facts() lifecycle.Facts {
 	facts := lifecycle.Facts{
 		Now: time.Now(), Jitter: rand.Float64(),
-		Restart: a.server.Restart, IdleAfter: a.server.Timeouts.Idle, Lazy: a.lazy(), HasTokenStore: a.rt.tokens != nil,
-		HasCalls: a.load.admitted.Load() > 0, CallsWait: len(a.waiting) > 0, LastUsed: a.load.lastEnded(), HeldUp: a.heldUp(),
+		Restart: a.server.Restart, IdleAfter: a.server.Timeouts.Idle, Lazy: a.lazy(), HasTokenStore: a.rt.hostHasStore,
+		HasCalls: a.load.admitted.Load() > 0, CallsWait: len(a.waiting) > 0, LastUsed: a.rt.board.born.Add(time.Duration(a.load.lastEnd.Load())), HeldUp: a.heldUp(),
 	}
 	if facts.HasCalls || a.subscriptions.any() {
 		facts.LastUsed = facts.Now
@@ -268,7 +300,15 @@ func (a *actor) settle() {
 		}
 		a.afterAttempt.send(a.rt.board.statusOf(a.row), err)
 	}
-	a.row.markTried()
+	a.markTried()
+}
+
+// markTried tells those who wait for the entry's first attempt.
+func (a *actor) markTried() {
+	if a.row.first {
+		a.row.entry.tried.set()
+		a.row.entry.listed.set()
+	}
 }
 
 // interrupt answers those who wait for an attempt that will not be finished.

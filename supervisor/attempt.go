@@ -6,13 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
+	"reflect"
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -30,8 +32,12 @@ type attempt struct {
 	actor   *shared
 	timeout time.Duration
 	stderr  *stderrTail
+	// instance is what the attempt starts.
+	instance *instance
 	// onlyToList says that the server is lazy, and is not started if its listing is cached.
 	onlyToList bool
+	// ownFolder says that the server's cwd is named after its user, and may not exist yet.
+	ownFolder bool
 
 	ctx    context.Context // ends when the actor hangs up
 	hangUp context.CancelFunc
@@ -40,7 +46,9 @@ type attempt struct {
 	unhurried atomic.Bool
 
 	// The rest belongs to the connection's goroutine.
-	server   config.Server // as the host's hook has completed it, once that has run
+	server config.Server // as the host's hook has completed it, once that has run
+	// personal says that server, or the headers of a request, may hold one user's own credentials.
+	personal bool
 	offer    offer
 	identity identity // at the start, and then at the last listing
 	session  *client.Session
@@ -58,7 +66,9 @@ func (at *attempt) run() error {
 		return err
 	}
 
+	at.instance.stateless = at.server.Stateless || at.session.Stateless()
 	before := at.learn(listing)
+	listing.Tools, listing.Prompts = at.offer.listing.raw.Tools, at.offer.listing.raw.Prompts // so that equal ones are held once
 	at.actor.send(connectedMsg{at.from(), at.session, at.offer})
 	at.writeCache(before)
 	at.session.Follow(at.ctx, listing, func(listing client.Listing) {
@@ -116,6 +126,7 @@ func (at *attempt) connect() (client.Listing, error) {
 	if err != nil {
 		return client.Listing{}, err
 	}
+	at.personal = at.personal || !reflect.DeepEqual(server, at.server) || (server.URL != "" && at.actor.rt.headers != nil)
 	at.server = server
 
 	fresh := at.readCache(ctx)
@@ -126,8 +137,13 @@ func (at *attempt) connect() (client.Listing, error) {
 		return client.Listing{}, errCacheOnly
 	}
 
+	if at.ownFolder && server.Command != "" {
+		if err := os.Mkdir(server.Cwd, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return client.Listing{}, fmt.Errorf("making the user's folder: %w", err)
+		}
+	}
 	if server.URL != "" && at.offer.live {
-		server.Transport = at.offer.transport // the one that worked
+		server.Transport = at.offer.listing.transport // the one that worked
 	}
 	at.session, err = client.Connect(ctx, server, at.options(ctx))
 	if err != nil {
@@ -140,8 +156,8 @@ func (at *attempt) connect() (client.Listing, error) {
 func (at *attempt) list(ctx context.Context) (client.Listing, error) {
 	// What the server is slow to list is filled in from the last listing.
 	var last client.Listing
-	if !at.holdsForeignOffer() {
-		last = at.offer.listing
+	if at.offer.listing != nil && !at.holdsForeignOffer() {
+		last = at.offer.listing.raw
 	}
 	listing, err := at.session.List(ctx, last)
 	if err == nil {
@@ -158,7 +174,7 @@ func (at *attempt) options(ctx context.Context) client.Options {
 	a, rt := at.actor, at.actor.rt
 	opts := client.Options{
 		Options: transport.Options{
-			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, HTTPClient: rt.mcpClient,
+			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, HTTPClient: rt.httpClientFor(a.credentials.user),
 			Factory: rt.inProcess[a.name].server, Transport: rt.inProcess[a.name].transport,
 		},
 		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,
@@ -171,18 +187,29 @@ func (at *attempt) options(ctx context.Context) client.Options {
 		opts.Headers = func(ctx context.Context) (http.Header, error) { return a.credentials.hostHeaders(ctx, a.name) }
 	}
 	if !rt.noElicit {
-		opts.Elicit = rt.ask
+		opts.Elicit = a.askUntied
 	}
 	if rt.onSample != nil {
 		opts.Sample = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
-			return rt.onSample(ctx, a.name, params)
+			owner, _ := rt.board.causeOf(a.row)
+			return rt.onSample(commands.WithOwner(ctx, owner), a.name, params)
 		}
 	}
 	if rt.roots != nil {
-		opts.Roots = func() []*mcp.Root { return *rt.currentRoots.Load() }
+		opts.Roots = a.offeredRoots
 	}
 	if rt.tracers != nil {
 		opts.Meta = traceContext
 	}
 	return opts
+}
+
+// httpClientFor keeps the cookie jar of the host's own client for the runtime's own user.
+func (rt *Runtime) httpClientFor(user string) *http.Client {
+	if user == "" || rt.mcpClient.Jar == nil {
+		return rt.mcpClient
+	}
+	withoutJar := *rt.mcpClient
+	withoutJar.Jar = nil
+	return &withoutJar
 }

@@ -182,8 +182,10 @@ func TestOAuthRefreshComesBeforeAPerson(t *testing.T) {
 		}
 		_, err := rt.Authenticate(g.Context(), "hosted")
 		g.ok(err)
+		takeLoss(g.T, rt, "hosted__hello")
 		g.ok(g.call(rt, "hello"))
 
+		rt.Close() // which waits for the log
 		for _, entry := range logs.All() {
 			if line := fmt.Sprint(entry.Message, entry.ContextMap()); strings.Contains(line, "access-") || strings.Contains(line, "refresh-") {
 				g.Errorf("a token was logged: %s", line)
@@ -207,6 +209,7 @@ func TestOAuthStepUpFailsOnlyItsCall(t *testing.T) {
 
 		_, err := rt.Authenticate(g.Context(), "hosted")
 		g.ok(err)
+		takeLoss(g.T, rt, "hosted__hello")
 		g.ok(g.call(rt, "erase"))
 		g.ok(g.call(rt, "hello"))
 	})

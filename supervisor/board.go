@@ -2,54 +2,94 @@ package supervisor
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpvisor/mcpvisor/client"
+	"go.uber.org/zap"
+
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/supervisor/internal/feed"
+	"github.com/mcpvisor/mcpvisor/config"
 )
 
-// board is what the actors have published. Snapshots read it, the manager routes
-// by it, and watchers follow it. A change and its announcement happen under one
-// lock, so a watch has no gap after its snapshot.
+// board holds the entries, what their actors have published, and who uses which.
+// Snapshots read it, the manager routes by it, and watchers follow it. A change
+// and its announcement happen under one lock, so a watch has no gap after its snapshot.
+//
+// Only the manager adds or removes an entry, a row or a binding.
 type board struct {
-	mu   sync.RWMutex
-	rows map[string]*row
+	log  *zap.Logger
+	born time.Time
 
-	owners     map[string]*row // by tool name
-	contested  map[string]bool // names that two servers have listed
-	namesFixed bool
-	version    atomic.Uint64 // of the tool lists
-	sorted     atomic.Pointer[toolSnapshot]
+	mu       sync.RWMutex
+	entries  map[string]*entry
+	names    toolNames
+	users    map[string]*user
+	plain    *session          // the runtime's own
+	watching map[*session]bool // the sessions that have a watch
+	closed   bool
+	// newReader is closed, and replaced, when a session first asks for its questions.
+	newReader chan struct{}
 
-	statusFeed       feed.Feed[commands.StatusChange]
-	instructionsFeed feed.Feed[commands.Instructions]
-	toolsFeed        feed.Feed[commands.ToolsChange]
-	eventFeed        feed.Feed[commands.Event]
+	version atomic.Uint64 // changes whenever anybody's tools may have
+	sorted  atomic.Pointer[toolSnapshot]
 }
 
-// row is a server's place on the board.
-type row struct {
-	name   string
-	actor  *actor
+// entry is a configured server.
+type entry struct {
+	name  string
+	given config.Server // as the host last gave it; it belongs to the manager
+	// These follow the row that was started with the entry.
 	tried  latch // set when the first attempt is over
 	listed latch // set then, or sooner if the cache has the server's tools
+	// instances counts those that have connected, and so numbers them.
+	instances atomic.Int64
 
-	// Guarded by the board's lock.
-	summary
-	tools        []commands.Tool // those of the catalogue whose names it owns
-	toolsVersion uint64          // the board's version when tools was set
-	clashes      []string
+	// The rest is guarded by the board's lock.
+	server     *config.Server // with defaults; Disabled follows the commands. It is replaced, never changed
+	sharing    sharing
+	required   bool
+	generation int // counts the changes that make the server another one
+	since      time.Time
+
+	rows     []*row // oldest first
+	listings map[listingDigest]*listing
+	// common is what a new instance lists for anybody, if that is known.
+	common  offer
+	lastEnd *commands.End
+	// pastRestarts counts those of the rows that have ended.
+	pastRestarts int
 }
 
-func (r *row) markTried() {
-	r.tried.set()
-	r.listed.set()
+// row is an actor's place on the board.
+type row struct {
+	entry *entry
+	actor *actor
+	// first says that it was started with its entry, and not by a call.
+	first bool
+
+	// The manager sets these three, and the actor reads them before each call.
+	user   atomic.Pointer[user]    // whose it is
+	writer atomic.Pointer[session] // the session that has made it its own, or nil
+	roots  atomic.Pointer[rootSet] // nil to follow the runtime's
+
+	// The rest is guarded by the board's lock.
+	summary
+	bindings map[*binding]bool
+	callers  callers
+	ended    bool
+}
+
+// summary is what an actor publishes.
+type summary struct {
+	status     commands.Status
+	stderr     *stderrTail
+	offer      offer // blank while the server is disabled
+	generation int   // of the entry that the offer is for
+	// noSession and anonymous say that the last connection had no session id, and no login.
+	noSession, anonymous bool
 }
 
 // latch is a channel that can be closed more than once.
@@ -63,143 +103,85 @@ func newLatch() latch {
 	return latch{done, sync.OnceFunc(func() { close(done) })}
 }
 
-// summary is what an actor publishes.
-type summary struct {
-	status       commands.Status
-	prefix       string
-	stderr       *stderrTail
-	catalogue    *client.Catalogue // nil while it offers nothing
-	instructions string
-}
-
-func newBoard() *board {
-	b := &board{rows: map[string]*row{}, owners: map[string]*row{}, contested: map[string]bool{}}
-	b.statusFeed.MarkMissed = func(c *commands.StatusChange, missed int) { c.Missed = missed }
-	b.eventFeed.MarkMissed = func(e *commands.Event, missed int) { e.Missed = missed }
+func newBoard(log *zap.Logger) *board {
+	b := &board{
+		log: log, born: time.Now(), entries: map[string]*entry{}, names: newToolNames(),
+		users: map[string]*user{}, watching: map[*session]bool{}, newReader: make(chan struct{}),
+	}
+	b.plain = b.openSession(commands.Owner{})
+	b.openWatch(b.plain)
 	return b
 }
 
-func (b *board) add(a *actor, status commands.Status) *row {
-	r := &row{name: a.name, actor: a, tried: newLatch(), listed: newLatch(), summary: summary{status: status, prefix: a.server.Prefix}}
+// now is the runtime's clock, which is cheaper to read and store than a time.Time.
+func (b *board) now() time.Duration { return time.Since(b.born) }
+
+// update takes an actor's summary. It returns the listing that the board holds
+// for it, which is an equal one if there was one already.
+func (b *board) update(r *row, next summary) *listing {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rows[r.name] = r
-	b.announceStatus(r, "", false)
-	return r
-}
-
-func (b *board) update(r *row, n summary) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.rows[r.name] != r {
-		return // it was removed, and that was its last status
+	if r.ended {
+		return next.offer.listing
 	}
-	before := r.snapshot(false)
-	b.apply(r, n)
-	if after := r.snapshot(false); differs(before, after) {
-		b.announceStatus(r, before.State, false)
+	e, u, old := r.entry, r.user.Load(), r.summary
+	next.offer.listing = b.hold(e, next.offer.listing)
+	r.summary = next
+
+	audience := u
+	offerChanged := next.offer.listing != old.offer.listing || next.offer.reach != old.offer.reach
+	if offerChanged && next.generation == e.generation && !e.server.Disabled {
+		if next.offer.reach == reachEveryone && next.offer.listing != e.common.listing {
+			audience = nil
+		}
+		b.remember(e, u, next.offer)
 	}
-}
-
-func differs(a, b commands.Status) bool {
-	return a.State != b.State || a.Restarts != b.Restarts || !a.NextAttempt.Equal(b.NextAttempt) || a.PID != b.PID ||
-		a.Tools != b.Tools || fmt.Sprint(a.Cause) != fmt.Sprint(b.Cause) || !slices.Equal(a.Warnings, b.Warnings)
-}
-
-func (b *board) apply(r *row, n summary) {
-	old := r.summary
-	r.summary = n
-	if n.catalogue != old.catalogue {
-		b.relist(r, old)
+	b.drop(e, old.offer.listing)
+	if offerChanged || next.noSession != old.noSession || next.anonymous != old.anonymous {
+		b.version.Add(1)
 	}
-	if n.instructions != old.instructions {
-		b.instructionsFeed.Publish(statePost(r.name, commands.Instructions{Server: r.name, Text: n.instructions}, n.instructions == ""))
+	b.refresh(e, audience)
+	return next.offer.listing
+}
+
+// remember keeps an offer for the sessions that have no instance, as far as it reaches.
+func (b *board) remember(e *entry, u *user, o offer) {
+	switch {
+	case o.reach == reachUser:
+		b.replaceOffer(e, &u.account(e.name, b.now()).offer, o)
+		return
+	case o.reach == reachEveryone:
+		b.replaceOffer(e, &e.common, o)
+	case o.listing != nil:
+		return
 	}
-}
-
-// remove takes a server off the board. Its row keeps its last status.
-func (b *board) remove(r *row) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	from := r.status.State
-	last := summary{status: r.status, stderr: r.stderr}
-	last.status.State, last.status.Since = commands.Stopped, time.Now()
-	last.status.Cause, last.status.PID, last.status.NextAttempt = nil, 0, time.Time{}
-	delete(b.rows, r.name)
-	b.apply(r, last)
-	b.release(r)
-	b.announceStatus(r, from, true)
-}
-
-func (b *board) announceStatus(r *row, from commands.State, removed bool) {
-	if b.statusFeed.Watched() {
-		b.statusFeed.Publish(statePost(r.name, commands.StatusChange{Status: r.snapshot(true), From: from, Removed: removed}, removed))
+	if a := u.accounts[e.name]; a != nil {
+		b.replaceOffer(e, &a.offer, offer{})
 	}
 }
 
-func (r *row) snapshot(withStderr bool) commands.Status {
-	s := r.status
-	s.Tools, s.Warnings = len(r.tools), slices.Concat(s.Warnings, r.clashes)
-	if withStderr {
-		s.Stderr = r.stderr.lines()
-	}
-	return s
+func (b *board) replaceOffer(e *entry, kept *offer, next offer) {
+	old := kept.listing
+	next.listing = b.hold(e, next.listing)
+	*kept = next
+	b.drop(e, old)
 }
 
-// inOrder returns the rows by name. The caller holds the lock.
-func (b *board) inOrder() []*row {
-	return slices.SortedFunc(maps.Values(b.rows), byName)
-}
-
-func byName(a, b *row) int { return cmp.Compare(a.name, b.name) }
-
-func (b *board) named(servers []string) ([]*row, error) {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	if len(servers) == 0 {
-		return b.inOrder(), nil
-	}
-	rows := make([]*row, len(servers))
-	for i, name := range servers {
-		if rows[i] = b.rows[name]; rows[i] == nil {
-			return nil, fmt.Errorf("%w %q", commands.ErrUnknownServer, name)
+// forgetOffers drops what is known of an entry beside its rows.
+func (b *board) forgetOffers(e *entry) {
+	b.replaceOffer(e, &e.common, offer{})
+	for _, u := range b.users {
+		if a := u.accounts[e.name]; a != nil {
+			b.replaceOffer(e, &a.offer, offer{})
+			a.needsLogin = nil
 		}
 	}
-	return rows, nil
+	b.version.Add(1)
 }
 
-func (b *board) statusOf(r *row) commands.Status {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return r.snapshot(true)
+// inOrder returns the entries by name. The caller holds the lock.
+func (b *board) inOrder() []*entry {
+	return slices.SortedFunc(maps.Values(b.entries), byName)
 }
 
-func (b *board) status(server string) (commands.Status, bool) {
-	rows, err := b.named([]string{server})
-	if err != nil {
-		return commands.Status{}, false
-	}
-	return b.statusOf(rows[0]), true
-}
-
-// statuses takes the lock for one server at a time, since masking stderr is not quick.
-func (b *board) statuses() []commands.Status {
-	rows, _ := b.named(nil)
-	statuses := make([]commands.Status, len(rows))
-	for i, r := range rows {
-		statuses[i] = b.statusOf(r)
-	}
-	return statuses
-}
-
-func (b *board) instructions() []commands.Instructions {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	var all []commands.Instructions
-	for _, r := range b.inOrder() {
-		if r.instructions != "" {
-			all = append(all, commands.Instructions{Server: r.name, Text: r.instructions})
-		}
-	}
-	return all
-}
+func byName(a, b *entry) int { return cmp.Compare(a.name, b.name) }

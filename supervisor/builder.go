@@ -148,7 +148,7 @@ func (b *Builder) WithInputs(ask func(config.Input) (string, error)) *Builder {
 }
 
 // WatchFiles reloads when a config file changes, or a file that it includes, such
-// as an envFile. Each outcome is logged, and is a Reloaded event on [Runtime.WatchEvents].
+// as an envFile. Each outcome is logged, and is a Reloaded event on [View.WatchEvents].
 func (b *Builder) WatchFiles() *Builder {
 	b.watchFiles = true
 	return b
@@ -199,7 +199,7 @@ func (b *Builder) PartOf(wholeConfig func() ([]config.Server, error)) *Builder {
 }
 
 // WithRoots offers servers these folders or file URLs as roots. It also allows
-// [Runtime.SetRoots], so call it even with none to add some later.
+// [View.SetRoots], so call it even with none to add some later.
 func (b *Builder) WithRoots(roots ...string) *Builder {
 	parsed, err := parseRoots(roots)
 	if err != nil {
@@ -257,7 +257,7 @@ func (b *Builder) WithTelemetry(tracers trace.TracerProvider, meters metric.Mete
 	return b
 }
 
-// OnElicitation gives f the questions that would go to [Runtime.Elicitations],
+// OnElicitation gives f the questions that would go to [View.Elicitations],
 // each on a goroutine of its own. f may answer after it has returned.
 func (b *Builder) OnElicitation(f func(*commands.Elicitation)) *Builder {
 	b.onElicit = f

@@ -90,17 +90,21 @@ type cacheKey struct {
 	NoElicitation, Sampling, Roots                       bool
 	HostHeaders                                          http.Header                `json:",omitempty"`
 	Extensions                                           map[string]json.RawMessage `json:",omitempty"`
+	User                                                 string                     `json:",omitempty"`
 }
 
-// key takes a prepared entry, and the headers that the host adds to it.
-func (c *cache) key(s config.Server, hostHeaders http.Header) cacheKey {
+// key takes a prepared entry, its user, and the headers that the host adds to it.
+func (c *cache) key(s config.Server, user string, hostHeaders http.Header) cacheKey {
+	if s.URL == "" {
+		user = "" // a process has no login or cookie, so its entry says it all
+	}
 	s = c.withInherited(s)
 	if s.Command != "" && s.Cwd == "" {
 		s.Cwd, _ = os.Getwd()
 	}
 	return cacheKey{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions,
+		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user,
 	}
 }
 
@@ -113,7 +117,7 @@ func (c *cache) path(digest string) string {
 	return filepath.Join(c.cacheDir, "listing-"+digest+".json")
 }
 
-func (c *cache) load(s config.Server, id identity) (cached *offer, fresh bool) {
+func (c *cache) load(s config.Server, id identity, listingOf func(mcp.InitializeResult, client.Listing) *listing) (cached *offer, fresh bool) {
 	if !c.wants(s) {
 		return nil, false
 	}
@@ -135,8 +139,8 @@ func (c *cache) load(s config.Server, id identity) (cached *offer, fresh bool) {
 	}
 	return &offer{
 		fetchedBy: id, ownerUnknown: file.Version == 1,
-		handshake: handshake, listing: client.Listing{Tools: convert(file.Tools, open), Prompts: convert(file.Prompts, open)},
-		probed: file.Probed, legacy: !wire.IsModern(handshake.ProtocolVersion) && time.Since(file.Probed) < eraLife,
+		listing: listingOf(handshake, client.Listing{Tools: convert(file.Tools, open), Prompts: convert(file.Prompts, open)}),
+		probed:  file.Probed, legacy: !wire.IsModern(handshake.ProtocolVersion) && time.Since(file.Probed) < eraLife,
 	}, time.Since(info.ModTime()).Abs() < cacheFresh
 }
 
@@ -148,10 +152,10 @@ func (c *cache) store(s config.Server, o offer, masker *redact.Masker) {
 	s = c.withInherited(s)
 	seal, _ := redact.Sealer(s)
 	sealed := func(raw json.RawMessage) string { return strings.ToValidUTF8(seal.Replace(string(raw)), "\uFFFD") }
-	handshake, err := jsonx.Marshal(&o.handshake)
+	handshake, err := jsonx.Marshal(&o.listing.handshake)
 	file := cacheFile{
 		Version: cacheVersion, Login: o.fetchedBy.login, Probed: o.probed, Handshake: sealed(handshake),
-		Tools: convert(o.listing.Tools, sealed), Prompts: convert(o.listing.Prompts, sealed),
+		Tools: convert(o.listing.raw.Tools, sealed), Prompts: convert(o.listing.raw.Prompts, sealed),
 	}
 	if masker.Finds(file.content()) {
 		// No later run could put back a token or a header of the host.

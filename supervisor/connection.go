@@ -3,9 +3,11 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/thejerf/suture/v4"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
 )
 
@@ -17,17 +19,13 @@ type connection struct {
 	// allowed holds the attempts that the lifecycle has allowed. So it, and not
 	// suture, sets the pace: suture's backoff is flat, and shared between siblings.
 	allowed *queue.Queue[*attempt]
-	// predecessorGone is nil once no removed server of the same name is left.
-	predecessorGone <-chan struct{}
-	closed          chan struct{}
+	// predecessors are the ended actors of the same server that it still has to wait for.
+	predecessors []*actor
+	closed       chan struct{}
 }
 
-func newConnection(actor *shared, predecessor *actor) *connection {
-	c := &connection{actor: actor, allowed: queue.New[*attempt](), closed: make(chan struct{})}
-	if predecessor != nil {
-		c.predecessorGone = predecessor.gone.done
-	}
-	return c
+func newConnection(actor *shared, predecessors []*actor) *connection {
+	return &connection{actor: actor, allowed: queue.New[*attempt](), predecessors: predecessors, closed: make(chan struct{})}
 }
 
 // String keeps suture from logging the connection's fields.
@@ -35,9 +33,11 @@ func (c *connection) String() string { return fmt.Sprintf("connection to server 
 
 // Serve waits until it may dial, and then connects, follows the server and closes.
 func (c *connection) Serve(ctx context.Context) error {
-	if c.predecessorGone != nil {
-		<-c.predecessorGone
-		c.predecessorGone = nil
+	if c.predecessors != nil {
+		for _, old := range c.predecessors {
+			<-old.gone.done
+		}
+		c.predecessors = nil
 		c.actor.send(stoppedMsg{})
 	}
 	next, open := c.allowed.Next(ctx.Done())
@@ -60,7 +60,8 @@ func (c *connection) close() {
 // dial lets the connection make an attempt.
 func (a *actor) dial() {
 	at := &attempt{
-		actor: a.shared, server: a.server, offer: a.offer,
+		actor: a.shared, server: a.server, offer: a.offer, instance: &instance{},
+		personal: a.perUser, ownFolder: a.ownFolder,
 		timeout:    a.life.StartTimeout(a.server.Timeouts.Start),
 		onlyToList: a.life.OnlyToList,
 		stderr:     &stderrTail{log: a.outputLog, masker: a.masker},
@@ -72,22 +73,38 @@ func (a *actor) dial() {
 }
 
 // hangUp ends the present attempt or connection. The calls in flight, also those
-// of earlier connections, have limit to finish.
-func (a *actor) hangUp(limit drainTimeout) {
+// of earlier connections, have how.limit to finish.
+func (a *actor) hangUp(how stop) {
+	if a.session != nil {
+		a.noteEnd(how.reason, nil)
+	}
 	if at := a.attempt; at != nil {
-		at.unhurried.Store(limit == noLimit)
+		at.unhurried.Store(how.limit == noLimit)
 		at.hangUp()
 		a.oldAttempts.addHungUp(at)
 		a.attempt, a.session = nil, nil
 	}
-	a.oldAttempts.limitDrains(limit, a.life.Cause)
+	a.oldAttempts.limitDrains(how.limit, a.life.Cause)
 }
 
-// stopped notes that an old attempt, or with nil the predecessor, is out of the way.
+// noteEnd records the end of the present instance. With no reason, the lifecycle has ended it by itself.
+func (a *actor) noteEnd(reason commands.EndReason, exit *commands.Exit) {
+	switch {
+	case reason != "":
+	case a.life.Retired:
+		reason = commands.EndedByHost
+	default:
+		reason = commands.EndedByIdleness
+		a.attempt.instance.idledOut.Store(true)
+	}
+	a.last.end = &commands.End{Instance: a.last.instance, Time: time.Now(), Reason: reason, Exit: exit}
+}
+
+// stopped notes that an old attempt, or with nil every predecessor, is out of the way.
 func (a *actor) stopped(at *attempt) {
 	wasHeldUp := a.heldUp()
 	if at == nil {
-		a.predecessor.Store(nil)
+		a.predecessors.Store(nil)
 	} else {
 		a.oldAttempts.remove(at)
 	}
@@ -99,7 +116,7 @@ func (a *actor) stopped(at *attempt) {
 
 // replyIfStopped answers those who wait for old processes to be gone.
 func (a *actor) replyIfStopped() {
-	if len(a.afterStop) > 0 && a.oldAttempts.none() && a.predecessor.Load() == nil {
+	if len(a.afterStop) > 0 && a.oldAttempts.none() && a.predecessors.Load() == nil {
 		a.afterStop.send(a.rt.board.statusOf(a.row), nil)
 	}
 }

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -11,16 +12,17 @@ import (
 
 // What an actor does when the host changes its server.
 
-func (a *actor) configure(server config.Server) {
-	a.server = server.WithDefaults()
+// configure takes an entry as it is written, and as it is for the actor's user.
+func (a *actor) configure(written, resolved config.Server) {
+	a.server, a.perUser, a.ownFolder = resolved, written.PerUser(), written.Cwd != resolved.Cwd
 	a.load.configure(a.server)
 }
 
 // boot takes the server to the state that its entry asks for.
-func (a *actor) boot(r *reply, limit drainTimeout) {
+func (a *actor) boot(r *reply, how stop) {
 	if a.server.Disabled {
 		a.interrupt(commands.ErrDisabled)
-		a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.Park, State: commands.Disabled})
+		a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Park, State: commands.Disabled})
 		a.afterStop.add(r)
 		a.replyIfStopped()
 		return
@@ -28,26 +30,26 @@ func (a *actor) boot(r *reply, limit drainTimeout) {
 	a.afterAttempt.add(r)
 	if err := a.server.Validate(); err != nil {
 		hopeless := fmt.Errorf("%w: %w", transport.ErrHopeless, err)
-		a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.Park, State: commands.Failed, Err: hopeless})
+		a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Park, State: commands.Failed, Err: hopeless})
 		return
 	}
 
-	a.offer.buildCatalogue(a.server)
 	switch {
 	case !a.lazy():
-		a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.Start})
-	case a.rt.cache.wants(a.server):
+		a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Start})
+	case a.row.first && a.rt.cache.wants(a.server):
 		// The attempt ends once the tools are known, from the cache or from the
 		// server. No model calls tools that are not listed.
-		a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.StartToList})
+		a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.StartToList})
 	default:
-		a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.Park, State: commands.Idle})
+		a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Park, State: commands.Idle})
 	}
 }
 
 // lazy reports whether the server is to start only when it is called.
 func (a *actor) lazy() bool {
-	return a.server.Lazy && !a.rt.requires(a.server) && !a.subscriptions.any()
+	onDemand := !a.row.first || (a.server.Lazy && !a.rt.requires(a.server))
+	return onDemand && !a.subscriptions.any()
 }
 
 // refuse answers a command that the server's state rules out.
@@ -56,15 +58,15 @@ func (a *actor) refuse(r *reply) {
 }
 
 // reconnect starts the server anew, even a lazy one.
-func (a *actor) reconnect(r *reply, limit drainTimeout) {
+func (a *actor) reconnect(r *reply, how stop) {
 	switch {
 	case a.life.Retired || a.server.Disabled:
 		a.refuse(r)
 	case a.server.Validate() != nil:
-		a.boot(r, limit)
+		a.boot(r, how)
 	default:
 		a.afterAttempt.add(r)
-		a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.Start})
+		a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Start})
 	}
 }
 
@@ -74,7 +76,7 @@ func (a *actor) enable(r *reply) {
 		a.refuse(r)
 	case a.server.Disabled:
 		a.server.Disabled = false
-		a.boot(r, 0)
+		a.boot(r, stop{0, commands.EndedByHost})
 	default:
 		r.send(a.rt.board.statusOf(a.row), nil)
 	}
@@ -86,16 +88,16 @@ func (a *actor) disable(r *reply) {
 		return
 	}
 	a.server.Disabled = true
-	a.boot(r, a.stopTimeout())
+	a.boot(r, stop{a.stopTimeout(), commands.EndedByHost})
 }
 
-func (a *actor) remove(m removeMsg) {
-	limit := a.stopTimeout()
-	if m.finishCalls {
-		limit = noLimit
+func (a *actor) retire(why ending) {
+	how := stop{a.stopTimeout(), why.reason}
+	if why.finishCalls {
+		how.limit = noLimit
 	}
-	a.afterEnd.add(m.reply)
-	a.stepWithin(limit, lifecycle.Event{Kind: lifecycle.Retire, Err: errRemoved})
+	a.hasMoved.Store(why.cause == nil)
+	a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Retire, Err: cmp.Or(why.cause, errMoved)})
 }
 
 func (a *actor) rootsChanged() {
@@ -112,23 +114,21 @@ func (a *actor) reconfigure(m reconfigureMsg) {
 		return
 	}
 	old := a.server
-	if !m.switched {
-		m.server.Disabled = old.Disabled
-	}
-	a.configure(m.server)
-	if !sameServer(old, a.server) {
-		a.offer.live, a.offer.legacy, a.offer.transport = false, false, ""
-		a.boot(m.reply, noLimit)
+	a.configure(*m.written, m.server)
+	if m.generation != a.generation {
+		a.generation = m.generation
+		a.offer.live, a.offer.legacy, a.offer.reach = false, false, reachInstance
+		a.last.noSession, a.last.anonymous = false, false
+		a.boot(m.reply, stop{noLimit, commands.EndedByReload})
 		return
 	}
 	if a.startsWithNewSettings(old) {
-		a.boot(m.reply, noLimit)
+		a.boot(m.reply, stop{noLimit, commands.EndedByReload})
 		return
 	}
 	if a.session != nil {
 		a.session.Configure(a.server)
 	}
-	a.offer.buildCatalogue(a.server)
 	a.step(lifecycle.Event{Kind: lifecycle.SettingsChanged})
 	m.reply.send(a.rt.board.statusOf(a.row), nil)
 }

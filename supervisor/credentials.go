@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,8 +28,12 @@ const flushWait = 2 * time.Second
 // use. What takes a context runs the host's code, and so must not run on an actor.
 type credentials struct {
 	rt     *Runtime
+	user   string // whose they are
 	log    *zap.Logger
 	masker *redact.Masker
+
+	// asker is the session that has last asked for a login, and is shown its question.
+	asker atomic.Pointer[commands.Owner]
 
 	// logins bounds logins and looks at the token store.
 	logins      context.Context
@@ -40,8 +45,9 @@ type credentials struct {
 	authorizer *oauth.Authorizer // for that URL and client
 }
 
-func newCredentials(rt *Runtime, log *zap.Logger, masker *redact.Masker) *credentials {
-	c := &credentials{rt: rt, log: log, masker: masker}
+func newCredentials(rt *Runtime, user string, log *zap.Logger, masker *redact.Masker) *credentials {
+	c := &credentials{rt: rt, user: user, log: log, masker: masker}
+	c.asker.Store(&commands.Owner{User: user})
 	c.logins, c.abortLogins = context.WithCancel(context.Background())
 	return c
 }
@@ -53,7 +59,7 @@ func (c *credentials) prepare(ctx context.Context, server config.Server) (config
 	}
 	if c.rt.prepare != nil {
 		draft := editableCopy(server)
-		completed, err := guard.Call(ctx, c.log, "OnPrepare", func() (config.Server, error) { return c.rt.prepare(ctx, draft) })
+		completed, err := guard.Call(ctx, c.log, "OnPrepare", func() (config.Server, error) { return c.rt.prepare(c.forHook(ctx), draft) })
 		if err != nil {
 			return server, fmt.Errorf("preparing the entry: %w", err)
 		}
@@ -65,6 +71,11 @@ func (c *credentials) prepare(ctx context.Context, server config.Server) (config
 	}
 	c.masker.Renew(withSecrets)
 	return server, server.Validate()
+}
+
+// forHook tells a hook for which user it is run.
+func (c *credentials) forHook(ctx context.Context) context.Context {
+	return commands.WithOwner(ctx, commands.Owner{User: c.user})
 }
 
 // editableCopy returns an entry that shares nothing that a hook may change, and has no nil map.
@@ -92,6 +103,9 @@ func withAddressOf(server, completed config.Server) config.Server {
 
 // hostHeaders returns what the host adds to one request.
 func (c *credentials) hostHeaders(ctx context.Context, server string) (http.Header, error) {
+	if commands.OwnerOf(ctx) == (commands.Owner{}) { // a call names its owner itself
+		ctx = c.forHook(ctx)
+	}
 	header, err := c.rt.headers(ctx, server)
 	c.masker.AddHeaders(header)
 	return header, err
@@ -123,7 +137,7 @@ func (c *credentials) authorizerFor(ctx context.Context, server config.Server) *
 func (c *credentials) newAuthorizer(server config.Server) *oauth.Authorizer {
 	rt := c.rt
 	return oauth.New(oauth.Options{
-		Server: server, Handler: rt.oauth, Store: rt.tokens, Namespace: rt.namespace,
+		Server: server, Handler: rt.oauth, Store: rt.tokens, Namespace: rt.namespace, User: c.user,
 		HTTPClient: rt.http, ClientName: rt.info.Name, Logger: c.log, Secret: c.masker.Add,
 		SoleEntry: func() bool { return rt.isSoleEntry(server) },
 		Ask:       func(e *commands.Elicitation) { go c.ask(e) },
@@ -131,19 +145,21 @@ func (c *credentials) newAuthorizer(server config.Server) *oauth.Authorizer {
 }
 
 func (c *credentials) ask(e *commands.Elicitation) {
-	if guard.Run(c.log, "the elicitation handler", func() { c.rt.ask(e) }) != nil {
+	if guard.Run(c.log, "the elicitation handler", func() { c.rt.ask(*c.asker.Load(), e) }) != nil {
 		e.Cancel()
 	}
 }
 
-// close drops the authorizer.
-func (c *credentials) close() {
+// drop lets go of the authorizer, so that the next one reads the store. It returns the old one, or nil.
+func (c *credentials) drop() *oauth.Authorizer {
 	c.mu.Lock()
-	last := c.authorizer
+	defer c.mu.Unlock()
+	old := c.authorizer
 	c.authorizer = nil
-	c.mu.Unlock()
-	c.flush(context.Background(), last)
+	return old
 }
+
+func (c *credentials) close() { c.flush(context.Background(), c.drop()) }
 
 // flush saves what an authorizer that is being dropped could not. It may be nil.
 // A refresh token that is lost costs a login, so the end of ctx does not stop this.

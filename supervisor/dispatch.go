@@ -64,7 +64,12 @@ func (a *actor) takeWaiting(i int) *job {
 	return j
 }
 
-func (a *actor) launch(j *job) { j.run(a.session, a.offer.catalogue, a.server.RetryIdempotent) }
+func (a *actor) launch(j *job) {
+	j.run(target{
+		session: a.session, instance: a.attempt.instance, catalogue: a.catalogue,
+		shared: a.server.Shared, remote: a.server.URL != "", retryIdempotent: a.server.RetryIdempotent,
+	})
+}
 
 func (a *actor) dropCancelled(j *job) {
 	i := slices.Index(a.waiting, j)
@@ -82,6 +87,15 @@ func (a *actor) failWaiting(reason error) {
 		j := a.takeWaiting(0)
 		j.leave()
 		j.passOn(notSent(reason))
+		a.jobInHand = nil
+	}
+}
+
+func (a *actor) rerouteWaiting() {
+	for len(a.waiting) > 0 {
+		j := a.takeWaiting(0)
+		j.leave()
+		j.reroute(loginUnknown)
 		a.jobInHand = nil
 	}
 }

@@ -25,13 +25,19 @@ type drainTimeout time.Duration
 // noLimit leaves calls to their own time limits.
 const noLimit drainTimeout = -1
 
+// stop is how and why an instance is stopped.
+type stop struct {
+	limit  drainTimeout
+	reason commands.EndReason
+}
+
 // stopTimeout is how long a command that stops a server lets its calls finish.
 func (a *actor) stopTimeout() drainTimeout { return drainTimeout(a.server.Timeouts.Stop) }
 
 // heldUp reports whether the present attempt waits for an old process to finish
 // its calls. At the limit of concurrent calls a new one would wait for them anyway.
 func (a *actor) heldUp() bool {
-	waitsForOld := len(a.oldAttempts.hungUp) > 0 || a.predecessor.Load() != nil
+	waitsForOld := len(a.oldAttempts.hungUp) > 0 || a.predecessors.Load() != nil
 	if a.attempt == nil || !waitsForOld {
 		return false
 	}
@@ -39,12 +45,14 @@ func (a *actor) heldUp() bool {
 	return calls > 0 && calls < int64(a.server.Limits.Concurrent)
 }
 
-// callsInFlight counts those of removed servers of the same name too.
+// callsInFlight counts those of its predecessors too.
 func (a *actor) callsInFlight() (calls int64) {
-	for ; a != nil; a = a.predecessor.Load() {
-		calls += a.load.running.Load()
+	if predecessors := a.predecessors.Load(); predecessors != nil {
+		for _, old := range *predecessors {
+			calls += old.load.running.Load()
+		}
 	}
-	return calls
+	return calls + a.load.running.Load()
 }
 
 // oldAttempts follows the attempts that an actor is done with, until they have stopped.
@@ -81,7 +89,7 @@ func (o *oldAttempts) limitDrains(limit drainTimeout, cause error) {
 	if o.drain == nil || limit == noLimit {
 		return
 	}
-	if !errors.Is(cause, commands.ErrClosed) && !errors.Is(cause, errRemoved) {
+	if !errors.Is(cause, commands.ErrClosed) && !errors.Is(cause, errRemoved) && !errors.Is(cause, errSessionEnded) {
 		cause = errReplaced
 	}
 	cancel := o.cancelDrain

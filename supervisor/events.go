@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"encoding/json"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -11,9 +12,41 @@ import (
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/feed"
 )
 
-// announce gives an event to the watchers. For one who falls behind, it can push
-// out only older events of the same server and kind.
-func (b *board) announce(event commands.Event) {
+// announce gives the runtime's own watchers an event that is about no server.
+func (b *board) announce(event commands.Event) { b.plain.watch.announce(event) }
+
+// announceFrom gives an instance's event to the sessions that use it.
+func (b *board) announceFrom(r *row, event commands.Event) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	b.eachWatcher(r.user.Load(), func(s *session) {
+		if r.entry.rowFor(s) == r && r.mayTell(s, event) {
+			s.watch.announce(event)
+		}
+	})
+}
+
+// mayTell keeps an event that may be about another user's call or subscription from a session.
+func (r *row) mayTell(s *session, event commands.Event) bool {
+	if r.usedOnlyBy(s.user) || event.Kind == commands.ResourcesChanged {
+		return true
+	}
+	if event.Kind != commands.ResourceUpdated {
+		return r.entry.sharing.shared || event.Method == wire.ElicitationComplete // which holds only an id
+	}
+	if bd := s.bindings[r.entry.name]; bd != nil {
+		for uri := range bd.subscribed {
+			if strings.HasPrefix(event.URI, uri) { // the update may be of a part of the resource
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// announce publishes an event. For a reader who falls behind, it can push out only
+// older events of the same server and kind.
+func (w *watch) announce(event commands.Event) {
 	post := feed.Post[commands.Event]{
 		Value: event,
 		Group: string(event.Kind) + "\x00" + event.Server,
@@ -23,7 +56,7 @@ func (b *board) announce(event commands.Event) {
 	if event.Server != "" && event.Kind != commands.Notification {
 		post.Key = post.Group + "\x00" + event.URI
 	}
-	b.eventFeed.Publish(post)
+	w.events.Publish(post)
 }
 
 // notified passes on a notification. It runs on the goroutine that reads the server.
@@ -49,5 +82,5 @@ func (s *shared) notified(method string, params json.RawMessage) {
 	default:
 		event.Kind, event.Method, event.Params = commands.Notification, method, params
 	}
-	s.rt.board.announce(event)
+	s.rt.board.announceFrom(s.row, event)
 }

@@ -35,7 +35,7 @@ func TestRequestSendsAnyMethodButNoToolCall(t *testing.T) {
 
 func TestAHostsOwnTransportIsSupervisedAndToldOfExtensions(t *testing.T) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "own", Version: "1"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "tell"}, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+	mcp.AddTool(server, &mcp.Tool{Name: "tell", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
 		told, err := json.Marshal([]any{req.ClientCapabilities().Extensions, req.Params.Meta["example/tag"]})
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(told)}}}, nil, err
 	})

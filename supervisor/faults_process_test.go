@@ -162,6 +162,7 @@ func TestCommandIsSoughtOnTheServersOwnPath(t *testing.T) {
 func TestCallStraightAfterAKillSucceeds(t *testing.T) {
 	entry := testserver.Entry("s", script(t))
 	entry.Restart.MaxDelay, entry.Restart.MinDelay = time.Millisecond, time.Millisecond
+	entry.Stateless = true
 	rt := spawnServers(t, entry)
 	for range 20 {
 		pid := statusOf(t, rt, "s").PID

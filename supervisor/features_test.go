@@ -134,6 +134,7 @@ func TestSubscriptionOutlastsARestart(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantUpdate() // it may have changed meanwhile
+		takeLoss(t, rt, "s__fail")
 		mustCall(t, rt, "s__touch", nil)
 		wantUpdate()
 	})

@@ -124,7 +124,9 @@ func TestGuaranteeAtMostOnce(t *testing.T) {
 	})
 	t.Run("an unread call is sent after the restart", func(t *testing.T) {
 		s := script(t)
-		rt := spawnServers(t, testserver.Entry("s", s))
+		entry := testserver.Entry("s", s)
+		entry.Stateless = true
+		rt := spawnServers(t, entry)
 		mustCall(t, rt, "s__deafen", nil)
 		call := startCall(t.Context(), rt, "s__write", args(`{"key":"k"}`))
 		time.Sleep(50 * time.Millisecond) // into the pipe

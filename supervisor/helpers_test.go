@@ -73,6 +73,14 @@ func mustEcho(t testing.TB, rt *supervisor.Runtime, server string) {
 	}
 }
 
+// takeLoss makes a harmless write, which is refused if the server has kept state and has restarted.
+func takeLoss(t testing.TB, rt *supervisor.Runtime, tool string) {
+	t.Helper()
+	if _, err := rt.Call(t.Context(), tool, nil); err != nil {
+		wantFailure(t, err, commands.ErrNotSent, commands.ErrStateLost)
+	}
+}
+
 // startCall sends a call and returns without its reply.
 func startCall(ctx context.Context, rt *supervisor.Runtime, tool string, arguments json.RawMessage, opts ...commands.CallOption) *commands.CallTool {
 	call := commands.NewCallTool(ctx, tool, arguments, opts...)

@@ -24,7 +24,9 @@ import (
 
 func TestPrepareRunsOnAFreshCopyBeforeEachAttempt(t *testing.T) {
 	var attempts atomic.Int64
-	rt := spawn(t, supervisor.MCP().WithServers(testserver.Entry("a", script(t))).
+	entry := testserver.Entry("a", script(t))
+	entry.Stateless = true
+	rt := spawn(t, supervisor.MCP().WithServers(entry).
 		OnPrepare(func(_ context.Context, s config.Server) (config.Server, error) {
 			s.Env["TOKEN"] += fmt.Sprint("vault-secret-", attempts.Add(1))
 			return s, nil

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
@@ -39,7 +41,7 @@ func (c *credentials) identify(ctx context.Context, server config.Server) (ident
 	if err != nil {
 		return identity{}, err
 	}
-	id.entry = c.rt.cache.key(server, headers).digest()
+	id.entry = c.rt.cache.key(server, c.user, headers).digest()
 	return id, nil
 }
 
@@ -69,11 +71,14 @@ func (at *attempt) readCache(ctx context.Context) (fresh bool) {
 		return false
 	}
 
-	cached, fresh := a.rt.cache.load(at.server, id)
+	cached, fresh := a.rt.cache.load(at.server, id, func(handshake mcp.InitializeResult, raw client.Listing) *listing {
+		return a.rt.board.listingOf(a.row.entry, handshake, "", raw)
+	})
 	switch {
 	case id == at.offer.fetchedBy: // what is known is at least as new
 	case cached != nil:
 		at.offer = *cached
+		at.offer.reach = at.reach()
 		a.send(cachedMsg{at.from(), at.offer})
 	case id.login != at.offer.fetchedBy.login:
 		at.offer = offer{}
@@ -96,7 +101,9 @@ func (at *attempt) identityAfterListing() identity {
 func (at *attempt) writeCache(before identity) {
 	a, after := at.actor, at.offer.fetchedBy
 	loggedInMeanwhile := before.login == "" && before.entry == after.entry
-	if !a.rt.cache.wants(at.server) || (before != after && !loggedInMeanwhile) {
+	// The next start may show it to anybody with this entry, so it must show nothing that a call has done.
+	blank := at.offer.reach != reachInstance && (!at.instance.called.Load() || at.actor.row.user.Load().id == "")
+	if !blank || !a.rt.cache.wants(at.server) || (before != after && !loggedInMeanwhile) {
 		return
 	}
 	a.rt.cache.store(at.server, at.offer, a.masker)

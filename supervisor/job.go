@@ -1,30 +1,31 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-// maxResends bounds how often a job that never arrived is carried over to the
-// next connection, so that a server which dies at once cannot keep it for ever.
+// maxResends bounds how often a job that never arrived is carried over to another
+// connection, so that a server which dies at once cannot keep it for ever.
 const maxResends = 8
 
-// job is a command that needs a session. One goroutine has it at a time: the
+// job is a command that needs a connection. One goroutine has it at a time: the
 // manager, an actor, or whichever finishes its request.
 type job struct {
-	rt     *Runtime
-	cmd    commands.McpCommand
-	ctx    context.Context
-	method string
+	rt      *Runtime
+	cmd     commands.McpCommand
+	ctx     context.Context
+	owner   commands.Owner
+	options commands.CallOptions
+	method  string
 	// name is a tool's if tool is set, a prompt's if prompt is, and else a server's.
 	name   string
 	tool   *commands.CallTool
@@ -33,38 +34,45 @@ type job struct {
 	request func(context.Context, *client.Session, *client.Catalogue) (resolve func(), err error)
 	size    int // of its arguments
 
-	actor *actor
+	// entries are those that may be able to run it. It is at the first.
+	entries   []*entry
+	onlyEntry [1]*entry // backs entries in the usual case
+	guessed   bool      // the tool is not listed, and its server is being sought by prefix
+	binding   *binding
+	// lossesTold is how many losses of state its session knew of when the job came in.
+	lossesTold int
+	actor      *actor
+	unwatch    func() bool
 	// These two point at the actor while the job counts in its load. After a panic
 	// it is not known who has the job, so whoever comes first takes it out.
 	admittedBy, runningOn atomic.Pointer[actor]
 
-	guessed bool     // the tool is not listed, and its server is being sought by prefix
-	others  []*actor // further candidates
-	unwatch func() bool
+	write bool // the running server does not mark the tool read-only
+	last  run
 
 	resends   int
-	mayRepeat bool // the entry and the tool's marks allow a second run
+	postponed time.Duration
 	repeated  bool
 	trace     callTrace
 }
 
-// forward gives the job to an actor. With none, its name is unknown.
-func (j *job) forward(a *actor, others []*actor) {
-	j.others = others
-	if a == nil {
-		j.refuse(j.unknown())
-		return
+// forward gives the job to the actor of a binding's row. Only the manager calls it.
+func (j *job) forward(bd *binding) {
+	if j.binding != bd {
+		j.binding, j.lossesTold = bd, bd.state.lossesTold()
 	}
+	a := bd.row.actor
 	j.actor = a
 	if err := a.load.admit(j.size); err != nil {
 		a.noteJobEnded()
 		j.refuse(err)
 		return
 	}
+	bd.calls.Add(1)
 	j.admittedBy.Store(a)
 	if !a.mail.Put(j) {
 		j.leave()
-		j.passOn(notSent(j.rt.manager.whyGone()))
+		j.refuse(j.rt.manager.whyGone())
 	}
 }
 
@@ -87,21 +95,47 @@ func (j *job) unknown() error {
 	return commands.ErrUnknownServer
 }
 
-// passOn tries the next candidate, or fails with err.
-func (j *job) passOn(err error) {
-	if len(j.others) > 0 {
-		j.forward(j.others[0], j.others[1:])
-		return
+// reroute gives a job that has left its actor back to the manager. login is what
+// has been learnt of its user's login, if anything.
+func (j *job) reroute(login loginState) {
+	if !j.rt.manager.mail.Put(rerouteMsg{j, login}) {
+		j.fail(notSent(commands.ErrClosed))
 	}
-	j.fail(err)
+}
+
+// passOn finds another place for a job that has left its actor unsent, or fails it with err.
+func (j *job) passOn(err error) {
+	switch {
+	case errors.Is(err, commands.ErrNeedsAuth) && j.isGuest():
+		j.reroute(loginOwn) // a connection of the user's own can have their login
+	case len(j.entries) > 1:
+		j.entries = j.entries[1:]
+		j.reroute(loginUnknown)
+	default:
+		j.fail(err)
+	}
+}
+
+// isGuest reports whether the job is at a remote connection that is not its user's.
+func (j *job) isGuest() bool {
+	b := j.rt.board
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return j.actor.row.hasGuest(j.binding.session)
 }
 
 // leave gives up the job's place at its actor.
 func (j *job) leave() {
-	if a := j.admittedBy.Swap(nil); a != nil {
-		a.load.leave(j.size)
-		a.noteJobEnded()
+	a := j.admittedBy.Swap(nil)
+	if a == nil {
+		return
 	}
+	now := int64(j.rt.board.now())
+	j.binding.usedAt.Store(now)
+	j.binding.calls.Add(-1)
+	a.load.lastEnd.Store(now)
+	a.load.leave(j.size)
+	a.noteJobEnded()
 }
 
 // noteJobEnded wakes the actor if it has something to do once a job has ended.
@@ -117,52 +151,19 @@ func (j *job) stopRunning() {
 	}
 }
 
-// abandon answers a job whatever has become of it. It is safe on any goroutine.
+// abandon answers a job whatever has become of it.
 func (j *job) abandon(err error) {
 	j.stopRunning()
 	j.leave()
 	j.cmd.Fail(j.named(err))
 }
 
-// run starts the job's request. It is called by the actor, and does not block.
-func (j *job) run(session *client.Session, catalogue *client.Catalogue, retryIdempotent bool) {
-	a := j.actor
-	a.load.running.Add(1)
-	j.runningOn.Store(a)
-	if j.tool == nil {
-		a.startTask(j, func() {
-			resolve, err := j.request(j.ctx, session, catalogue)
-			if j.finished(err) {
-				j.record(commands.OutcomeOK)
-				resolve()
-			}
-		})
-		return
-	}
-
-	tool := catalogue.Tool(j.name)
-	if tool == nil || (j.guessed && j.rt.board.owner(j.name) != a) {
-		j.finished(notSent(commands.ErrUnknownTool))
-		return
-	}
-	j.guessed, j.others = false, nil
-	if admit := j.tool.Options.Admit; admit != nil {
-		var refusal error
-		panicked := guard.Run(a.log, "Admit", func() { refusal = admit(*tool.Tool) })
-		if err := cmp.Or(panicked, refusal); err != nil {
-			j.finished(notSent(err))
-			return
-		}
-	}
-	j.mayRepeat = retryIdempotent && (tool.ReadOnly || tool.Idempotent)
-	session.Start(&client.Call{Context: j.ctx, Tool: tool, Arguments: j.tool.Arguments, Options: &j.tool.Options, Done: j.called})
-}
-
-func (j *job) called(raw json.RawMessage, err error) {
-	if !j.finished(err) {
-		return
-	}
+func (j *job) succeed(raw json.RawMessage) {
 	result := commands.NewResult(raw)
+	result.Restarted = j.last.loss > 0
+	if result.Restarted && j.hasCaller() {
+		j.binding.state.resultTold(j.last.loss)
+	}
 	if result.IsError {
 		j.record(commands.OutcomeToolError)
 	} else {
@@ -171,41 +172,10 @@ func (j *job) called(raw json.RawMessage, err error) {
 	j.tool.Resolve(result, nil)
 }
 
-// finished takes the outcome of a run, and reports whether it is a success
-// that the caller must now give as the reply.
-func (j *job) finished(err error) bool {
-	j.stopRunning()
-	if err != nil && j.again(err) && j.actor.mail.Put(j) {
-		return false
-	}
-	j.leave()
-	switch {
-	case err == nil:
-		return true
-	case errors.Is(err, commands.ErrNotSent) && errors.Is(err, j.unknown()):
-		j.passOn(err)
-	default:
-		j.fail(err)
-	}
-	return false
-}
-
-// again decides whether a failed job goes to the next connection.
-func (j *job) again(err error) bool {
-	switch {
-	case !errors.Is(err, commands.ErrUnavailable):
-		return false
-	case errors.Is(err, commands.ErrNotSent):
-		j.resends++
-		return j.resends <= maxResends
-	case j.mayRepeat && !j.repeated:
-		j.repeated = true
-		return true
-	}
-	return false
-}
-
 func (j *job) fail(err error) {
+	if lost, ok := errors.AsType[*stateLost](err); ok && j.hasCaller() {
+		lost.delivered()
+	}
 	if j.repeated && errors.Is(err, commands.ErrNotSent) {
 		err = &secondRun{err}
 	}
@@ -216,6 +186,9 @@ func (j *job) fail(err error) {
 	j.record(commands.OutcomeOf(err))
 	j.cmd.Fail(err)
 }
+
+// hasCaller reports whether anybody still waits for the reply, and so will learn what it says.
+func (j *job) hasCaller() bool { return j.cmd.Context().Err() == nil }
 
 func (j *job) named(err error) error {
 	return fmt.Errorf("%s: %w", text.Line(text.Cut(j.name, 128)), err)
@@ -231,3 +204,5 @@ func (e *secondRun) Error() string {
 func (e *secondRun) Is(target error) bool {
 	return target == commands.ErrOutcomeUnknown || (target != commands.ErrNotSent && errors.Is(e.err, target))
 }
+
+func (e *secondRun) As(target any) bool { return errors.As(e.err, target) }

@@ -67,6 +67,7 @@ func TestCallStraightAfterAKillBehindALauncherSucceeds(t *testing.T) {
 			s := script(t)
 			entry := launch(testserver.Entry("s", s))
 			entry.Restart.MaxDelay, entry.Restart.MinDelay = time.Millisecond, time.Millisecond
+			entry.Stateless = true
 			rt := spawnServers(t, entry)
 			for range kills {
 				pid := mustCall(t, rt, "s__pid", nil)

@@ -23,20 +23,24 @@ type load struct {
 	admitted     atomic.Int64 // waiting or running
 	running      atomic.Int64
 
-	// Most jobs end without a word to the actor, and without a look at the clock.
-	reportEnds atomic.Bool
-	timeEnds   atomic.Bool
-	lastEnd    atomic.Pointer[time.Time]
+	// others counts the logins and the questions that no call stands for.
+	others atomic.Int64
+
+	reportEnds atomic.Bool  // most jobs end without a word to the actor
+	lastEnd    atomic.Int64 // when a job last ended, by the runtime's clock
 }
 
-func newLoad() *load { return &load{bytes: budget.New(argumentBytes, nil)} }
+func newLoad(now time.Duration) *load {
+	l := &load{bytes: budget.New(argumentBytes, nil)}
+	l.lastEnd.Store(int64(now))
+	return l
+}
 
 func (l *load) configure(server config.Server) {
 	limits := server.Limits
 	l.capacity.Store(int64(limits.Concurrent) + int64(max(0, limits.Queued)))
 	l.messageBytes.Store(int64(limits.MessageBytes))
 	l.bytes.SetLimit(max(argumentBytes, 4*limits.MessageBytes))
-	l.timeEnds.Store(server.Timeouts.Idle > 0)
 }
 
 // admit counts a job whose arguments have size bytes. Unless it fails, the caller owes a leave.
@@ -56,17 +60,15 @@ func (l *load) admit(size int) error {
 }
 
 func (l *load) leave(size int) {
-	if l.timeEnds.Load() {
-		l.lastEnd.Store(new(time.Now()))
-	}
 	l.bytes.Give(size)
 	l.admitted.Add(-1)
 }
 
-// lastEnded returns when a job last ended, if the server has an idle timeout, or zero.
-func (l *load) lastEnded() time.Time {
-	if at := l.lastEnd.Load(); at != nil {
-		return *at
-	}
-	return time.Time{}
+// holdUntil counts the server as in use until the reply that it returns is sent. That passes it on to r.
+func (l *load) holdUntil(r *reply) *reply {
+	l.others.Add(1)
+	return newReply(func(status commands.Status, err error) {
+		l.others.Add(-1)
+		r.send(status, err)
+	})
 }

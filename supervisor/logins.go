@@ -43,6 +43,7 @@ func (a *actor) authenticate(m authenticateMsg) {
 		a.refuse(m.reply)
 		return
 	}
+	a.credentials.asker.Store(new(commands.OwnerOf(m.cmd.Context())))
 	a.changeLogin(m.cmd.Context(), m.order, m.reply, func(ctx context.Context, server config.Server) error {
 		for name, value := range server.Headers {
 			if strings.EqualFold(name, "Authorization") && value != "" {
@@ -64,7 +65,7 @@ func (a *actor) logout(m logoutMsg) {
 		authorizer := a.credentials.authorizerFor(ctx, server)
 		login, _, _ := authorizer.LoginID(ctx) // Logout reports a store that cannot be read
 		headers, _ := a.credentials.headersForCache(ctx, server)
-		defer a.rt.cache.forget(a.rt.cache.key(server, headers), login)
+		defer a.rt.cache.forget(a.rt.cache.key(server, a.credentials.user, headers), login)
 		return authorizer.Logout(ctx)
 	})
 }
@@ -86,6 +87,11 @@ func (a *actor) changeLogin(ctx context.Context, o order, connected *reply, chan
 		if err == nil {
 			err = change(ctx, server)
 		}
+		if err == nil {
+			for _, sibling := range a.rt.board.siblings(a.row) {
+				sibling.send(siblingLoginMsg{})
+			}
+		}
 		if err == nil && a.mail.Put(loginChangedMsg{order{connected}}) {
 			return
 		}
@@ -94,4 +100,20 @@ func (a *actor) changeLogin(ctx context.Context, o order, connected *reply, chan
 		}
 		o.reply.send(a.rt.board.statusOf(a.row), a.masker.Error(fmt.Errorf("server %q: %w", a.name, err)))
 	})
+}
+
+// loginChanged drops all that the server has told an identity that is gone, and connects afresh.
+func (a *actor) loginChanged(r *reply) {
+	a.offer, a.last.anonymous = offer{}, false
+	a.reconnect(r, stop{noLimit, commands.EndedByLogin})
+}
+
+func (a *actor) siblingLoginChanged() {
+	a.credentials.drop()
+	if a.life.State != commands.Idle {
+		a.loginChanged(nil)
+		return
+	}
+	a.offer, a.last.anonymous = offer{}, false
+	a.publish(a.life.State)
 }

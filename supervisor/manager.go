@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/thejerf/suture/v4"
 
@@ -22,6 +24,7 @@ const maxUnanswered = 4096
 // code, and never waits for an actor or a consumer.
 type manager struct {
 	rt         *Runtime
+	board      *board
 	mail       *queue.Queue[message]
 	unanswered atomic.Int64
 	tasks      sync.WaitGroup
@@ -29,10 +32,13 @@ type manager struct {
 	refuse     context.CancelFunc
 
 	// The rest belongs to the manager's goroutine.
-	incoming <-chan commands.McpCommand // nil once the host has closed it
-	actors   map[string]*actor
-	declared map[string]config.Server // as the sources last gave them
-	leaving  map[string]*actor        // removed, and still stopping
+	incoming  <-chan commands.McpCommand // nil once the host has closed it
+	declared  map[string]config.Server   // as the sources last gave them
+	actors    map[*actor]bool            // all that have not ended
+	leaving   map[string][]leavingActor  // by server
+	afterGone map[*actor]replies
+	outbox    []delivery
+	sweeper   *time.Timer // nil unless a sweep is planned
 
 	// What it is working on, so that a panic leaves neither unanswered.
 	commandInHand commands.McpCommand
@@ -47,12 +53,20 @@ type (
 	}
 	watchFilesMsg   struct{ notice }
 	filesChangedMsg struct{ notice }
+	sweepMsg        struct{ notice }
 )
+
+// delivery is a message that waits for the board's lock to be released.
+type delivery struct {
+	to      *actor
+	message message
+}
 
 func newManager(rt *Runtime) *manager {
 	m := &manager{
-		rt: rt, mail: queue.New[message](), incoming: rt.commands,
-		actors: map[string]*actor{}, declared: map[string]config.Server{}, leaving: map[string]*actor{},
+		rt: rt, board: rt.board, mail: queue.New[message](), incoming: rt.commands,
+		declared: map[string]config.Server{}, actors: map[*actor]bool{},
+		leaving: map[string][]leavingActor{}, afterGone: map[*actor]replies{},
 	}
 	m.closing, m.refuse = context.WithCancel(rt.forced)
 	context.AfterFunc(rt.forced, func() { m.mail.Put(closeMsg{}) })
@@ -67,7 +81,7 @@ func (m *manager) String() string { return "manager" }
 func (m *manager) Serve(context.Context) error {
 	m.recoverFromPanic()
 	m.readMail()
-	for m.closing.Err() == nil || len(m.actors)+len(m.leaving) > 0 {
+	for m.closing.Err() == nil || len(m.actors) > 0 {
 		select {
 		case cmd, open := <-m.incoming:
 			if open {
@@ -82,6 +96,9 @@ func (m *manager) Serve(context.Context) error {
 	}
 	m.mail.Close()
 	m.readMail()
+	if m.sweeper != nil {
+		m.sweeper.Stop()
+	}
 	return suture.ErrTerminateSupervisorTree
 }
 
@@ -118,9 +135,13 @@ func (m *manager) receive(msg message) {
 		m.take(commands.NewReload(m.closing))
 	case configReadMsg:
 		m.reconcile(msg)
+	case rerouteMsg:
+		m.reroute(msg)
+	case sweepMsg:
+		m.sweep()
 	case shutdownMsg, closeMsg:
 		m.refuse()
-		for _, a := range m.actors {
+		for a := range m.actors {
 			a.send(msg)
 		}
 	default:
@@ -158,7 +179,7 @@ func (m *manager) route(cmd commands.McpCommand) error {
 		return err
 	}
 	if j := newJob(m.rt, cmd); j != nil {
-		j.forward(m.candidates(j))
+		m.dispatch(j)
 		return nil
 	}
 	if m.unanswered.Load() >= maxUnanswered {
@@ -167,49 +188,28 @@ func (m *manager) route(cmd commands.McpCommand) error {
 	return m.control(cmd)
 }
 
-// candidates returns the actors that may be able to run j, best first.
-func (m *manager) candidates(j *job) (first *actor, others []*actor) {
-	switch {
-	case j.tool != nil:
-		if first = m.rt.board.owner(j.name); first != nil {
-			return first, nil
-		}
-		j.guessed = true
-		others = m.rt.board.mayOwn(j.name, false)
-	case j.prompt:
-		others = m.rt.board.mayOwn(j.name, true)
-	default:
-		return m.actors[j.name], nil
-	}
-	if len(others) == 0 {
-		return nil, nil
-	}
-	return others[0], others[1:]
-}
-
 // control routes a command that needs no connection.
 func (m *manager) control(cmd commands.McpCommand) error {
+	owner := commands.OwnerOf(cmd.Context())
 	switch c := cmd.(type) {
 	case *commands.Add:
 		return m.addByCommand(c)
 	case *commands.Remove:
-		return m.withActor(c.Server, func(a *actor) { m.remove(a, removeMsg{order: orderFor(m, &c.Future)}) })
+		return m.withEntry(c.Server, func(e *entry) { m.remove(e, false, replyFor(m, &c.Future)) })
 	case *commands.Restart:
-		return m.withActor(c.Server, func(a *actor) { a.send(restartMsg{orderFor(m, &c.Future)}) })
+		return m.withEntry(c.Server, func(e *entry) { m.restart(e, owner, replyFor(m, &c.Future)) })
 	case *commands.Enable:
-		return m.withActor(c.Server, func(a *actor) { a.send(enableMsg{orderFor(m, &c.Future)}) })
+		return m.withEntry(c.Server, func(e *entry) { m.setDisabled(e, false, replyFor(m, &c.Future)) })
 	case *commands.Disable:
-		return m.withActor(c.Server, func(a *actor) { a.send(disableMsg{orderFor(m, &c.Future)}) })
+		return m.withEntry(c.Server, func(e *entry) { m.setDisabled(e, true, replyFor(m, &c.Future)) })
 	case *commands.Authenticate:
-		return m.withActor(c.Server, func(a *actor) { a.send(authenticateMsg{orderFor(m, &c.Future), c}) })
+		msg := func(o order) message { return authenticateMsg{o, c} }
+		return m.withEntry(c.Server, func(e *entry) { m.changeLogin(e, owner, replyFor(m, &c.Future), msg) })
 	case *commands.Logout:
-		return m.withActor(c.Server, func(a *actor) { a.send(logoutMsg{orderFor(m, &c.Future), c}) })
+		msg := func(o order) message { return logoutMsg{o, c} }
+		return m.withEntry(c.Server, func(e *entry) { m.changeLogin(e, owner, replyFor(m, &c.Future), msg) })
 	case *commands.Unsubscribe:
-		return m.withActor(c.Server, func(a *actor) {
-			answer := answerer(m, &c.Future)
-			done := newReply(func(_ commands.Status, err error) { answer(struct{}{}, err) })
-			a.send(unsubscribeMsg{order{done}, c})
-		})
+		return m.withEntry(c.Server, func(*entry) { m.unsubscribe(c, owner) })
 	case *commands.Reload:
 		m.readConfig(c.Context(), m.rt.sources.load, configReadMsg{answer: answerer(m, &c.Future)})
 	case *commands.SetServers:
@@ -217,61 +217,52 @@ func (m *manager) control(cmd commands.McpCommand) error {
 		m.readConfig(c.Context(), load, configReadMsg{answer: answerer(m, &c.Future), exact: true})
 	case *commands.SetRoots:
 		return m.setRoots(c)
+	case *commands.EndOwner:
+		m.endOwner(c)
 	default:
 		return errors.New("unknown command")
 	}
 	return nil
 }
 
-func (m *manager) withActor(server string, f func(*actor)) error {
-	a := m.actors[server]
-	if a == nil {
+func (m *manager) withEntry(server string, f func(*entry)) error {
+	e := m.board.entries[server]
+	if e == nil {
 		return fmt.Errorf("%w %q", commands.ErrUnknownServer, server)
 	}
-	f(a)
+	f(e)
 	return nil
 }
 
-// add starts a server's actor and connection. r gets the outcome of the first attempt.
-func (m *manager) add(server config.Server, r *reply) *actor {
-	a := newActor(m.rt, server, m.leaving[server.Name])
-	m.actors[server.Name] = a
-	m.rt.tree.Add(a)
-	m.rt.tree.Add(a.connection)
-	a.send(startMsg{order{r}})
-	return a
+// change runs f under the board's lock, and then sends what f has put in the outbox.
+// A message to a retired actor is answered on the spot, which may need that lock.
+func (m *manager) change(f func(*board)) {
+	defer m.sendOutbox()
+	m.board.mu.Lock()
+	defer m.board.mu.Unlock()
+	f(m.board)
 }
 
-func (m *manager) addByCommand(c *commands.Add) error {
-	name := c.Server.Name
-	if m.actors[name] != nil {
-		return fmt.Errorf("there is already a server %q", name)
-	}
-	server, err := m.rt.sources.one(c.Server)
-	if err != nil {
-		return fmt.Errorf("server %q: %w", name, err)
-	}
-	m.noteEntries(server)
-	m.add(server, newReply(answerer(m, &c.Future)))
-	return nil
-}
+func (m *manager) sendLater(to *actor, msg message) { m.outbox = append(m.outbox, delivery{to, msg}) }
 
-// remove drops a server at once. The reply comes when it has stopped.
-func (m *manager) remove(a *actor, msg removeMsg) {
-	m.rt.board.remove(a.row)
-	delete(m.actors, a.name)
-	m.leaving[a.name] = a
-	a.send(msg)
+func (m *manager) sendOutbox() {
+	outbox := m.outbox
+	m.outbox = nil
+	for _, d := range outbox {
+		d.to.send(d.message)
+	}
 }
 
 // forget drops an actor that has ended.
 func (m *manager) forget(a *actor) {
-	if m.actors[a.name] == a {
-		delete(m.actors, a.name)
-	}
-	if m.leaving[a.name] == a {
+	delete(m.actors, a)
+	m.leaving[a.name] = slices.DeleteFunc(m.leaving[a.name], func(old leavingActor) bool { return old.actor == a })
+	if len(m.leaving[a.name]) == 0 {
 		delete(m.leaving, a.name)
 	}
+	waiting := m.afterGone[a]
+	delete(m.afterGone, a)
+	waiting.send(commands.Status{}, nil)
 }
 
 // whyGone is the reason for something that found its actor retired. It is safe on any goroutine.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/client"
@@ -35,9 +36,9 @@ type (
 	// reconfigureMsg brings a changed entry.
 	reconfigureMsg struct {
 		order
-		server config.Server
-		// switched says that the entry's own Disabled changed, which overrides commands.
-		switched bool
+		written    *config.Server
+		server     config.Server // written, for the actor's user
+		generation int
 	}
 	authenticateMsg struct {
 		order
@@ -47,14 +48,20 @@ type (
 		order
 		cmd *commands.Logout
 	}
+	// unsubscribeMsg takes back subscriptions, which it counts by URI.
 	unsubscribeMsg struct {
 		order
-		cmd *commands.Unsubscribe
+		ctx  context.Context
+		uris map[string]int
 	}
-	removeMsg struct {
-		order
-		// finishCalls lets the calls in flight take as long as they need.
-		finishCalls bool
+	// adoptSubscriptionsMsg brings those of a session that has come from another row.
+	adoptSubscriptionsMsg struct {
+		notice
+		uris map[string]int
+	}
+	retireMsg struct {
+		notice
+		ending
 	}
 	rootsChangedMsg struct{ notice }
 	shutdownMsg     struct{ notice }
@@ -74,6 +81,13 @@ type (
 		newToken bool
 	}
 	loginChangedMsg struct{ order }
+	// siblingLoginMsg says that another actor of the same user has changed their login.
+	siblingLoginMsg struct{ notice }
+	// subscriptionsAddedMsg says that subscriptions were adopted, and made on session if that is set.
+	subscriptionsAddedMsg struct {
+		notice
+		session *client.Session
+	}
 )
 
 // report is a message from an attempt.
@@ -137,9 +151,9 @@ func (a *actor) receive(m message) {
 	}
 	switch m := m.(type) {
 	case startMsg:
-		a.boot(m.reply, noLimit)
+		a.boot(m.reply, stop{noLimit, commands.EndedByHost})
 	case restartMsg:
-		a.reconnect(m.reply, a.stopTimeout())
+		a.reconnect(m.reply, stop{a.stopTimeout(), commands.EndedByRestart})
 	case enableMsg:
 		a.enable(m.reply)
 	case disableMsg:
@@ -152,14 +166,16 @@ func (a *actor) receive(m message) {
 		a.logout(m)
 	case unsubscribeMsg:
 		a.unsubscribe(m)
-	case removeMsg:
-		a.remove(m)
+	case adoptSubscriptionsMsg:
+		a.adoptSubscriptions(m)
+	case retireMsg:
+		a.retire(m.ending)
 	case rootsChangedMsg:
 		a.rootsChanged()
 	case shutdownMsg:
 		a.step(lifecycle.Event{Kind: lifecycle.Drain})
 	case closeMsg:
-		a.stepWithin(0, lifecycle.Event{Kind: lifecycle.Retire, Err: commands.ErrClosed})
+		a.stopAndStep(stop{0, commands.EndedByHost}, lifecycle.Event{Kind: lifecycle.Retire, Err: commands.ErrClosed})
 
 	case alarmMsg:
 		a.step(lifecycle.Event{Kind: lifecycle.Tick})
@@ -170,13 +186,16 @@ func (a *actor) receive(m message) {
 	case storeCheckedMsg:
 		a.storeChecked(m.newToken)
 	case loginChangedMsg:
-		a.forgetOffer()
-		a.reconnect(m.reply, noLimit)
+		a.loginChanged(m.reply)
+	case siblingLoginMsg:
+		a.siblingLoginChanged()
+	case subscriptionsAddedMsg:
+		a.subscriptionsAdded(m.session)
 
 	case cachedMsg:
 		a.cached(m.offer)
 	case otherLoginMsg:
-		a.forgetOffer()
+		a.offer = offer{}
 		a.publish(a.life.State)
 	case freshInCacheMsg:
 		a.step(lifecycle.Event{Kind: lifecycle.FreshInCache})

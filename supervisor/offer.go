@@ -1,68 +1,82 @@
 package supervisor
 
 import (
-	"cmp"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpvisor/mcpvisor/client"
-	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// offer is what a server has told us: its handshake and its listing. It outlasts
-// connections, which is why tools stay listed through a restart.
+// offer is a listing, and how it was come by. It outlasts connections, which is
+// why tools stay listed through a restart. The zero offer lists nothing.
 type offer struct {
+	listing   *listing
 	live      bool // from the server as it is now configured, and not from the cache
 	fetchedBy identity
 	// ownerUnknown marks a listing from version 1 of the cache, which did not name its login.
 	ownerUnknown bool
+	reach        reach
 
-	handshake mcp.InitializeResult
-	transport config.Transport
-	legacy    bool      // skip the probe for the modern era
-	probed    time.Time // when the era was last found out
+	legacy bool      // skip the probe for the modern era
+	probed time.Time // when the era was last found out
+}
 
-	listing client.Listing
-	// catalogue is the listing under the entry's filter and prefix. Only the actor
-	// sets it, since those can change while a connection lasts.
-	catalogue *client.Catalogue
+// reach says for whom an offer can stand in, while they have no instance.
+type reach int
+
+const (
+	reachInstance reach = iota // it may show what was done in one instance
+	reachUser                  // it may depend on one user's credentials
+	reachEveryone
+)
+
+func (o offer) tool(name string) *client.Tool {
+	if o.listing == nil {
+		return nil
+	}
+	return o.listing.catalogue.Load().Tool(name)
+}
+
+func (o offer) prompt(name string) *commands.Prompt {
+	if o.listing == nil {
+		return nil
+	}
+	return o.listing.catalogue.Load().Prompt(name)
 }
 
 // learn takes a listing into the attempt's offer, and returns the identity from before the listing.
-func (at *attempt) learn(listing client.Listing) (before identity) {
+func (at *attempt) learn(raw client.Listing) (before identity) {
 	before = at.identity
 	at.identity = at.identityAfterListing()
 
-	o := &at.offer
+	a, o := at.actor, &at.offer
+	o.listing = a.rt.board.listingOf(a.row.entry, at.session.InitializeResult(), at.session.Transport(), raw)
 	o.live, o.fetchedBy, o.ownerUnknown = true, at.identity, false
-	o.handshake, o.transport, o.listing = at.session.Greeting(), at.session.Transport(), listing
+	o.reach = at.reach()
 	if !o.legacy {
 		o.probed = time.Now()
 	}
-	o.legacy = !wire.IsModern(o.handshake.ProtocolVersion)
+	o.legacy = !wire.IsModern(o.listing.handshake.ProtocolVersion)
 	return before
 }
 
-// adopt takes over what an attempt has learnt. It keeps the catalogue if nothing
-// in it changed, so that a restart rebuilds nothing.
-func (a *actor) adopt(learnt offer) {
-	old := a.offer
-	sameProtocol := learnt.handshake.ProtocolVersion == old.handshake.ProtocolVersion && learnt.transport == old.transport
-	if old.catalogue != nil && sameProtocol && learnt.listing.Equal(old.listing) {
-		learnt.listing, learnt.catalogue = old.listing, old.catalogue
-	} else {
-		learnt.buildCatalogue(a.server)
+// reach judges the attempt's offer as it is now.
+func (at *attempt) reach() reach {
+	o, in := at.offer, at.instance
+	switch {
+	case o.fetchedBy.entry == "" || at.actor.row.roots.Load() != nil || in.written.Load():
+		return reachInstance
+	case at.personal || o.fetchedBy.login != "" || o.ownerUnknown && at.server.URL != "" || in.called.Load():
+		return reachUser
 	}
-	a.offer = learnt
+	return reachEveryone
 }
 
-// forgetOffer drops all that the server has told an identity that is gone.
-func (a *actor) forgetOffer() { a.adopt(offer{}) }
-
-// buildCatalogue applies an entry's filter and prefix to the listing.
-func (o *offer) buildCatalogue(server config.Server) {
-	server.Transport = cmp.Or(o.transport, server.Transport)
-	o.catalogue = client.NewCatalogue(server, o.handshake.ProtocolVersion, o.listing)
+// adopt takes over what an attempt has learnt.
+func (a *actor) adopt(learnt offer) {
+	a.offer = learnt
+	if learnt.live {
+		a.last.anonymous = learnt.fetchedBy.entry != "" && learnt.fetchedBy.login == ""
+	}
 }

@@ -113,14 +113,11 @@ func TestACallIsToldWhyAnOldProcessHoldsItUp(t *testing.T) {
 
 func TestACallIsToldWhenARemovedServerHoldsUpItsSuccessor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := supervisortest.NewServer("a", "echo")
-		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), server))
-		server.Hang()
-		defer server.Resume()
-		startCall(t.Context(), rt, "a__echo", nil)
-		rt.Commands() <- commands.NewSetServers(t.Context())
+		rt := spawn(t, inMemory(config.Server{Name: "a", Timeouts: config.Timeouts{Stop: time.Hour}}))
+		startCall(t.Context(), rt, "a__sleep", args(`{"ms":60000}`))
+		rt.Commands() <- commands.NewRemove(t.Context(), "a")
 		synctest.Wait()
-		rt.Commands() <- commands.NewAdd(t.Context(), server.Entry())
+		rt.Commands() <- commands.NewAdd(t.Context(), config.Server{Name: "a"})
 		_, err := rt.Call(t.Context(), "a__echo", nil)
 		wantFailure(t, err, commands.ErrNotSent, commands.ErrBusy)
 	})

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -62,21 +61,13 @@ func (m *manager) readConfig(ctx context.Context, load func(context.Context) ([]
 type reload struct {
 	changes commands.Changes
 	refused []error // why entries are not in force
-	pending atomic.Int64
-	finish  func(commands.Changes, error)
+	all     *join
 }
 
 // await notes a server in one of the lists of changes, and returns its reply.
 func (r *reload) await(list *[]string, server string) *reply {
 	*list = append(*list, server)
-	r.pending.Add(1)
-	return newReply(func(commands.Status, error) { r.done() }) // its own outcome is in its status
-}
-
-func (r *reload) done() {
-	if r.pending.Add(-1) == 0 {
-		r.finish(r.changes, errors.Join(r.refused...))
-	}
+	return r.all.add()
 }
 
 // reconcile applies what differs from the sources' last reading. What commands
@@ -86,11 +77,12 @@ func (m *manager) reconcile(msg configReadMsg) {
 		msg.abandon(notSent(commands.ErrClosed))
 		return
 	}
-	r := &reload{finish: func(changes commands.Changes, err error) {
-		m.rt.reportReload(changes, err)
-		msg.answer(changes, err)
-	}}
-	r.pending.Add(1) // for this function, so that an early reply does not finish it
+	r := &reload{}
+	r.all = newJoin(func(commands.Status, error) { // each server's own outcome is in its status
+		err := errors.Join(r.refused...)
+		m.rt.reportReload(r.changes, err)
+		msg.answer(r.changes, err)
+	})
 
 	m.noteEntries(msg.servers...)
 	before := m.declared
@@ -98,8 +90,8 @@ func (m *manager) reconcile(msg configReadMsg) {
 	for _, server := range msg.servers {
 		m.declared[server.Name] = server
 		old, known := before[server.Name]
-		if a := m.actors[server.Name]; msg.exact && a != nil {
-			old, known = a.given, true
+		if e := m.board.entries[server.Name]; msg.exact && e != nil {
+			old, known = e.given, true
 		} else if msg.exact {
 			known = false
 		}
@@ -107,21 +99,21 @@ func (m *manager) reconcile(msg configReadMsg) {
 			m.applyEntry(r, server, old, known)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.actors)) {
+	for _, name := range slices.Sorted(maps.Keys(m.board.entries)) {
 		_, wasDeclared := before[name]
 		_, isDeclared := m.declared[name]
 		if !isDeclared && (wasDeclared || msg.exact) {
-			m.remove(m.actors[name], removeMsg{order{r.await(&r.changes.Removed, name)}, true})
+			m.remove(m.board.entries[name], true, r.await(&r.changes.Removed, name))
 		}
 	}
 	m.noteEntries()
-	r.done()
+	r.all.close()
 }
 
 // applyEntry puts a new or changed entry in force. old is the one before it, if that is known.
 func (m *manager) applyEntry(r *reload, server, old config.Server, known bool) {
-	a := m.actors[server.Name]
-	if a == nil {
+	e := m.board.entries[server.Name]
+	if e == nil {
 		m.add(server, r.await(&r.changes.Added, server.Name))
 		return
 	}
@@ -137,12 +129,8 @@ func (m *manager) applyEntry(r *reload, server, old config.Server, known bool) {
 		}
 		server = kept
 	}
-	a.given = server
-	a.send(reconfigureMsg{
-		order:    order{r.await(&r.changes.Changed, server.Name)},
-		server:   server,
-		switched: !known || old.Disabled != server.Disabled,
-	})
+	switched := !known || old.Disabled != server.Disabled
+	m.reconfigure(e, server, switched, r.await(&r.changes.Changed, server.Name))
 }
 
 // sameEntry compares what a server runs with, and not where that was written.

@@ -137,6 +137,7 @@ func TestReloadMendsAServerThatCouldNotStart(t *testing.T) {
 	for _, token := range []string{"first", "rotated"} {
 		saveFile(t, filepath.Join(filepath.Dir(path), "token"), token)
 		changed(t, "[] [a] []")(rt.Reload(t.Context()))
+		takeLoss(t, rt, "a__env")
 		if !strings.Contains(mustCall(t, rt, "a__env", nil), "SETTING="+token) {
 			t.Errorf("the server lacks the token %q", token)
 		}

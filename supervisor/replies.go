@@ -39,6 +39,41 @@ func (list *replies) send(status commands.Status, err error) {
 	*list = nil
 }
 
+// join gives one outcome when all its replies have theirs: that of the first.
+type join struct {
+	finish  func(commands.Status, error)
+	pending atomic.Int64
+	added   int
+	// These are the outcome if there is no reply.
+	status commands.Status
+	err    error
+}
+
+// newJoin returns a join, which the caller must close once it has added all replies.
+func newJoin(finish func(commands.Status, error)) *join {
+	j := &join{finish: finish}
+	j.pending.Add(1)
+	return j
+}
+
+func (j *join) add() *reply {
+	j.pending.Add(1)
+	j.added++
+	first := j.added == 1
+	return newReply(func(status commands.Status, err error) {
+		if first {
+			j.status, j.err = status, err
+		}
+		j.close()
+	})
+}
+
+func (j *join) close() {
+	if j.pending.Add(-1) == 0 {
+		j.finish(j.status, j.err)
+	}
+}
+
 // answerer returns the function that must be called once to answer a command.
 // The end of the command's context answers it sooner, though its work goes on.
 func answerer[T any](m *manager, future *commands.Future[T]) func(T, error) {
@@ -52,9 +87,9 @@ func answerer[T any](m *manager, future *commands.Future[T]) func(T, error) {
 	}
 }
 
-// orderFor returns the part of a message that answers a command with a status.
-func orderFor(m *manager, future *commands.Future[commands.Status]) order {
-	return order{newReply(answerer(m, future))}
+// replyFor returns the reply that answers a command with a status.
+func replyFor(m *manager, future *commands.Future[commands.Status]) *reply {
+	return newReply(answerer(m, future))
 }
 
 func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }

@@ -2,7 +2,9 @@ package supervisor
 
 import (
 	"errors"
+	"fmt"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -13,16 +15,21 @@ import (
 func (a *actor) cached(cached offer) {
 	a.adopt(cached)
 	a.step(lifecycle.Event{Kind: lifecycle.Cached})
-	a.row.listed.set()
+	if a.row.first {
+		a.row.entry.listed.set()
+	}
 }
 
 func (a *actor) connected(m connectedMsg) {
 	a.session = m.session
 	a.session.Configure(a.server) // the entry may have changed during the attempt
-	a.lastStderr, a.lastExit = m.attempt.stderr, nil
+	a.last.stderr, a.last.exit = m.attempt.stderr, nil
+	a.last.instance, a.last.noSession = int(a.row.entry.instances.Add(1)), m.session.Stateless()
 	a.adopt(m.offer)
-	for _, warning := range a.offer.catalogue.Warnings {
-		a.outputLog.Warn(a.masker.Hide(warning))
+	if a.last.instance == 1 || a.row.first {
+		for _, warning := range a.offer.listing.catalogue.Load().Warnings {
+			a.outputLog.Warn(a.masker.Hide(warning))
+		}
 	}
 	a.step(lifecycle.Event{Kind: lifecycle.Connected})
 	if a.session != nil {
@@ -31,25 +38,39 @@ func (a *actor) connected(m connectedMsg) {
 }
 
 func (a *actor) ended(m endedMsg) {
-	kind := lifecycle.Lost
-	if a.session == nil {
-		kind = lifecycle.Failed
+	a.last.stderr, a.last.exit = m.attempt.stderr, nil
+	if exit, ok := errors.AsType[*transport.ExitError](m.err); ok {
+		a.last.exit = &exit.Exit
+	}
+	if errors.Is(m.err, commands.ErrNeedsAuth) {
+		a.last.anonymous = false
+	}
+	event := lifecycle.Event{Kind: lifecycle.Lost, Err: m.err}
+	if a.session != nil {
+		a.noteEnd(commands.EndedByFailure, a.last.exit)
+	} else {
 		a.learnFromFailure(m)
+		event = lifecycle.Event{Kind: lifecycle.Failed, Err: a.explainFailure(m.err)}
 	}
 	a.attempt, a.session = nil, nil
 	a.oldAttempts.addEnded(m.attempt)
-	a.lastStderr, a.lastExit = m.attempt.stderr, nil
-	if exit, ok := errors.AsType[*transport.ExitError](m.err); ok {
-		a.lastExit = &exit.Exit
-	}
-	a.step(lifecycle.Event{Kind: kind, Err: a.masker.Error(m.err)})
+	event.Err = a.masker.Error(event.Err)
+	a.step(event)
 }
 
 func (a *actor) learnFromFailure(m endedMsg) {
 	if m.foreignOffer && refusesCredentials(m.err) {
-		a.forgetOffer()
+		a.offer = offer{}
 	}
 	// An era is forgotten on a failure. But some servers stop answering once they
 	// have seen the probe, so after a silent attempt the next goes without it.
 	a.offer.legacy = errors.Is(m.err, errStartTimeout) && !a.offer.legacy
+}
+
+// explainFailure adds the likely reason why a server that runs once cannot run twice.
+func (a *actor) explainFailure(err error) error {
+	if a.server.URL != "" || !a.rt.board.runsBeside(a.row) {
+		return err
+	}
+	return fmt.Errorf(`%w (another instance of it is running: if only one can, because of a port or a lock, set "shared": true in its entry)`, err)
 }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -11,15 +12,16 @@ import (
 
 // newJob returns the job for a command that needs a session, or nil.
 func newJob(rt *Runtime, cmd commands.McpCommand) *job {
-	j := &job{rt: rt, cmd: cmd, ctx: cmd.Context()}
+	j := &job{rt: rt, cmd: cmd, ctx: cmd.Context(), owner: commands.OwnerOf(cmd.Context())}
 	switch c := cmd.(type) {
 	case *commands.CallTool:
 		j.method, j.name, j.tool = wire.CallTool, c.Name, c
-		j.size = len(c.Arguments)
+		j.size, j.options = len(c.Arguments), c.Options
 	case *commands.GetPrompt:
 		j.method, j.name, j.prompt = wire.GetPrompt, c.Name, true
+		j.options = c.Options
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, prompt string) (*commands.PromptResult, error) {
-			return s.GetPrompt(ctx, prompt, c.Arguments, &c.Options)
+			return s.GetPrompt(ctx, prompt, c.Arguments, &j.options)
 		})
 	case *commands.Complete:
 		j.method, j.name, j.prompt = wire.Complete, c.Partial.Server, c.Partial.Prompt != ""
@@ -42,21 +44,27 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 		list(j, &c.Future, (*client.Session).ResourceTemplates)
 	case *commands.ReadResource:
 		j.method, j.name = wire.ReadResource, c.Server
+		j.options = c.Options
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (*commands.ResourceResult, error) {
-			return s.ReadResource(ctx, c.URI, &c.Options)
+			return s.ReadResource(ctx, c.URI, &j.options)
 		})
 	case *commands.Subscribe:
 		j.method, j.name = wire.Subscribe, c.Server
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (struct{}, error) {
-			return struct{}{}, j.actor.subscriptions.add(ctx, s, c.URI)
+			return struct{}{}, j.subscribe(ctx, s, c.URI)
 		})
 	case *commands.Request:
 		j.method, j.name, j.size = c.Method, c.Server, len(c.Params)
+		j.options = c.Options
 		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (json.RawMessage, error) {
-			return s.Request(ctx, c.Method, c.Params, &c.Options)
+			return s.Request(ctx, c.Method, c.Params, &j.options)
 		})
 	default:
 		return nil
+	}
+	// Two users may well give their callers the same id.
+	if j.options.Caller != "" && j.owner.User != "" {
+		j.options.Caller = strconv.Quote(j.owner.User) + "\x00" + j.options.Caller
 	}
 	if rt.telemetry != nil {
 		j.trace.taken()

@@ -1,10 +1,12 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -33,18 +35,77 @@ func parseRoots(roots []string) ([]*mcp.Root, error) {
 	return parsed, nil
 }
 
+// rootSet is the roots that a server is offered. It never changes.
+type rootSet struct {
+	roots []*mcp.Root
+}
+
+// equal takes nil, which stands for the runtime's roots, as equal only to itself.
+func (a *rootSet) equal(b *rootSet) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a == b || slices.EqualFunc(a.roots, b.roots, func(a, b *mcp.Root) bool { return a.URI == b.URI })
+}
+
+// offeredRoots returns the roots of the actor's instance.
+func (s *shared) offeredRoots() []*mcp.Root {
+	return cmp.Or(s.row.roots.Load(), s.rt.currentRoots.Load()).roots
+}
+
 func (m *manager) setRoots(c *commands.SetRoots) error {
 	if m.rt.roots == nil {
 		return errors.New("roots were not declared to the servers: call WithRoots on the builder")
 	}
-	roots, err := parseRoots(c.Roots)
+	parsed, err := parseRoots(c.Roots)
 	if err != nil {
 		return err
 	}
-	m.rt.currentRoots.Store(&roots)
-	for _, a := range m.actors {
-		a.send(rootsChangedMsg{})
-	}
+	m.change(func(b *board) {
+		if s := b.openSession(commands.OwnerOf(c.Context())); s.isPlain() {
+			m.setRuntimeRoots(&rootSet{parsed})
+		} else {
+			m.setSessionRoots(s, &rootSet{parsed})
+		}
+	})
 	c.Resolve(struct{}{}, nil)
 	return nil
+}
+
+func (m *manager) setRuntimeRoots(roots *rootSet) {
+	m.rt.currentRoots.Store(roots)
+	for _, e := range m.board.entries {
+		for _, r := range e.rows {
+			if r.roots.Load() == nil {
+				m.sendLater(r.actor, rootsChangedMsg{})
+			}
+		}
+	}
+}
+
+// setSessionRoots claims the session's instances as a write does, and passes the roots
+// on. From an instance that it cannot have to itself, the session moves to another.
+func (m *manager) setSessionRoots(s *session, roots *rootSet) {
+	if roots.equal(s.roots) {
+		return
+	}
+	s.roots = roots
+	for _, bd := range s.bindings {
+		r := bd.row
+		if r == nil || r.entry.sharing.shared {
+			continue
+		}
+		if r.exclusive() && r.mayRun(s, false) {
+			m.claim(r, s)
+		} else if len(r.bindings) > 1 || r.user.Load() != s.user || r.first {
+			m.moveOn(bd)
+			continue
+		}
+		r.roots.Store(roots)
+		m.sendLater(r.actor, rootsChangedMsg{})
+	}
+	m.board.version.Add(1)
+	for _, e := range m.board.entries {
+		m.board.refresh(e, s.user)
+	}
 }

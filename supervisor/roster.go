@@ -18,8 +18,8 @@ type roster struct {
 // noteEntries puts the entries that the manager has, and those about to come, on the roster.
 func (m *manager) noteEntries(coming ...config.Server) {
 	byName := map[string]config.Server{}
-	for name, a := range m.actors {
-		byName[name] = a.given
+	for name, e := range m.board.entries {
+		byName[name] = e.given
 	}
 	maps.Copy(byName, m.declared)
 	for _, server := range coming {

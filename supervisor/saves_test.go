@@ -107,7 +107,10 @@ func TestIncludedFilesAreWatched(t *testing.T) {
 	path := saveFile(t, filepath.Join(dir, "mcp.json"), strings.Replace(entry, `"disabled"`, `"envFile":".env","disabled"`, 1))
 	rt := spawn(t, supervisor.MCP().FromJSONFiles(path).WatchFiles())
 	awaitVariable := func(want string) {
-		eventually(t, "the server has "+want, func() bool { return strings.Contains(mustCall(t, rt, "a__env", nil), want) })
+		eventually(t, "the server has "+want, func() bool {
+			result, err := rt.Call(t.Context(), "a__env", nil) // a restart costs one write
+			return err == nil && strings.Contains(result.Text(), want)
+		})
 	}
 	saveFile(t, variables, "TOKEN=rotated\n")
 	awaitVariable("TOKEN=rotated")

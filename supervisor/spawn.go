@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
@@ -47,7 +48,7 @@ func (b *Builder) Spawn(ctx context.Context) (*Runtime, error) {
 			start.requiredLeft++
 			rt.manager.add(server, newReply(func(_ commands.Status, err error) { start.required <- err }))
 		} else {
-			start.optional = append(start.optional, rt.manager.add(server, nil).row)
+			start.optional = append(start.optional, rt.manager.add(server, nil))
 		}
 	}
 	rt.tree.Add(rt.manager)
@@ -72,7 +73,7 @@ func (s *settings) requires(server config.Server) bool {
 type startup struct {
 	required     chan error // the outcome of each required server's first attempt
 	requiredLeft int
-	optional     []*row
+	optional     []*entry
 }
 
 // wait gives the optional servers no more than limit, if that is set.
@@ -111,9 +112,14 @@ func newRuntime(s settings) *Runtime {
 		s.logLevel = map[string]string{"debug": "debug", "info": "info", "warn": "warning", "error": "error"}[s.log.Level().String()]
 	}
 	rt := &Runtime{
-		settings: s, board: newBoard(), tree: newTree(log), stopLog: stopLog,
+		settings: s, board: newBoard(log), tree: newTree(log), stopLog: stopLog,
 		commands: make(chan commands.McpCommand), done: make(chan struct{}),
-		questions: questions{channel: make(chan *commands.Elicitation)},
+	}
+	rt.View = View{rt: rt}
+	// A user's login outlives their instances, so it is always in a store.
+	rt.hostHasStore = s.tokens != nil
+	if s.tokens == nil {
+		rt.tokens = oauth.NewMemoryStore()
 	}
 	// OAuth is not given the pool: it can refuse private addresses only on a plain http.Transport.
 	rt.mcpClient = s.http
@@ -121,7 +127,7 @@ func newRuntime(s settings) *Runtime {
 		rt.mcpClient = &http.Client{Transport: new(transport.Pool)}
 	}
 	if s.roots != nil {
-		rt.currentRoots.Store(&s.roots)
+		rt.currentRoots.Store(&rootSet{s.roots})
 	}
 	rt.sources = newSources(&rt.settings)
 	rt.cache = &cache{settings: &rt.settings}

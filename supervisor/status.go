@@ -7,15 +7,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-// status leaves out what the board adds: stderr, the tool count and clashes.
+// status leaves out what the board adds: the owner, stderr, the tool count and clashes.
 func (a *actor) status() commands.Status {
-	handshake := a.offer.handshake
 	s := commands.Status{
 		Server: a.name, Transport: a.server.Transport, Required: a.rt.requires(a.server),
 		State: a.life.State, Since: a.life.Since, Restarts: a.life.Restarts, NextAttempt: a.life.NextAttempt,
-		Exit: a.lastExit, Protocol: handshake.ProtocolVersion, Warnings: slices.Clone(a.server.Warnings),
+		Instance: a.last.instance, LastEnd: a.last.end, Exit: a.last.exit, Warnings: slices.Clone(a.server.Warnings),
 	}
 	if !errors.Is(a.life.Cause, commands.ErrClosed) {
 		s.Cause = a.life.Cause
@@ -23,33 +23,43 @@ func (a *actor) status() commands.Status {
 	if a.heldUp() {
 		s.Warnings = append(s.Warnings, heldUpNotice)
 	}
-	if a.offer.live {
-		s.Transport = a.offer.transport
-	}
 	if a.session != nil {
 		s.PID = a.session.PID()
 	}
-	if handshake.Capabilities != nil && handshake.ServerInfo != nil {
-		s.Info, s.Capabilities = *handshake.ServerInfo, *handshake.Capabilities
+	l := a.offer.listing
+	if l == nil {
+		return s
 	}
-	if a.offer.catalogue != nil {
-		for _, warning := range a.offer.catalogue.Warnings {
-			s.Warnings = append(s.Warnings, a.masker.Hide(warning))
-		}
+	addHandshake(&s, l)
+	if a.offer.live {
+		s.Transport = l.transport
+	}
+	for _, warning := range l.catalogue.Load().Warnings {
+		s.Warnings = append(s.Warnings, a.masker.Hide(warning))
+	}
+	return s
+}
+
+func (a *actor) summary() summary {
+	s := summary{
+		status: a.status(), stderr: a.last.stderr, generation: a.generation,
+		noSession: a.last.noSession, anonymous: a.last.anonymous,
+	}
+	if a.attempt != nil && a.life.Cause == nil {
+		s.stderr = a.attempt.stderr // a slow start may be saying why; a failure's lines stay until success
+	}
+	if !a.server.Disabled {
+		s.offer = a.offer
 	}
 	return s
 }
 
 // publish puts the server's summary on the board, and logs its state.
 func (a *actor) publish(from commands.State) {
-	s := summary{status: a.status(), prefix: a.server.Prefix, stderr: a.lastStderr}
-	if a.attempt != nil && a.life.Cause == nil {
-		s.stderr = a.attempt.stderr // a slow start may be saying why; a failure's lines stay until success
+	s := a.summary()
+	if held := a.rt.board.update(a.row, s); held != nil {
+		a.offer.listing, a.catalogue = held, held.catalogue.Load()
 	}
-	if !a.server.Disabled {
-		s.catalogue, s.instructions = a.offer.catalogue, a.offer.handshake.Instructions
-	}
-	a.rt.board.update(a.row, s)
 	a.logState(from, s)
 }
 
@@ -65,6 +75,9 @@ func (a *actor) logState(from commands.State, s summary) {
 		return
 	}
 	fields := []zap.Field{zap.Error(s.status.Cause), zap.Int("restarts", s.status.Restarts)}
+	if user := a.row.user.Load().id; user != "" {
+		fields = append(fields, zap.String("user", text.Line(user)))
+	}
 	if s.status.PID != 0 {
 		fields = append(fields, zap.Int("pid", s.status.PID))
 	}

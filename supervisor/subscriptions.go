@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
 
 // subscriptions counts the host's interest in a server's resources, across
@@ -46,30 +47,102 @@ func (s *subscriptions) add(ctx context.Context, session *client.Session, uri st
 	return nil
 }
 
-// remove needs no session: a new one simply is not subscribed.
-func (s *subscriptions) remove(ctx context.Context, session *client.Session, uri string) {
+// remove takes back count subscriptions. It needs no session: a new one simply is not subscribed.
+func (s *subscriptions) remove(ctx context.Context, session *client.Session, uri string, count int) {
 	s.turn <- struct{}{}
 	defer s.unlock()
-	if s.counts[uri] > 1 {
-		s.counts[uri]--
+	if s.counts[uri] > count {
+		s.counts[uri] -= count
 		return
 	}
-	if s.counts[uri] == 1 && session != nil {
+	if s.counts[uri] > 0 && session != nil {
 		_ = session.Unsubscribe(ctx, uri) // at worst some more events come
 	}
 	delete(s.counts, uri)
 }
 
+// subscribe is the work of a job. It notes the subscription as its session's.
+func (j *job) subscribe(ctx context.Context, session *client.Session, uri string) error {
+	a, bd := j.actor, j.binding
+	if err := a.subscriptions.add(ctx, session, uri); err != nil {
+		return err
+	}
+	if !a.rt.board.noteSubscription(bd, a.row, uri) {
+		a.subscriptions.remove(ctx, session, uri, 1)
+		return notSent(errMoved)
+	}
+	return nil
+}
+
+// noteSubscription reports false if the session has left the row meanwhile.
+func (b *board) noteSubscription(bd *binding, r *row, uri string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if bd.row != r {
+		return false
+	}
+	if bd.subscribed == nil {
+		bd.subscribed = map[string]int{}
+	}
+	bd.subscribed[uri]++
+	return true
+}
+
+// unsubscribe takes back only what the command's own session has subscribed to.
+func (m *manager) unsubscribe(c *commands.Unsubscribe, owner commands.Owner) {
+	answer := answerer(m, &c.Future)
+	all := newJoin(func(_ commands.Status, err error) { answer(struct{}{}, err) })
+	defer all.close()
+	m.change(func(b *board) {
+		bd := b.findSession(owner).bindings[c.Server]
+		if bd == nil || bd.subscribed[c.URI] == 0 {
+			return
+		}
+		bd.subscribed[c.URI]--
+		if bd.subscribed[c.URI] == 0 {
+			delete(bd.subscribed, c.URI)
+		}
+		if bd.row != nil {
+			m.sendLater(bd.row.actor, unsubscribeMsg{order{all.add()}, c.Context(), map[string]int{c.URI: 1}})
+		}
+	})
+}
+
 func (a *actor) unsubscribe(m unsubscribeMsg) {
 	session := a.session
 	a.startTask(m, func() {
-		a.subscriptions.remove(m.cmd.Context(), session, m.cmd.URI)
+		for uri, count := range m.uris {
+			a.subscriptions.remove(m.ctx, session, uri, count)
+		}
 		m.reply.send(commands.Status{}, nil)
 	})
 }
 
-// resubscribe restores the subscriptions on a new connection. Their resources
-// may have changed meanwhile, so each is reported as updated.
+func (a *actor) adoptSubscriptions(m adoptSubscriptionsMsg) {
+	s, session := a.subscriptions, a.session
+	a.startTask(m, func() {
+		s.turn <- struct{}{}
+		defer a.send(subscriptionsAddedMsg{session: session})
+		defer s.unlock()
+		for uri, count := range m.uris {
+			if s.counts[uri] == 0 && session != nil {
+				a.restore(a.rt.manager.closing, session, uri)
+			}
+			s.counts[uri] += count
+		}
+	})
+}
+
+// subscriptionsAdded sees to it that a connection has them, if session did not.
+func (a *actor) subscriptionsAdded(session *client.Session) {
+	if a.session == nil {
+		a.step(lifecycle.Event{Kind: lifecycle.CallWaits})
+	} else if a.session != session {
+		a.resubscribe(a.attempt.ctx, a.session)
+	}
+}
+
+// resubscribe restores the subscriptions on a new connection.
 func (a *actor) resubscribe(ctx context.Context, session *client.Session) {
 	s := a.subscriptions
 	if !s.any() && len(s.turn) == 0 {
@@ -79,11 +152,16 @@ func (a *actor) resubscribe(ctx context.Context, session *client.Session) {
 		s.turn <- struct{}{}
 		defer s.unlock()
 		for uri := range s.counts {
-			if err := session.Subscribe(ctx, uri); err != nil {
-				a.log.Warn("a subscription could not be restored", zap.Error(a.masker.Error(err)))
-				continue
-			}
-			a.rt.board.announce(commands.Event{Kind: commands.ResourceUpdated, Server: a.name, URI: uri})
+			a.restore(ctx, session, uri)
 		}
 	})
+}
+
+// restore subscribes again. The resource may have changed meanwhile, so it is reported as updated.
+func (s *shared) restore(ctx context.Context, session *client.Session, uri string) {
+	if err := session.Subscribe(ctx, uri); err != nil {
+		s.log.Warn("a subscription could not be restored", zap.Error(s.masker.Error(err)))
+		return
+	}
+	s.rt.board.announceFrom(s.row, commands.Event{Kind: commands.ResourceUpdated, Server: s.name, URI: uri})
 }

@@ -53,22 +53,48 @@ func newTelemetry(rt *Runtime) (*telemetry, error) {
 		metric.WithExplicitBucketBoundaries(0.001, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30, 60, 300))
 	var restarts, state, queued, running metric.Int64Observable
 	restarts, errs[2] = meter.Int64ObservableCounter("mcpvisor.server.restarts", metric.WithDescription("Attempts that followed a failure."))
-	state, errs[3] = meter.Int64ObservableGauge("mcpvisor.server.state", metric.WithDescription("1 for the state that a server is in."))
+	state, errs[3] = meter.Int64ObservableGauge("mcpvisor.server.state", metric.WithDescription("How many instances of a server are in a state."))
 	queued, errs[4] = meter.Int64ObservableGauge("mcpvisor.calls.queued", metric.WithDescription("Calls that wait for a server."))
 	running, errs[5] = meter.Int64ObservableGauge("mcpvisor.calls.running", metric.WithDescription("Calls in flight."))
 	t.gauges, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		rows, _ := rt.board.named(nil)
-		for _, r := range rows {
-			status, name := rt.board.statusOf(r), serverKey.String(r.name)
-			server, inFlight := metric.WithAttributes(name), r.actor.load.running.Load()
-			o.ObserveInt64(restarts, int64(status.Restarts), server)
-			o.ObserveInt64(state, 1, metric.WithAttributes(name, stateKey.String(string(status.State))))
-			o.ObserveInt64(queued, max(0, r.actor.load.admitted.Load()-inFlight), server)
-			o.ObserveInt64(running, inFlight, server)
+		for _, u := range rt.board.usage() {
+			name := serverKey.String(u.server)
+			server := metric.WithAttributes(name)
+			o.ObserveInt64(restarts, u.restarts, server)
+			o.ObserveInt64(queued, u.queued, server)
+			o.ObserveInt64(running, u.running, server)
+			for in, count := range u.states {
+				o.ObserveInt64(state, count, metric.WithAttributes(name, stateKey.String(string(in))))
+			}
 		}
 		return nil
 	}, restarts, state, queued, running)
 	return t, errors.Join(errs[:]...)
+}
+
+// usage sums up the rows of an entry.
+type usage struct {
+	server                    string
+	restarts, queued, running int64
+	states                    map[commands.State]int64
+}
+
+func (b *board) usage() (all []usage) {
+	b.eachEntry(commands.Owner{}, func(e *entry, plain *session) {
+		u := usage{server: e.name, restarts: int64(e.pastRestarts), states: map[commands.State]int64{}}
+		for _, r := range e.rows {
+			running := r.actor.load.running.Load()
+			u.restarts += int64(r.status.Restarts)
+			u.running += running
+			u.queued += max(0, r.actor.load.admitted.Load()-running)
+			u.states[r.status.State]++
+		}
+		if len(e.rows) == 0 {
+			u.states[e.stateFor(plain)] = 1
+		}
+		all = append(all, u)
+	})
+	return all
 }
 
 func (t *telemetry) close() {

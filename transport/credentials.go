@@ -16,7 +16,9 @@ import (
 type credentials struct {
 	// fromHook says that the host's hook added headers, which may be one caller's own login.
 	fromHook bool
-	// authorizer is nil if the request has an Authorization header of the host's.
+	// guest says that the request lacks a login only because it is a guest's.
+	guest bool
+	// authorizer is nil then, and if the request has an Authorization header of the host's.
 	authorizer Authorizer
 	token      string
 }
@@ -49,7 +51,11 @@ func (e *endpoint) addHeaders(hr *httpRequest) (credentials, error) {
 	addMissing(hr.header, e.headers)
 
 	creds := credentials{fromHook: len(fromHook) > 0}
-	if hr.header.Get("Authorization") == "" {
+	switch {
+	case hr.header.Get("Authorization") != "":
+	case hr.guest() != nil:
+		creds.guest = true
+	default:
 		creds.authorizer = e.opts.Authorizer
 	}
 	return creds, nil
@@ -81,7 +87,7 @@ func (e *endpoint) renewToken(hr *httpRequest, creds credentials, resp *http.Res
 	refusesAll := status.Code == http.StatusUnauthorized && hr.method == http.MethodPost
 	if creds.authorizer == nil {
 		refusal := &StatusError{Code: status.Code, Refusal: status.Refusal}
-		if creds.fromHook && status.Code == http.StatusUnauthorized {
+		if creds.guest || (creds.fromHook && status.Code == http.StatusUnauthorized) {
 			return fmt.Errorf("%w: %w", commands.ErrNeedsAuth, refusal)
 		}
 		if refusesAll {

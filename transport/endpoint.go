@@ -140,7 +140,7 @@ func (e *endpoint) roundTrip(hr *httpRequest, creds credentials) (*http.Request,
 		}
 		resp, err := e.network.RoundTrip(req)
 		if err == nil {
-			e.cookies.keep(hr, creds, resp)
+			e.cookiesFor(hr).keep(hr, creds, resp)
 			return req, resp, nil
 		}
 
@@ -168,7 +168,7 @@ func (e *endpoint) newRequest(ctx context.Context, hr *httpRequest) *http.Reques
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 	}
 	req = req.WithContext(ctx)
-	e.cookies.add(req)
+	e.cookiesFor(hr).add(req)
 	return req
 }
 

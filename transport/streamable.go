@@ -50,6 +50,12 @@ func (c *streamable) send(hr *httpRequest) error {
 	return reader.read(resp)
 }
 
+// Sessionless reports whether conn is streamable HTTP on which the server has given no session id.
+func Sessionless(conn Conn) bool {
+	c, ok := conn.(*streamable)
+	return ok && c.session.Load() == nil
+}
+
 // keepSession notes the session's id. Only a new handshake replaces one.
 func (c *streamable) keepSession(id string, handshake bool) {
 	if id != "" && (handshake || c.session.Load() == nil) {

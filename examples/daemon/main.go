@@ -110,13 +110,15 @@ func callOnSchedule(rt *supervisor.Runtime, log *zap.Logger, stopping <-chan str
 		// Its context is not the signal's, which would cancel what Shutdown lets finish.
 		res, err := rt.Call(context.Background(), *tool, []byte(*arguments))
 		switch {
+		case errors.Is(err, commands.ErrOutcomeUnknown):
+			log.Error("the tool may have run", zap.Error(err))
 		case errors.Is(err, commands.ErrStateLost):
 			// Each call here is a whole job. One of several steps would have to start over.
 			log.Error("the server has lost its state", zap.Error(err))
 		case errors.Is(err, commands.ErrNotSent):
 			log.Warn("the tool did not run", zap.Error(err))
 		case err != nil:
-			log.Error("the tool may have run", zap.Error(err))
+			log.Error("the server refused the call", zap.Error(err))
 		case res.Restarted:
 			log.Warn("the tool ran", zap.Bool("failed", res.IsError), zap.String("notice", commands.RestartNotice))
 		default:

@@ -30,6 +30,7 @@ type Call[T any, Q Question, R any] struct {
 	first   Request[T]
 	cancel  context.CancelFunc
 	waiting atomic.Pointer[T]
+	awaited atomic.Bool // a request waits, with or without a Value
 	// asked wakes the waiting request when there is a new question.
 	asked chan struct{}
 
@@ -111,6 +112,12 @@ func (c *Call[T, Q, R]) cancelQuestions() {
 	}
 }
 
+// undeliverable is an error that must be known to have reached a caller, as one of lost state must.
+type undeliverable interface {
+	error
+	Undelivered()
+}
+
 func (c *Call[T, Q, R]) run(ctx context.Context, f func(context.Context, *Call[T, Q, R]) (R, error)) {
 	var resultSize int
 	defer func() {
@@ -127,6 +134,9 @@ func (c *Call[T, Q, R]) run(ctx context.Context, f func(context.Context, *Call[T
 	if panicked != nil {
 		var none R
 		c.result, c.err = none, panicked
+	}
+	if told, ok := errors.AsType[undeliverable](c.err); ok && !c.awaited.Load() {
+		told.Undelivered() // nobody may ever come for it
 	}
 }
 
@@ -150,6 +160,7 @@ func (c *Call[T, Q, R]) wait(ctx context.Context, limits Limits) (Step[Q, R], er
 // park parks the call for q. If the table refuses, the call is cancelled.
 func (c *Call[T, Q, R]) park(q Q, limits Limits) (Step[Q, R], error) {
 	c.waiting.Store(nil)
+	c.awaited.Store(false)
 	step, err := c.table.park(c, q, limits)
 	if errors.Is(err, errEnded) {
 		return c.lastStep()
@@ -165,6 +176,7 @@ func (c *Call[T, Q, R]) park(q Q, limits Limits) (Step[Q, R], error) {
 func (c *Call[T, Q, R]) lastStep() (Step[Q, R], error) {
 	<-c.done
 	c.waiting.Store(nil)
+	c.awaited.Store(false)
 	if c.dropped {
 		return Step[Q, R]{}, ErrResultDropped
 	}

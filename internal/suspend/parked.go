@@ -46,6 +46,7 @@ func (p *Parked[T, Q, R]) Resume(ctx context.Context, req Request[T], answer fun
 		return Step[Q, R]{}, ErrUnknownToken
 	}
 	c.waiting.Store(req.Value)
+	c.awaited.Store(true)
 	answered := false
 	defer func() {
 		if !answered { // answer panicked, and no request will ever wait for the call

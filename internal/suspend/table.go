@@ -115,6 +115,7 @@ func (t *Table[T, Q, R]) Start(ctx context.Context, req Request[T], run func(con
 		return Step[Q, R]{}, fmt.Errorf("%w: %w", ErrNotStarted, err)
 	}
 	c.waiting.Store(req.Value)
+	c.awaited.Store(true)
 	t.cfg.Go(func() {
 		defer t.goroutines.Done()
 		c.run(callCtx, run)

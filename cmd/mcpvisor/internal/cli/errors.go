@@ -119,6 +119,8 @@ func (a *app) requestFailed(rt *supervisor.Runtime, server string, err error) er
 		next = quoteStderr(status)
 	}
 	switch {
+	case errors.Is(err, commands.ErrStateLost) && errors.Is(err, commands.ErrOutcomeUnknown):
+		return failed(err, append(next, "It may have run.")...)
 	case errors.Is(err, commands.ErrStateLost):
 		return failed(err, next...) // It says what to do, and any other advice would lead to a repeat.
 	case errors.Is(err, commands.ErrNeedsAuth):

@@ -1,0 +1,215 @@
+package supervisor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+)
+
+// How the manager adds, changes and removes entries.
+
+// add starts a server. outcome gets that of its first attempt.
+func (m *manager) add(server config.Server, outcome *reply) *entry {
+	e := &entry{
+		name: server.Name, given: server, tried: newLatch(), listed: newLatch(),
+		since: time.Now(), listings: map[listingDigest]*listing{},
+	}
+	m.change(func(b *board) {
+		m.setServer(e, server)
+		b.entries[e.name] = e
+		m.startFirstRow(e, offer{}, outcome)
+	})
+	return e
+}
+
+func (m *manager) setServer(e *entry, server config.Server) {
+	e.server = new(server.WithDefaults())
+	e.sharing, e.required = m.rt.sharingOf(server), m.rt.requires(server)
+}
+
+func (m *manager) addByCommand(c *commands.Add) error {
+	name := c.Server.Name
+	if m.board.entries[name] != nil {
+		return fmt.Errorf("there is already a server %q", name)
+	}
+	server, err := m.rt.sources.one(c.Server)
+	if err != nil {
+		return fmt.Errorf("server %q: %w", name, err)
+	}
+	m.noteEntries(server)
+	m.add(server, newReply(answerer(m, &c.Future)))
+	return nil
+}
+
+// remove drops a server at once. gone gets a reply when all its instances have stopped.
+func (m *manager) remove(e *entry, finishCalls bool, gone *reply) {
+	var last shownStatus
+	all := newJoin(func(commands.Status, error) { gone.send(asRemoved(last.whole()), nil) })
+	defer all.close()
+	m.change(func(b *board) {
+		last = e.statusFor(b.plain)
+		delete(b.entries, e.name)
+		for _, r := range slices.Clone(e.rows) {
+			m.endRow(r, ending{reason: commands.EndedByHost, cause: errRemoved, finishCalls: finishCalls})
+		}
+		b.forgetOffers(e)
+		for _, u := range b.users {
+			delete(u.accounts, e.name)
+			for _, s := range u.sessions {
+				if bd := s.bindings[e.name]; bd != nil {
+					bd.subscribed = nil // the binding stays, since it knows where the session has written
+				}
+			}
+		}
+		for s := range b.watching {
+			s.watch.showRemoved(e.name)
+		}
+		b.releaseNames(e)
+	})
+	for _, old := range m.leaving[e.name] {
+		m.awaitGone(old.actor, all)
+	}
+}
+
+// setDisabled switches a server off or on. outcome gets that of its oldest instance, after all have one.
+func (m *manager) setDisabled(e *entry, disabled bool, outcome *reply) {
+	all := newJoin(outcome.send)
+	defer all.close()
+	m.change(func(b *board) {
+		server := *e.server
+		wasDisabled := server.Disabled
+		server.Disabled = disabled
+		m.setServer(e, server)
+		for _, r := range e.rows {
+			if disabled {
+				m.sendLater(r.actor, disableMsg{order{all.add()}})
+			} else {
+				m.sendLater(r.actor, enableMsg{order{all.add()}})
+			}
+		}
+		switch {
+		case disabled:
+			b.forgetOffers(e)
+		case wasDisabled && len(e.rows) == 0:
+			m.startFirstRow(e, offer{}, all.add())
+		}
+		b.version.Add(1)
+		b.refresh(e, nil)
+		all.status = e.statusFor(b.plain).Status
+	})
+}
+
+// reconfigure puts a changed entry in force. switched says that the entry's own
+// Disabled changed, which overrides commands.
+func (m *manager) reconfigure(e *entry, server config.Server, switched bool, outcome *reply) {
+	all := newJoin(outcome.send)
+	defer all.close()
+	m.change(func(b *board) {
+		e.given = server
+		old := e.server
+		if !switched {
+			server.Disabled = old.Disabled
+		}
+		anotherServer := !sameServer(*old, server)
+		if anotherServer {
+			e.generation++
+			b.forgetOffers(e)
+		}
+		if m.rt.sharingOf(server) != e.sharing {
+			m.replaceRows(e, server, all.add())
+		} else {
+			m.setServer(e, server)
+			for _, r := range e.rows {
+				m.sendLater(r.actor, reconfigureMsg{order{all.add()}, e.server, r.resolvedEntry(), e.generation})
+			}
+			if anotherServer && len(e.rows) == 0 {
+				m.startFirstRow(e, offer{}, all.add())
+			}
+		}
+		b.rebuildCatalogues(e)
+		if e.server.Prefix != old.Prefix {
+			b.releaseNames(e)
+		}
+		b.refresh(e, nil)
+	})
+}
+
+// replaceRows starts an entry afresh, because the rules on who shares its instances have changed.
+func (m *manager) replaceRows(e *entry, server config.Server, outcome *reply) {
+	known := e.offerFor(m.board.plain)
+	known.live, known.legacy = false, false
+	var bindings []*binding
+	for _, r := range slices.Clone(e.rows) {
+		bindings = slices.AppendSeq(bindings, maps.Keys(r.bindings))
+		m.endRow(r, ending{reason: commands.EndedByReload, finishCalls: true})
+	}
+	m.setServer(e, server)
+	m.startFirstRow(e, known, outcome)
+	for _, bd := range bindings {
+		m.keepSubscriptions(bd, e)
+	}
+}
+
+// resolvedEntry returns the entry that a row's instances run with. The caller holds the lock.
+func (r *row) resolvedEntry() config.Server { return r.entry.server.ForUser(r.user.Load().id) }
+
+// restart restarts the instance of the session that a command names, or with none all that run.
+func (m *manager) restart(e *entry, owner commands.Owner, outcome *reply) {
+	all := newJoin(outcome.send)
+	defer all.close()
+	m.change(func(b *board) {
+		s := b.openSession(owner)
+		if !s.isPlain() {
+			if r := m.ownRow(s, e, all); r != nil {
+				m.sendLater(r.actor, restartMsg{order{all.add()}})
+			}
+			return
+		}
+		rows := slices.DeleteFunc(slices.Clone(e.rows), func(r *row) bool { return !r.first && r.status.State == commands.Idle })
+		if len(e.rows) == 0 {
+			m.startFirstRow(e, e.offerFor(s), nil)
+		}
+		if len(rows) == 0 {
+			rows = e.rows[:1]
+		}
+		for _, r := range rows {
+			m.sendLater(r.actor, restartMsg{order{all.add()}})
+		}
+	})
+}
+
+// changeLogin sends a login or a logout to an actor that has the credentials of the command's user.
+func (m *manager) changeLogin(e *entry, owner commands.Owner, outcome *reply, msg func(order) message) {
+	all := newJoin(outcome.send)
+	defer all.close()
+	m.change(func(b *board) {
+		s := b.openSession(owner)
+		if s.user != b.plain.user && !e.sharing.shared {
+			b.noteLogin(s.user, e, loginOwn)
+		}
+		if r := m.ownRow(s, e, all); r != nil {
+			m.sendLater(r.actor, msg(order{r.actor.load.holdUntil(all.add())}))
+		}
+	})
+}
+
+// ownRow returns a session's row for a command that would disturb any other user
+// of it. If there is none, it fails all and returns nil.
+func (m *manager) ownRow(s *session, e *entry, all *join) *row {
+	if e.sharing.remote && s.user.loginAt(e.name) == loginUnknown && s.user.id != "" {
+		m.board.noteLogin(s.user, e, loginOwn) // a connection of their own is always right
+	}
+	bd, err := m.bindingFor(s, e)
+	if err == nil && bd.row.user.Load() != s.user {
+		err = fmt.Errorf("server %q is common to all users, so only the runtime itself can restart it or change its login", e.name)
+	}
+	if err != nil {
+		all.err = notSent(err)
+		return nil
+	}
+	return bd.row
+}

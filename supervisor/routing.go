@@ -1,0 +1,166 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+)
+
+// How the manager finds the actor for a job.
+
+// errLoginUnknown says that a job cannot be placed before the token store has been asked.
+var errLoginUnknown = errors.New("it is not known whether the user has a login")
+
+// rerouteMsg brings back a job that is to go to another actor.
+type rerouteMsg struct {
+	job *job
+	// login is what has been learnt of the user's login at the job's entry, if anything.
+	login loginState
+}
+
+func (msg rerouteMsg) abandon(err error) { msg.job.abandon(err) }
+
+// dispatch gives a new job to an actor, or fails it.
+func (m *manager) dispatch(j *job) {
+	b := m.board
+	b.mu.RLock()
+	s := b.findSession(j.owner)
+	j.entries = b.candidates(s, j)
+	bd := j.readyBinding(s)
+	b.mu.RUnlock()
+
+	if bd != nil {
+		j.forward(bd)
+	} else {
+		m.place(j)
+	}
+}
+
+// candidates returns the entries that may be able to run j, best first. The caller holds the lock.
+func (b *board) candidates(s *session, j *job) []*entry {
+	var e *entry
+	switch {
+	case j.tool != nil:
+		e = b.names.owners[j.name]
+		j.guessed = e == nil
+	case !j.prompt:
+		e = b.entries[j.name]
+	}
+	if e != nil {
+		j.onlyEntry[0] = e
+		return j.onlyEntry[:]
+	}
+	if j.tool != nil || j.prompt {
+		return b.mayOwn(s, j.name, j.prompt)
+	}
+	return nil
+}
+
+// readyBinding returns the session's binding if the job can go there with no
+// change to the board, as nearly all can. The caller holds the lock.
+func (j *job) readyBinding(s *session) *binding {
+	if len(j.entries) == 0 {
+		return nil
+	}
+	bd := s.bindings[j.entries[0].name]
+	if bd == nil || bd.row == nil || !bd.row.fits(s) || j.mustClaim(bd.row) {
+		return nil
+	}
+	return bd
+}
+
+// mustClaim reports whether the job makes a row its session's own. A tool that is
+// not listed yet counts as a write. The caller holds the lock.
+func (j *job) mustClaim(r *row) bool {
+	if j.tool == nil || r.writer.Load() != nil || !r.exclusive() {
+		return false
+	}
+	tool := r.offer.tool(j.name)
+	return j.write || tool == nil || !tool.ReadOnly
+}
+
+// place binds the job's session to a row of the job's first entry, and forwards the job.
+func (m *manager) place(j *job) {
+	if len(j.entries) == 0 || m.board.entries[j.entries[0].name] != j.entries[0] {
+		j.refuse(j.unknown())
+		return
+	}
+	var bd *binding
+	var err error
+	m.change(func(b *board) {
+		s := b.openSession(j.owner)
+		bd, err = m.bindingFor(s, j.entries[0])
+		if err == nil && j.mustClaim(bd.row) {
+			m.claim(bd.row, s)
+		}
+	})
+	switch {
+	case errors.Is(err, errLoginUnknown):
+		m.checkLogin(j)
+	case err != nil:
+		j.refuse(err)
+	default:
+		j.forward(bd)
+	}
+}
+
+func (m *manager) reroute(msg rerouteMsg) {
+	j := msg.job
+	if j.binding != nil && j.binding.session.ended {
+		j.refuse(fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded))
+		return
+	}
+	if msg.login != loginUnknown {
+		m.change(func(b *board) { b.noteLogin(b.openSession(j.owner).user, j.entries[0], msg.login) })
+	}
+	m.place(j)
+}
+
+// noteLogin records what has been learnt of a user's login. The caller holds the lock for writing.
+func (b *board) noteLogin(u *user, e *entry, login loginState) {
+	a := u.account(e.name, b.now())
+	a.login = max(a.login, login)
+	b.version.Add(1)
+	b.refresh(e, u)
+}
+
+// checkLogin asks the token store, beside the manager, whether the job's user has
+// a login. If so they must not be a guest, who would be served as if they had none.
+func (m *manager) checkLogin(j *job) {
+	if m.unanswered.Load() >= maxUnanswered {
+		j.refuse(commands.ErrBusy)
+		return
+	}
+	server := *j.entries[0].server
+	m.unanswered.Add(1)
+	m.tasks.Go(func() {
+		defer m.unanswered.Add(-1)
+		ctx, cancel := context.WithTimeout(j.cmd.Context(), storeWait)
+		defer cancel()
+		defer context.AfterFunc(m.closing, cancel)()
+		login := m.rt.storedLogin(ctx, server, j.owner.User)
+		if err := j.cmd.Context().Err(); err != nil {
+			j.fail(notSent(err))
+		} else {
+			j.reroute(login)
+		}
+	})
+}
+
+// storedLogin takes a store that cannot be read for one that has a login. The
+// user's own connection then meets the same error, and reports it.
+func (rt *Runtime) storedLogin(ctx context.Context, server config.Server, user string) loginState {
+	authorizer := newCredentials(rt, user, rt.log, nil).newAuthorizer(server)
+	id, err := guard.Call(ctx, rt.log, "the token store", func() (string, error) {
+		id, _, err := authorizer.LoginID(ctx)
+		return id, err
+	})
+	if id == "" && err == nil {
+		return loginNone
+	}
+	return loginOwn
+}

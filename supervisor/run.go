@@ -1,0 +1,195 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/client"
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/transport"
+)
+
+// How a job is sent, and what follows from its outcome.
+
+// A call waits this long at most to learn whether its session has lost state. Then it is taken as lost.
+const (
+	postponeStep = 10 * time.Millisecond
+	maxPostponed = 2 * time.Second
+)
+
+// target is where an actor runs a job.
+type target struct {
+	session   *client.Session
+	instance  *instance
+	catalogue *client.Catalogue
+	// These come from the entry.
+	shared, remote, retryIdempotent bool
+}
+
+// run is one sending of a job.
+type run struct {
+	session  *client.Session
+	instance *instance
+	// wrote says that it counts as a write in the session's record.
+	wrote bool
+	// loss is above 0 if the result must say that the server has restarted.
+	loss int
+	// mayRepeat says that the entry and the tool's marks allow a second run.
+	mayRepeat bool
+}
+
+// run starts the job's request. It is called by the actor, and does not block.
+func (j *job) run(on target) {
+	a := j.actor
+	a.load.running.Add(1)
+	j.runningOn.Store(a)
+	j.last = run{session: on.session, instance: on.instance}
+	if j.options.OnElicitation == nil && !j.rt.noElicit {
+		j.options.OnElicitation = j.binding.ask
+	}
+
+	if j.tool != nil {
+		tool, err := j.admitCall(on)
+		if errors.Is(err, errUndecided) {
+			j.postpone()
+			return
+		}
+		if err != nil {
+			j.finished(notSent(err))
+			return
+		}
+		on.session.Start(&client.Call{Context: j.contextOn(on), Tool: tool, Arguments: j.tool.Arguments, Options: &j.options, Done: j.called})
+		return
+	}
+
+	if !j.mayRunOn(on) {
+		j.finished(notSent(errMoved))
+		return
+	}
+	ctx := j.contextOn(on)
+	a.startTask(j, func() {
+		resolve, err := j.request(ctx, on.session, on.catalogue)
+		if j.finished(err) {
+			j.record(commands.OutcomeOK)
+			resolve()
+		}
+	})
+}
+
+// postpone gives the job to its actor again in a moment. When a server forgets its
+// HTTP session, the calls in flight come back unsent one by one. The first of them
+// must not take the others for writes that ran.
+func (j *job) postpone() {
+	j.postponed += postponeStep
+	j.actor.startTask(j, func() {
+		time.Sleep(postponeStep)
+		j.stopRunning()
+		if !j.actor.mail.Put(j) {
+			j.leave()
+			j.reroute(loginUnknown)
+		}
+	})
+}
+
+// admitCall checks a tool call against the running server's own listing, and against what its session has lost.
+func (j *job) admitCall(on target) (*client.Tool, error) {
+	a := j.actor
+	tool := on.catalogue.Tool(j.name)
+	if tool == nil || (j.guessed && !j.rt.board.ownsName(a.row.entry, j.name)) {
+		return nil, commands.ErrUnknownTool
+	}
+	j.guessed, j.entries, j.write = false, j.entries[:1], !tool.ReadOnly
+	if !j.mayRunOn(on) {
+		return nil, errMoved
+	}
+	if admit := j.options.Admit; admit != nil {
+		var refusal error
+		panicked := guard.Run(a.log, "Admit", func() { refusal = admit(*tool.Tool) })
+		if err := cmp.Or(panicked, refusal); err != nil {
+			return nil, err
+		}
+	}
+
+	loss, err := j.binding.state.begin(on.instance, j.write, j.lossesTold, j.postponed < maxPostponed)
+	if err != nil {
+		return nil, err
+	}
+	j.last.loss, j.last.wrote = loss, j.write && !on.instance.stateless
+	j.last.mayRepeat = on.retryIdempotent && (tool.ReadOnly || tool.Idempotent)
+	return tool, nil
+}
+
+// mayRunOn reports whether the instance is still one that the job's session may use.
+func (j *job) mayRunOn(on target) bool {
+	if on.instance.stateless {
+		return true
+	}
+	on.instance.called.Store(true)
+	return on.shared || j.actor.row.mayRun(j.binding.session, j.write)
+}
+
+// contextOn marks the request of a guest, so that it has its own cookies and not the connection's login.
+func (j *job) contextOn(on target) context.Context {
+	u := j.binding.session.user
+	if !on.remote || on.shared || j.actor.row.user.Load() == u {
+		return j.ctx
+	}
+	return transport.AsGuest(j.ctx, j.binding.guest.Load())
+}
+
+func (j *job) called(raw json.RawMessage, err error) {
+	if j.finished(err) {
+		j.succeed(raw)
+	}
+}
+
+// finished takes the outcome of a run, and reports whether it is a success
+// that the caller must now give as the reply.
+func (j *job) finished(err error) bool {
+	j.stopRunning()
+	unsent, again := errors.Is(err, commands.ErrNotSent), j.again(err)
+	if j.last.wrote {
+		j.binding.state.settleWrite(j.last.instance, !unsent && !again)
+	}
+	if err == nil {
+		j.leave()
+		return true
+	}
+
+	// The actor sends it on its next connection, or gives it back if it has retired.
+	if again && !errors.Is(err, errMoved) && j.actor.mail.Put(j) {
+		return false
+	}
+	j.leave()
+	switch {
+	case again && (errors.Is(err, errMoved) || j.actor.hasMoved.Load()):
+		j.reroute(loginUnknown)
+	case unsent && (errors.Is(err, j.unknown()) || errors.Is(err, commands.ErrNeedsAuth)):
+		j.passOn(err)
+	case j.last.wrote && !unsent && !again && errors.Is(err, commands.ErrUnavailable) && j.last.session.Err() != nil:
+		j.fail(fmt.Errorf("%w; %w", err, j.binding.state.endedWith(j.last.instance)))
+	default:
+		j.fail(err)
+	}
+	return false
+}
+
+// again decides whether a failed job goes to another connection.
+func (j *job) again(err error) bool {
+	switch {
+	case !errors.Is(err, commands.ErrUnavailable) && !errors.Is(err, errMoved):
+		return false
+	case errors.Is(err, commands.ErrNotSent):
+		j.resends++
+		return j.resends <= maxResends
+	case j.last.mayRepeat && !j.repeated:
+		j.repeated = true
+		return true
+	}
+	return false
+}
