@@ -84,6 +84,9 @@ func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *
 	if err != nil {
 		return err
 	}
+	if err := a.confirm(ctx, h, l); err != nil {
+		return err
+	}
 	return a.save(ctx, h, func(r *record) error {
 		l.Personal = true
 		r.put(found.issuer, l)
