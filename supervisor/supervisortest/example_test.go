@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
@@ -38,4 +40,43 @@ func Example() {
 	// answer: decline <nil>
 	// needs a login: true
 	// connected <nil>
+}
+
+func ExampleNewLegacyServer() {
+	ctx := context.Background()
+	cart := supervisortest.NewLegacyServer("cart")
+	defer cart.Close()
+	cart.AddTool(&mcp.Tool{Name: "add"}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		items := fmt.Sprint(len(cart.History(req)), " in the cart")
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: items}}}, nil
+	})
+	rt, err := supervisortest.Connect(supervisor.MCP(), cart).Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+
+	add := func(user string) {
+		result, err := rt.User(user).Call(ctx, "cart__add", nil)
+		switch {
+		case errors.Is(err, commands.ErrStateLost):
+			fmt.Println(user, "is told that the cart is gone")
+		case err != nil:
+			log.Fatal(err)
+		default:
+			fmt.Println(user, "has", result.Text())
+		}
+	}
+	add("ann")
+	add("ann")
+	add("bob")
+	cart.Crash()
+	add("ann")
+	add("ann")
+	// Output:
+	// ann has 1 in the cart
+	// ann has 2 in the cart
+	// bob has 1 in the cart
+	// ann is told that the cart is gone
+	// ann has 1 in the cart
 }

@@ -12,8 +12,14 @@ import (
 // Crash ends the server, and starts it again once the runtime has noticed. Calls
 // in flight fail with [commands.ErrOutcomeUnknown], the state passes through
 // restarting, and the next call succeeds. It also ends a hang.
+//
+// A legacy server loses its HTTP sessions. Whoever has written to one is told
+// by [commands.ErrStateLost], from the call in flight or else from their next write.
 func (s *Server) Crash() {
 	s.mu.Lock()
+	if s.legacy {
+		s.replaceProcess()
+	}
 	s.unnoticed = s.unnoticed || len(s.exchanges) > 0
 	for x := range s.exchanges {
 		x.cut(errCrashed)

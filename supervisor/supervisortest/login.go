@@ -1,12 +1,12 @@
 package supervisortest
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 )
@@ -17,7 +17,7 @@ import (
 func (s *Server) RequireLogin() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.token = rand.Text()
+	s.tokens = map[string]bool{}
 }
 
 // consent is a person who approves every login.
@@ -36,20 +36,34 @@ var consent = commands.OAuthGrant{
 // that a client assumes where there is no metadata.
 func (s *Server) withLogin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.mu.Lock()
-		token := s.token
-		s.mu.Unlock()
 		switch path := r.URL.Path; {
 		case path == "/register" || path == "/token":
 			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprintf(w, `{"client_id":"host","token_type":"Bearer","access_token":%q}`, cmp.Or(token, "not-required"))
+			fmt.Fprintf(w, `{"client_id":"host","token_type":"Bearer","access_token":%q}`, s.issueToken())
 		case path != "/mcp":
 			http.NotFound(w, r)
-		case token != "" && r.Header.Get("Authorization") != "Bearer "+token:
+		case !s.accepts(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			w.WriteHeader(http.StatusUnauthorized)
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// issueToken gives each login a token of its own.
+func (s *Server) issueToken() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	token := rand.Text()
+	if s.tokens != nil {
+		s.tokens[token] = true
+	}
+	return token
+}
+
+func (s *Server) accepts(token string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tokens == nil || s.tokens[token]
 }

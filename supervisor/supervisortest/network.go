@@ -91,7 +91,7 @@ func (x *exchange) serve(req *http.Request) {
 	}
 	defer req.Body.Close()
 	if x.server.awake(x.ctx) == nil {
-		x.server.handler.ServeHTTP(x, req)
+		x.server.handler().ServeHTTP(x, req)
 		x.Flush()
 	}
 	x.mu.Lock()
