@@ -53,10 +53,15 @@ func quoted(text string) string {
 type canned struct {
 	bytes, tools   int
 	modern, stream bool
+	// writes leaves the tools unmarked as read-only, so that a call claims its instance.
+	writes bool
 }
 
 func (c canned) args(role string) []string {
-	return []string{role, fmt.Sprint("-bytes=", c.bytes), fmt.Sprint("-tools=", c.tools), fmt.Sprint("-modern=", c.modern), fmt.Sprint("-stream=", c.stream)}
+	return []string{
+		role, fmt.Sprint("-bytes=", c.bytes), fmt.Sprint("-tools=", c.tools),
+		fmt.Sprint("-modern=", c.modern), fmt.Sprint("-stream=", c.stream), fmt.Sprint("-writes=", c.writes),
+	}
 }
 
 func (c canned) entry(name string) config.Server {
@@ -69,6 +74,7 @@ func parseCanned(args []string) (c canned) {
 	flags.IntVar(&c.tools, "tools", 0, "")
 	flags.BoolVar(&c.modern, "modern", false, "")
 	flags.BoolVar(&c.stream, "stream", false, "")
+	flags.BoolVar(&c.writes, "writes", false, "")
 	check(flags.Parse(args))
 	return c
 }
@@ -78,7 +84,8 @@ const toolSchema = `{"type":"object","properties":{"path":{"type":"string","desc
 // replies returns what follows the id in the reply to each method.
 func (c canned) replies() map[string]string {
 	tool := func(name string) string {
-		return `{"name":"` + name + `","description":"Reads a file and returns its text.","inputSchema":` + toolSchema + `,"annotations":{"readOnlyHint":true}}`
+		return `{"name":"` + name + `","description":"Reads a file and returns its text.","inputSchema":` + toolSchema +
+			`,"annotations":{"readOnlyHint":` + strconv.FormatBool(!c.writes) + `}}`
 	}
 	tools := []string{tool("read")}
 	for i := 1; i < c.tools; i++ {

@@ -46,6 +46,8 @@ func main() {
 	benchGateways()
 	benchStart()
 	benchScale()
+	benchUsers()
+	benchView()
 	benchGrowth()
 }
 
