@@ -49,9 +49,10 @@ lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module for Linu
 fuzz: ## Run each fuzz target briefly; FUZZTIME=10m is longer
 	@.ci/fuzz.sh $(FUZZTIME) $(FUZZED)
 
-# Debian puts nginx in /usr/sbin, which only root has on PATH.
-interop: $(NPM_SERVERS) ## Test against the official npm servers (needs Node and nginx)
-	PATH="$$PATH:/usr/sbin" go test $(RACE) -count=1 -p 1 -tags interop $(INTEROP)
+# Debian keeps nginx and PostgreSQL's server off a user's PATH.
+POSTGRES_BIN = $(lastword $(dir $(wildcard /usr/lib/postgresql/*/bin/postgres)))
+interop: $(NPM_SERVERS) ## Test against real servers (needs Node, nginx, PostgreSQL and Chromium)
+	PATH="$$PATH:/usr/sbin$(addprefix :,$(POSTGRES_BIN))" go test $(RACE) -count=1 -p 1 -tags interop $(INTEROP)
 
 conformance: ## Run the official conformance suite on the client and the gateway
 	internal/testing/conformance/run.sh
@@ -61,7 +62,7 @@ soak: ## Kill, freeze and reload servers under load; SOAKFLAGS=-short is brief
 	go test -count=1 -timeout 60m -v -tags soak ./internal/testing/soak $(SOAKFLAGS)
 
 bench: $(NPM_SERVERS) .cache/bench/installed ## Measure mcpvisor beside other clients (needs Node)
-	cd internal/testing/bench && go run .
+	cd internal/testing/bench && go run . && go test -count=1
 
 dist: ## Pack the CLI for Linux, macOS and Windows into dist/
 	@.ci/dist.sh $(VERSION)

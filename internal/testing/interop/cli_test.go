@@ -5,7 +5,6 @@ package interop_test
 import (
 	"encoding/json"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,18 +12,17 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 )
 
+// cli is the path of the mcpvisor command, which TestMain builds.
+var cli string
+
 func TestCLI(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "mcpvisor")
-	if out, err := exec.Command("go", "build", "-o", program, "../../../cmd/mcpvisor").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
 	newWorld(t)
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	t.Setenv("HOME", t.TempDir())
 
 	run := func(t *testing.T, wantCode int, command string, args ...string) string {
 		t.Helper()
-		cmd := exec.CommandContext(bounded(t), program, append([]string{command, "-c", configFile}, args...)...)
+		cmd := exec.CommandContext(bounded(t), cli, append([]string{command, "-c", configFile}, args...)...)
 		var stderr strings.Builder
 		cmd.Stderr = &stderr
 		out, err := cmd.Output()

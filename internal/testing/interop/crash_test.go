@@ -83,10 +83,20 @@ func TestCrashes(t *testing.T) {
 			} else {
 				h.sigkill(t, server)
 			}
-			if _, err := call.Wait(); !errors.Is(err, commands.ErrOutcomeUnknown) {
+			_, err := call.Wait()
+			if !errors.Is(err, commands.ErrOutcomeUnknown) {
 				t.Errorf("the call in flight: %v", err)
 			}
 			wantWithdrawn(t, question)
+
+			// The loss is told once. A broken HTTP response does not prove that
+			// the session is gone, so there the next write may be the one to tell.
+			if server == "everything-http" && !errors.Is(err, commands.ErrStateLost) {
+				_, err = h.begin(t, server+"__toggle-subscriber-updates", `{}`).Wait()
+			}
+			if !errors.Is(err, commands.ErrStateLost) {
+				t.Errorf("got %v, want the loss of state", err)
+			}
 
 			// The new process has the subscription, and its questions come through.
 			events := h.WatchEvents(t.Context())

@@ -1,8 +1,10 @@
-// Package interop tests mcpvisor against real servers: the official ones that
-// npm/package.json pins, and a go-sdk server of protocol 2026-07-28. All are
-// named in testdata/mcp.json.
+// Package interop tests mcpvisor against real servers: the published ones that
+// npm/package.json pins, and a go-sdk server of protocol 2026-07-28. Most tests
+// run those of testdata/mcp.json. The tests of state and owners run one server
+// each, through the library and through mcpvisor serve, and need PostgreSQL
+// and Chromium.
 //
-// Run the tests with make interop, which installs the servers. By hand they need
-// the build tag interop, and MCPVISOR_NPM_DIR set to the folder that holds
-// node_modules.
+// Run the tests with make interop, which installs the npm servers. By hand they
+// need the build tag interop, MCPVISOR_NPM_DIR set to the folder that holds
+// node_modules, and initdb, postgres, psql and chromium on PATH.
 package interop

@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -32,7 +34,15 @@ func TestMain(m *testing.M) {
 		if os.Getenv("MCPVISOR_NPM_DIR") == "" {
 			log.Fatal("set MCPVISOR_NPM_DIR to the folder that holds node_modules, or run make interop")
 		}
-		goleak.VerifyTestMain(m)
+		dir := must(os.MkdirTemp("", "mcpvisor-interop"))
+		cli = filepath.Join(dir, "mcpvisor")
+		if out, err := exec.Command("go", "build", "-o", cli, "../../../cmd/mcpvisor").CombinedOutput(); err != nil {
+			log.Fatalf("go build: %v\n%s", err, out)
+		}
+		goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+			_ = os.RemoveAll(dir)
+			os.Exit(code)
+		}))
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -45,6 +47,46 @@ func (s *httpServer) kill() {
 		_ = s.cmd.Wait()
 		s.cmd = nil
 	}
+}
+
+// findProgram returns the path of a program that the system must have.
+func findProgram(t *testing.T, name, debianPackage string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		t.Fatalf("%v; on Debian, install the package %s and run make interop", err, debianPackage)
+	}
+	return path
+}
+
+func npmProgram(name string) string {
+	return filepath.Join(os.Getenv("MCPVISOR_NPM_DIR"), "node_modules", ".bin", name)
+}
+
+// background starts a process, and returns a reader of its stderr. When the test
+// ends, the process gets the signal, and must leave none of its descendants.
+func background(t *testing.T, cmd *exec.Cmd, stop os.Signal) (log func() string) {
+	file := must(os.Create(filepath.Join(t.TempDir(), "stderr")))
+	defer file.Close()
+	cmd.Stderr = file
+	check(t, cmd.Start())
+	log = func() string { return string(must(os.ReadFile(file.Name()))) }
+	t.Cleanup(func() {
+		below := descendants(cmd.Process.Pid)
+		_ = cmd.Process.Signal(stop)
+		_ = cmd.Wait()
+		wantGone(t, below)
+		if t.Failed() {
+			t.Logf("the stderr of %s:\n%s", cmd.Path, log())
+		}
+	})
+	return log
+}
+
+// running returns the ids of this process's descendants that run a program.
+func running(program string) []int {
+	all := processes()
+	return slices.DeleteFunc(descendants(os.Getpid()), func(pid int) bool { return !strings.Contains(all[pid].command, program) })
 }
 
 type process struct {

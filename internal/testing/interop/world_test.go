@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -54,7 +53,7 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	self := must(os.Executable())
 	everything := func(transport string) *httpServer {
-		program := filepath.Join(os.Getenv("MCPVISOR_NPM_DIR"), "node_modules", ".bin", "mcp-server-everything")
+		program := npmProgram("mcp-server-everything")
 		return &httpServer{argv: []string{"node", "--require", "./testdata/loopback.cjs", program, transport}}
 	}
 	w := &world{workspace: folder(t, "workspace"), http: map[string]*httpServer{
@@ -98,9 +97,9 @@ func (w *world) spawn(t *testing.T, b *supervisor.Builder) host {
 	check(t, err)
 	rt.Elicitations() // Questions now wait for the tests to take them.
 	t.Cleanup(func() {
-		running := w.supervised()
+		before := w.supervised()
 		check(t, rt.Close())
-		wantGone(t, append(running, w.supervised()...))
+		wantGone(t, append(before, w.supervised()...))
 		if t.Failed() {
 			for _, entry := range logs.All() {
 				t.Log(entry.Time.Format("15:04:05.000"), entry.Message, entry.ContextMap())
