@@ -7,12 +7,10 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // completion completes the arguments of prompts and resource templates.
 type completion struct {
-	rt        *supervisor.Runtime
 	prompts   *prompts
 	resources *resources
 	relay     *relay
@@ -47,15 +45,15 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 		c.relay.aim(r, server)
 		partial.Prompt = params.Ref.Name
 	} else {
-		servers, err := c.resources.serversOf(ctx, r, params.Ref.URI)
+		server, err := c.resources.serverOf(ctx, r, params.Ref.URI)
 		if err != nil {
 			return nil, err
 		}
-		c.relay.aim(r, servers[0])
-		partial.Server, partial.URITemplate = servers[0], params.Ref.URI
+		c.relay.aim(r, server)
+		partial.Server, partial.URITemplate = server, params.Ref.URI
 	}
 
-	completion, err := c.rt.Complete(ctx, partial)
+	completion, err := r.view.Complete(ctx, partial)
 	if hasCode(err, wire.CodeMethodNotFound) { // the gateway declares completion for all its servers
 		completion, err = &commands.Completion{}, nil
 	}

@@ -13,13 +13,24 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// request is a client's request, with the config and the profile that hold for it.
+// request is a client's request, with what holds for it.
 type request struct {
 	*serve.Request
-	config  *activeConfig
-	profile *access.Profile
+	config *activeConfig
+	view   *view
+	// catalogue and profile are the view's tools and what the caller gets of them, as of the last refresh.
+	catalogue *catalogue
+	profile   *access.Permissions
+	// hasFreshIndex says that the view's resources have been listed for this request.
+	hasFreshIndex bool
 	// target is the server that the request was last sent to.
 	target atomic.Pointer[target]
+}
+
+// refresh looks at the view's tools again. It follows each wait for servers to list.
+func (r *request) refresh() {
+	r.catalogue = r.view.catalogue()
+	r.profile = r.catalogue.Under(r.config.policy.ProfileOf(r.Caller))
 }
 
 type requestKey struct{}
@@ -43,6 +54,7 @@ type dispatcher struct {
 	life    context.Context // the gateway's
 	methods map[string]method
 	configs *configs
+	views   *views
 	tools   *tools
 	relay   *relay
 	errors  *errorWriter
@@ -53,8 +65,7 @@ type dispatcher struct {
 
 // serve is the gateway's [serve.Handler].
 func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Result, *wire.Error) {
-	config := d.configs.current()
-	r := &request{Request: req, config: config, profile: config.policy.ProfileOf(req.Caller)}
+	r := &request{Request: req, config: d.configs.current(), view: d.views.of(ownerOf(req.Client))}
 	ctx = context.WithValue(ctx, requestKey{}, r)
 
 	var result serve.Result
@@ -67,6 +78,7 @@ func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Resul
 }
 
 func (d *dispatcher) admitAndHandle(ctx context.Context, r *request) (serve.Result, error) {
+	r.refresh()
 	method := d.methods[r.Method]
 	neededInDrain := r.Method == wire.Ping
 	if method.counted {

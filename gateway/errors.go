@@ -59,6 +59,9 @@ func (w *errorWriter) forClient(r *request, err error) *wire.Error {
 func (w *errorWriter) explain(r *request, err error) string {
 	w.log.Warn("a request failed", zap.String("method", r.Method), zap.String("name", text.Cut(r.Params.Name, audit.MaxName)),
 		zap.String("caller", r.Caller.ID), zap.Error(err))
+	if errors.Is(err, commands.ErrStateLost) {
+		return wordsForLostState(err)
+	}
 	reason := "the server is unavailable"
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -75,4 +78,13 @@ func (w *errorWriter) explain(r *request, err error) string {
 		return reason + "; the request did not run"
 	}
 	return "internal error"
+}
+
+// wordsForLostState does not say that a refused call did not run. A model takes
+// that as leave to repeat it, without the steps before it.
+func wordsForLostState(err error) string {
+	if errors.Is(err, commands.ErrOutcomeUnknown) {
+		return "the request may or may not have run; " + commands.ErrStateLost.Error()
+	}
+	return commands.ErrStateLost.Error()
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/version"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // instructionsWait bounds the wait for the servers' instructions. Clients give a handshake little time.
@@ -26,11 +25,10 @@ var capabilities = json.RawMessage(`{"completions":{},"logging":{},"prompts":{"l
 
 // handshake answers the first request of a client of either era.
 type handshake struct {
-	rt        *supervisor.Runtime
 	startup   *startup
 	protocol  *serve.Server
 	listeners *listeners
-	workers   *serve.Workers
+	views     *views
 }
 
 func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, error) {
@@ -38,11 +36,11 @@ func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, e
 	if err != nil {
 		return nil, err
 	}
-	session := r.Session
-	l := h.listeners.add(r.Account, session.Caller, session.Notices, allLists)
-	context.AfterFunc(session.Context(), func() {
-		h.workers.Go(func() { h.listeners.remove(l) })
-	})
+	r.view = h.views.of(ownerOf(r.Client)) // over HTTP, the session has only just begun
+	l := h.listeners.add(r, r.Session.Caller, r.Session.Notices, allLists)
+	if r.OnStdio() {
+		l.watcher.holdUntil(r.Session.Context())
+	}
 	return r.ownResult(struct {
 		Version      string          `json:"protocolVersion"`
 		Capabilities json.RawMessage `json:"capabilities"`
@@ -65,10 +63,10 @@ func (h *handshake) discover(ctx context.Context, r *request) (serve.Result, err
 func (h *handshake) instructions(ctx context.Context, r *request) string {
 	ctx, cancel := context.WithTimeout(ctx, instructionsWait)
 	defer cancel()
-	_ = h.startup.wait(ctx) // those that are there will do
+	_ = h.startup.await(ctx, r) // those that are there will do
 	var sections []string
 	var last string
-	for _, in := range h.rt.Instructions() {
+	for _, in := range r.view.Instructions() {
 		if r.profile.Reaches(in.Server) {
 			sections = append(sections, "# "+in.Server+"\n\n"+in.Text)
 			last = in.Text

@@ -163,6 +163,12 @@ func script(t testing.TB, legacy bool, modes ...testserver.Mode) testserver.Scri
 
 func scripted(name string) config.Server { return testserver.Entry(name, testserver.Script{}) }
 
+// shared gives all clients one instance of a server.
+func shared(server config.Server) config.Server {
+	server.Shared = true
+	return server
+}
+
 func onSDK(name string) config.Server {
 	return testserver.Entry(name, testserver.Script{Modes: []testserver.Mode{testserver.OnSDK}})
 }

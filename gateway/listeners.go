@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,16 +33,32 @@ var allLists = []string{wire.ToolsChanged, wire.PromptsChanged, wire.ResourcesCh
 
 // listeners holds all listeners, and the runtime's subscriptions on their behalf.
 type listeners struct {
-	rt        *supervisor.Runtime
+	views     *views
+	configs   *configs
+	workers   *serve.Workers
 	log       *zap.Logger
+	closed    atomic.Bool
 	byNotices table.Table[*serve.Notices, *listener]
 }
 
-// add returns a new listener, which must be removed.
-func (ls *listeners) add(account *access.Account, caller func() *access.Caller, notices *serve.Notices, lists []string) *listener {
-	l := &listener{account: account, caller: caller, notices: notices, lists: lists, subscribed: subscribedURIs{}}
+// add returns a new listener for r's client, which must be removed.
+func (ls *listeners) add(r *request, caller func() *access.Caller, notices *serve.Notices, lists []string) *listener {
+	l := &listener{view: r.view.View, account: r.Account, caller: caller, notices: notices, lists: lists, subscribed: subscribedURIs{}}
+	l.watcher = &watcher{listener: l, views: ls.views, configs: ls.configs, workers: ls.workers}
+	l.watcher.wake()
 	ls.byNotices.Set(notices, l)
+	if ls.closed.Load() {
+		ls.remove(l)
+	}
 	return l
+}
+
+// close removes all listeners, and each that is added later.
+func (ls *listeners) close() {
+	ls.closed.Store(true)
+	for _, l := range ls.all() {
+		ls.remove(l)
+	}
 }
 
 func (ls *listeners) all() []*listener { return ls.byNotices.Values() }
@@ -52,30 +69,32 @@ func (ls *listeners) of(session *serve.Session) *listener { return ls.byNotices.
 // remove ends l and its subscriptions. It can be repeated.
 func (ls *listeners) remove(l *listener) {
 	ls.byNotices.Take(l.notices)
-	ls.undo(l.end())
+	l.watcher.end()
+	ls.undo(l, l.end())
 }
 
 // subscribe holds one of the runtime's subscriptions for l, however often l asks.
 func (ls *listeners) subscribe(ctx context.Context, l *listener, server, uri string) error {
-	if err := ls.rt.Subscribe(ctx, server, uri); err != nil {
+	l.watcher.wake()
+	if err := l.view.Subscribe(ctx, server, uri); err != nil {
 		return err
 	}
 	added, err := l.addSubscription(server, uri)
 	if !added {
-		ls.undo(subscribedURIs{uri: server})
+		ls.undo(l, subscribedURIs{uri: server})
 	}
 	return err
 }
 
 func (ls *listeners) unsubscribe(l *listener, uri string) {
-	ls.undo(l.dropSubscriptions(func(subscribed, _ string) bool { return subscribed == uri }))
+	ls.undo(l, l.dropSubscriptions(func(subscribed, _ string) bool { return subscribed == uri }))
 }
 
-func (ls *listeners) undo(subscribed subscribedURIs) {
+func (ls *listeners) undo(l *listener, subscribed subscribedURIs) {
 	ctx, cancel := context.WithTimeout(context.Background(), unsubscribeWait)
 	defer cancel()
 	for uri, server := range subscribed {
-		if err := ls.rt.Unsubscribe(ctx, server, uri); err != nil {
+		if err := l.view.Unsubscribe(ctx, server, uri); err != nil {
 			ls.log.Debug("a subscription could not be undone", zap.String("server", server), zap.Error(err))
 		}
 	}
@@ -86,6 +105,8 @@ type subscribedURIs map[string]string
 
 // listener is what one client wants to be told of. The client is a legacy session or a subscriptions/listen request.
 type listener struct {
+	view    *supervisor.View
+	watcher *watcher
 	account *access.Account
 	caller  func() *access.Caller // with the latest token
 	notices *serve.Notices
@@ -151,6 +172,12 @@ func (l *listener) addSubscription(server, uri string) (added bool, err error) {
 	return true, nil
 }
 
+func (l *listener) hasSubscriptions() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.subscribed) > 0
+}
+
 // dropSubscriptions removes those that match from l, and returns them.
 func (l *listener) dropSubscriptions(match func(uri, server string) bool) subscribedURIs {
 	l.mu.Lock()
@@ -182,14 +209,18 @@ func visitOf(server, id string) visit { return sha256.Sum256([]byte(server + "\x
 
 // expectVisit notes that the client was sent to a URL, and is to hear when the server is done with it.
 func (l *listener) expectVisit(v visit) {
+	l.watcher.wake()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.visits = append(l.visits, v)
 	l.visits = l.visits[max(0, len(l.visits)-maxVisits):]
 }
 
-func (l *listener) expects(v visit) bool {
+// visitEnded sends the notice if l expects it.
+func (l *listener) visitEnded(server, id string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Contains(l.visits, v)
+	if slices.Contains(l.visits, visitOf(server, id)) {
+		l.notices.Put(serve.Notice{Method: wire.ElicitationComplete, ElicitationID: id})
+	}
 }

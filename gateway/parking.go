@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -86,7 +87,7 @@ func (pc *parkedCalls) start(ctx context.Context, r *request, call serverCall) (
 
 // resume gives a parked call r's answer, and returns its result or its next question.
 func (pc *parkedCalls) resume(ctx context.Context, r *request) (serverResult, error) {
-	parked, err := pc.table.Find(r.Caller.ID, r.subject(), r.stateToken())
+	parked, err := pc.table.Find(r.Caller.ID, r.ownSubject(), r.stateToken())
 	if err != nil {
 		return serverResult{}, r.parkingError(err)
 	}
@@ -103,7 +104,7 @@ func (pc *parkedCalls) admitAnswer(r *request) bool {
 	if !r.resumesParkedCall() || r.answer() == nil {
 		return false
 	}
-	parked, err := pc.table.Find(r.Caller.ID, r.subject(), r.stateToken())
+	parked, err := pc.table.Find(r.Caller.ID, r.ownSubject(), r.stateToken())
 	return err == nil && parked.Admit()
 }
 
@@ -113,7 +114,7 @@ func (pc *parkedCalls) close() { pc.table.Close() }
 func (r *request) forTable() suspend.Request[request] {
 	// Half of the budget stays for requests that cannot be parked.
 	limits := suspend.Limits{Open: r.config.MaxQuestions, Bytes: r.config.MaxCallerBytes / 2, Budget: r.Account.Budget()}
-	return suspend.Request[request]{Owner: r.Caller.ID, Subject: r.subject(), Limits: limits, Size: r.Size, Value: r}
+	return suspend.Request[request]{Owner: r.Caller.ID, Subject: r.ownSubject(), Limits: limits, Size: r.Size, Value: r}
 }
 
 func (r *request) resultOfStep(step suspend.Step[*question, serverResult], err error) (serverResult, error) {
@@ -151,6 +152,12 @@ func (r *request) parkingError(err error) error {
 
 // subject is what r calls.
 func (r *request) subject() string { return r.Method + " " + r.Params.Name + " " + r.Params.URI }
+
+// ownSubject keeps a parked call to its user and session, since callers with one ID share only their limits.
+func (r *request) ownSubject() string {
+	owner := r.view.Owner()
+	return strconv.Quote(owner.User) + owner.Session + " " + r.subject()
+}
 
 // stateStem ties a requestState to its subject. Every replica knows it, so that
 // none takes a retry for a new call; that of a gateway behind this one differs.

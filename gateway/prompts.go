@@ -7,19 +7,17 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // prompts lists and fills in prompts.
 type prompts struct {
-	rt      *supervisor.Runtime
 	startup *startup
 	relay   *relay
 }
 
 func (p *prompts) list(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, p.startup, "prompts", func() (definitions []json.RawMessage) {
-		for _, prompt := range p.rt.Prompts() {
+	return r.listResult(ctx, p.startup.await, "prompts", func() (definitions []json.RawMessage) {
+		for _, prompt := range r.view.Prompts() {
 			if r.profile.Reaches(prompt.Server) {
 				definitions = append(definitions, withMember(prompt.Raw, "name", prompt.Name))
 			}
@@ -39,7 +37,7 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 	}
 	p.relay.aim(r, server)
 	res, err := p.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
-		res, err := p.rt.GetPrompt(ctx, r.Params.Name, arguments, opt)
+		res, err := r.view.GetPrompt(ctx, r.Params.Name, arguments, opt)
 		if err != nil {
 			return serverResult{}, err
 		}
@@ -53,10 +51,10 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 
 // serverOf fails alike for a prompt that is not the caller's and for one that does not exist.
 func (p *prompts) serverOf(ctx context.Context, r *request, name string) (string, error) {
-	if err := p.startup.wait(ctx); err != nil {
+	if err := p.startup.await(ctx, r); err != nil {
 		return "", err
 	}
-	for _, prompt := range p.rt.Prompts() {
+	for _, prompt := range r.view.Prompts() {
 		if prompt.Name == name && r.profile.Reaches(prompt.Server) {
 			return prompt.Server, nil
 		}

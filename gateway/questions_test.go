@@ -93,9 +93,9 @@ func TestCancellingTouchesNoOtherCallersRequest(t *testing.T) {
 func TestAQuestionThatCouldBeAnothersGoesToNobody(t *testing.T) {
 	forEachClient(t, func(t *testing.T, d dialing) {
 		s := script(t, true)
-		r := serve(t, gateway.Config{}, testserver.Entry("s", s))
-		r.rt.Elicitations() // as a host that asks its own user would
-		go func() { (<-r.rt.Elicitations()).Decline() }()
+		r := serve(t, gateway.Config{}, shared(testserver.Entry("s", s)))
+		questions := r.rt.Elicitations() // as a host that asks its own user would
+		go func() { (<-questions).Decline() }()
 		r.dial(t, d.answering()).start("tools/call", calling("s__write", `{"ms":600000}`))
 		eventually(t, "the other call runs", func() bool { return len(s.Noted("write")) == 1 })
 		contains(t, "the answer", r.dial(t, d.answering()).call("s__ask", "").text(), `"action":"decline"`)

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
@@ -27,12 +28,12 @@ type activeConfig struct {
 
 // configs holds the config in force, and passes a new one on to the parts that it concerns.
 type configs struct {
-	catalogue access.Catalogue
-	audit     *audit.Log
-	accounts  *access.Accounts
-	protocol  *serve.Server
-	client    *http.Client
-	log       *zap.Logger
+	view     *view // the runtime's own
+	audit    *audit.Log
+	accounts *access.Accounts
+	protocol *serve.Server
+	client   *http.Client
+	log      *zap.Logger
 
 	applying sync.Mutex
 	active   atomic.Pointer[activeConfig]
@@ -96,10 +97,10 @@ func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy
 	policy := &access.Policy{Profiles: map[string]*access.Profile{}, Log: c.log}
 	if cfg.Authorization == nil {
 		everything := access.Grants{Servers: []string{"*"}, Tools: []string{"*"}}
-		policy.Fallback = access.NewProfile("", everything, c.catalogue, c.log)
+		policy.Fallback = access.NewProfile("", everything, c.log)
 		return policy, nil
 	}
-	policy.Fallback = access.NewProfile("", access.Grants{}, c.catalogue, c.log)
+	policy.Fallback = access.NewProfile("", access.Grants{}, c.log)
 	for _, rule := range cfg.Authorization.Callers {
 		policy.Rules = append(policy.Rules, access.Rule(rule))
 	}
@@ -109,9 +110,9 @@ func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy
 
 	var refused []error
 	for _, name := range slices.Sorted(maps.Keys(cfg.Authorization.Profiles)) {
-		profile := access.NewProfile(name, access.Grants(cfg.Authorization.Profiles[name]), c.catalogue, c.log)
+		profile := access.NewProfile(name, access.Grants(cfg.Authorization.Profiles[name]), c.log)
 		policy.Profiles[name] = profile
-		faults := profile.Check()
+		faults := c.view.catalogue().Under(profile).Check(c.view.Statuses())
 		old := last.Profiles[name]
 		unchanged := old != nil && reflect.DeepEqual(old.Grants, profile.Grants)
 		if !unchanged {
@@ -122,4 +123,14 @@ func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy
 		}
 	}
 	return policy, errors.Join(refused...)
+}
+
+// checkProfiles follows the runtime's tools, so that a faulty name is logged before a call meets it.
+// It returns when changes is closed.
+func (c *configs) checkProfiles(changes <-chan commands.ToolsChange) {
+	for range changes {
+		for _, profile := range c.current().policy.Profiles {
+			c.view.catalogue().Under(profile)
+		}
+	}
 }

@@ -13,12 +13,10 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // recorder tells the audit log and the metrics how each tool call ended.
 type recorder struct {
-	rt      *supervisor.Runtime
 	audit   *audit.Log
 	metrics *metrics
 	log     *zap.Logger
@@ -37,7 +35,7 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 		c.Outcome = audit.InputRequired
 	}
 	if c.Server == "" && !c.isMeta {
-		tool, _ := rec.rt.Tool(c.Tool)
+		tool, _ := c.view.Tool(c.Tool)
 		c.Server = tool.Server
 	}
 	rec.metrics.observeCall(c.Outcome, c.Took)

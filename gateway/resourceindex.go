@@ -23,9 +23,7 @@ type listing struct {
 // unchanged, since results and prompts link to them; of two servers that list
 // the same, the first by name has it.
 type resourceIndex struct {
-	// It holds for this profile, while resources.version stays the same.
-	profile *access.Profile
-	version uint64
+	profile *access.Permissions
 
 	servers              []string
 	resources, templates []json.RawMessage
@@ -39,8 +37,8 @@ type uriPattern struct {
 	*regexp.Regexp
 }
 
-func newResourceIndex(profile *access.Profile, version uint64) *resourceIndex {
-	return &resourceIndex{profile: profile, version: version, exact: map[string]string{}, schemes: map[string][]string{}}
+func newResourceIndex(profile *access.Permissions) *resourceIndex {
+	return &resourceIndex{profile: profile, exact: map[string]string{}, schemes: map[string][]string{}}
 }
 
 func (index *resourceIndex) add(l *listing) {

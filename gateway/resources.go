@@ -13,11 +13,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // listingWait is how long one server can hold up a list of resources.
@@ -25,32 +23,42 @@ const listingWait = 5 * time.Second
 
 // resources lists and reads resources, and knows which server has each.
 type resources struct {
-	rt      *supervisor.Runtime
 	startup *startup
 	relay   *relay
 	log     *zap.Logger
+}
 
-	// version changes whenever a list of resources may have.
-	version  atomic.Uint64
-	listings table.Table[string, *listing]       // by server
-	indexes  table.Table[string, *resourceIndex] // by profile
+// resourceCache is what one session last saw. A server's resources can show what was done in its instance, so it is never shared.
+type resourceCache struct {
+	listings table.Table[string, *listing] // by server
+	// index may be outdated, since only a client that listens has its changes watched.
+	index atomic.Pointer[resourceIndex]
 }
 
 func (rs *resources) list(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, rs.startup, "resources", func() []json.RawMessage { return rs.buildIndex(ctx, r.profile).resources })
+	return r.listResult(ctx, rs.startup.await, "resources", func() []json.RawMessage { return rs.buildIndex(ctx, r).resources })
 }
 
 func (rs *resources) listTemplates(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, rs.startup, "resourceTemplates", func() []json.RawMessage { return rs.buildIndex(ctx, r.profile).templates })
+	return r.listResult(ctx, rs.startup.await, "resourceTemplates", func() []json.RawMessage { return rs.buildIndex(ctx, r).templates })
 }
 
 func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error) {
-	servers, err := rs.serversOf(ctx, r, r.Params.URI)
+	servers, cached, err := rs.lookUp(ctx, r, r.Params.URI)
 	if err != nil {
 		return nil, err
 	}
 	res, err := rs.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
-		return rs.readFromFirst(ctx, r, servers, opt)
+		res, err := rs.readFromFirst(ctx, r, servers, opt)
+		if !cached || (!isNotFound(err) && !errors.Is(err, commands.ErrNotSent)) {
+			return res, err
+		}
+		// The resource may have moved since the index was made.
+		present := rs.buildIndex(ctx, r).serversOf(r.Params.URI)
+		if slices.Equal(present, servers) {
+			return res, err
+		}
+		return rs.readFromFirst(ctx, r, present, opt)
 	})
 	refusal, refused := errors.AsType[*commands.ServerError](err)
 	if refused && refusal.Code == wire.CodeLegacyNotFound {
@@ -68,17 +76,28 @@ func (rs *resources) readFromFirst(ctx context.Context, r *request, servers []st
 	var firstErr error
 	for _, server := range servers {
 		rs.relay.aim(r, server)
-		res, err := rs.rt.ReadResource(ctx, server, r.Params.URI, opt)
+		res, err := r.view.ReadResource(ctx, server, r.Params.URI, opt)
 		if err == nil {
 			return r.serverResult(res.Raw), nil
 		}
-		// Many legacy servers use the modern code.
-		if !hasCode(err, wire.CodeLegacyNotFound) && !hasCode(err, wire.CodeInvalidParams) {
+		if !isNotFound(err) {
 			return serverResult{}, err
 		}
 		firstErr = cmp.Or(firstErr, err)
 	}
+	if firstErr == nil {
+		return serverResult{}, r.notFound(r.Params.URI)
+	}
 	return serverResult{}, firstErr
+}
+
+// isNotFound takes both eras' codes, since many legacy servers use the modern one.
+func isNotFound(err error) bool {
+	return hasCode(err, wire.CodeLegacyNotFound) || hasCode(err, wire.CodeInvalidParams)
+}
+
+func (r *request) notFound(uri string) *wire.Error {
+	return &wire.Error{Code: r.notFoundCode(), Message: "Resource not found", Data: serve.Encode(map[string]string{"uri": uri})}
 }
 
 func (r *request) notFoundCode() int64 {
@@ -88,37 +107,51 @@ func (r *request) notFoundCode() int64 {
 	return wire.CodeLegacyNotFound
 }
 
-// serversOf returns at least one server of the caller's that may have uri, or an error.
-func (rs *resources) serversOf(ctx context.Context, r *request, uri string) (servers []string, err error) {
-	if err := rs.startup.wait(ctx); err != nil {
-		return nil, err
-	}
-	index := rs.indexes.Get(r.profile.Name)
-	if index != nil && index.profile == r.profile && index.version == rs.version.Load() {
+// lookUp returns at least one server of the caller's that may have uri, or an error. It tries the session's last index first.
+func (rs *resources) lookUp(ctx context.Context, r *request, uri string) (servers []string, cached bool, err error) {
+	if index := r.view.resources.index.Load(); index != nil && index.profile == r.profile {
 		servers = index.serversOf(uri)
 	}
-	if servers == nil {
-		servers = rs.buildIndex(ctx, r.profile).serversOf(uri)
+	if servers != nil {
+		return servers, true, nil
 	}
-	servers = slices.DeleteFunc(servers, func(server string) bool { return !r.profile.Reaches(server) })
-	if len(servers) > 0 {
-		return servers, nil
+	if err := rs.startup.await(ctx, r); err != nil {
+		return nil, false, err
 	}
+	servers = rs.buildIndex(ctx, r).serversOf(uri)
 	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		return nil, false, ctx.Err()
 	}
-	return nil, &wire.Error{Code: r.notFoundCode(), Message: "Resource not found", Data: serve.Encode(map[string]string{"uri": uri})}
+	if servers == nil {
+		return nil, false, r.notFound(uri)
+	}
+	return servers, false, nil
 }
 
-// buildIndex asks the profile's servers for their resources, all at once.
-func (rs *resources) buildIndex(ctx context.Context, p *access.Profile) *resourceIndex {
-	index := newResourceIndex(p, rs.version.Load())
-	statuses := rs.rt.Statuses()
+// serverOf returns the likeliest server of uri, for a request that can go to only one.
+// A guess by the last index is not good enough for that.
+func (rs *resources) serverOf(ctx context.Context, r *request, uri string) (string, error) {
+	index := r.view.resources.index.Load()
+	if index != nil && index.exact[uri] == "" && !r.hasFreshIndex {
+		r.view.resources.index.CompareAndSwap(index, nil)
+	}
+	servers, cached, err := rs.lookUp(ctx, r, uri)
+	r.hasFreshIndex = r.hasFreshIndex || !cached
+	if err != nil {
+		return "", err
+	}
+	return servers[0], nil
+}
+
+// buildIndex asks the servers of r's profile for their resources, all at once.
+func (rs *resources) buildIndex(ctx context.Context, r *request) *resourceIndex {
+	index := newResourceIndex(r.profile)
+	statuses := r.view.Statuses()
 	listings := make([]*listing, len(statuses))
 	var asking sync.WaitGroup
 	for i, status := range statuses {
-		if p.Reaches(status.Server) && mayHaveResources(status) {
-			asking.Go(func() { listings[i] = rs.listingOf(ctx, status) })
+		if r.profile.Reaches(status.Server) && mayHaveResources(status) {
+			asking.Go(func() { listings[i] = rs.listingOf(ctx, r.view, status) })
 		}
 	}
 	asking.Wait()
@@ -128,7 +161,7 @@ func (rs *resources) buildIndex(ctx context.Context, p *access.Profile) *resourc
 		}
 	}
 	if ctx.Err() == nil {
-		rs.indexes.Set(p.Name, index)
+		r.view.resources.index.Store(index)
 	}
 	return index
 }
@@ -139,8 +172,8 @@ func mayHaveResources(status commands.Status) bool {
 }
 
 // listingOf makes do with the last listing of a server that is idle, down or slow.
-func (rs *resources) listingOf(ctx context.Context, status commands.Status) *listing {
-	last := rs.listings.Get(status.Server)
+func (rs *resources) listingOf(ctx context.Context, v *view, status commands.Status) *listing {
+	last := v.resources.listings.Get(status.Server)
 	if last != nil && status.State != commands.Connected {
 		return last
 	}
@@ -148,20 +181,14 @@ func (rs *resources) listingOf(ctx context.Context, status commands.Status) *lis
 	defer cancel()
 	l := &listing{server: status.Server}
 	var err error
-	l.resources, err = rs.rt.ListResources(ctx, l.server)
+	l.resources, err = v.ListResources(ctx, l.server)
 	if err == nil || hasCode(err, wire.CodeMethodNotFound) {
-		l.templates, err = rs.rt.ListResourceTemplates(ctx, l.server)
+		l.templates, err = v.ListResourceTemplates(ctx, l.server)
 	}
 	if err != nil && !hasCode(err, wire.CodeMethodNotFound) {
 		rs.log.Warn("a server did not list its resources", zap.String("server", l.server), zap.Error(err))
 		return cmp.Or(last, l)
 	}
-	rs.listings.Set(l.server, l)
+	v.resources.listings.Set(l.server, l)
 	return l
 }
-
-// changed outdates the indexes.
-func (rs *resources) changed() { rs.version.Add(1) }
-
-// forget drops the listing of a server that was removed.
-func (rs *resources) forget(server string) { rs.listings.Take(server) }

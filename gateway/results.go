@@ -29,12 +29,12 @@ func (r *request) ownResult(fields any) serve.Result {
 
 func (r *request) emptyResult() serve.Result { return r.ownResult(struct{}{}) }
 
-// listResult answers with all that items gives, on one page, once the servers have started.
-func (r *request) listResult(ctx context.Context, start *startup, key string, items func() []json.RawMessage) (serve.Result, error) {
+// listResult answers with all that items gives, on one page, once await has returned.
+func (r *request) listResult(ctx context.Context, await func(context.Context, *request) error, key string, items func() []json.RawMessage) (serve.Result, error) {
 	if r.Params.Cursor != "" {
 		return nil, serve.InvalidParams("invalid cursor: every list comes on one page")
 	}
-	if err := start.wait(ctx); err != nil {
+	if err := await(ctx, r); err != nil {
 		return nil, err
 	}
 	head := `"` + key + `":[`

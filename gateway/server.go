@@ -37,6 +37,7 @@ type Server struct {
 	accounts   *access.Accounts
 	audit      *audit.Log
 	configs    *configs
+	views      *views
 	metrics    *metrics
 	startup    *startup
 	protocol   *serve.Server
@@ -74,18 +75,14 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 		opt(s)
 	}
 	s.life, s.cancel = context.WithCancel(ctx)
-	watcher, err := s.assemble(rt)
-	if err == nil {
-		err = s.Reconfigure(cfg)
-	}
-	if err != nil {
+	s.assemble(rt)
+	if err := s.Reconfigure(cfg); err != nil {
 		s.cancel()
 		return nil, err
 	}
 
-	watch := watcher.begin(s.life)
 	s.workers.Go(func() {
-		watch()
+		s.configs.checkProfiles(rt.WatchTools(s.life))
 		s.cancel() // without its runtime a gateway has nothing to serve
 		s.parked.close()
 	})
@@ -95,7 +92,7 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 }
 
 // assemble makes the gateway's parts, and gives each method its handler. It starts nothing.
-func (s *Server) assemble(rt *supervisor.Runtime) (*watcher, error) {
+func (s *Server) assemble(rt *supervisor.Runtime) {
 	s.callerLog, s.flushCallerLog = logqueue.Share(s.log)
 	s.workers = serve.NewWorkers()
 	s.local = access.NewLocal()
@@ -103,28 +100,26 @@ func (s *Server) assemble(rt *supervisor.Runtime) (*watcher, error) {
 	s.audit = &audit.Log{}
 	s.metrics = newMetrics(rt, s.accounts)
 	s.startup = newStartup(s.life)
-	s.listeners = &listeners{rt: rt, log: s.log}
+	s.views = newViews(rt)
+	s.listeners = &listeners{views: s.views, workers: s.workers, log: s.log}
 	s.parked = newParkedCalls(s.accounts, s.workers, s.log)
 
 	errs := &errorWriter{log: s.callerLog, metrics: s.metrics}
 	relay := &relay{parked: s.parked, rounds: &openRounds{}, listeners: s.listeners, errors: errs}
-	recorder := &recorder{rt: rt, audit: s.audit, metrics: s.metrics, log: s.log}
-	tools, err := newTools(rt, s.startup, relay, recorder, errs)
-	if err != nil {
-		return nil, err
-	}
-	s.dispatcher = &dispatcher{life: s.life, tools: tools, relay: relay, errors: errs, log: s.log}
-	s.protocol = serve.New(s.life, s.dispatcher.serve, s.accounts, s.metrics.countRefusal)
+	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
+	tools := newTools(s.startup, relay, recorder, errs)
+	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, errors: errs, log: s.log}
+	hooks := &sessionHooks{views: s.views, listeners: s.listeners, workers: s.workers, log: s.log}
+	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
 	s.configs = &configs{
-		catalogue: access.Catalogue{Source: rt.Source(), Statuses: rt.Statuses},
-		audit:     s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,
+		view: s.views.own, audit: s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,
 	}
-	s.dispatcher.configs = s.configs
+	s.dispatcher.configs, s.listeners.configs = s.configs, s.configs
 
-	handshake := &handshake{rt: rt, startup: s.startup, protocol: s.protocol, listeners: s.listeners, workers: s.workers}
-	prompts := &prompts{rt: rt, startup: s.startup, relay: relay}
-	resources := &resources{rt: rt, startup: s.startup, relay: relay, log: s.log}
-	completion := &completion{rt: rt, prompts: prompts, resources: resources, relay: relay}
+	handshake := &handshake{startup: s.startup, protocol: s.protocol, listeners: s.listeners, views: s.views}
+	prompts := &prompts{startup: s.startup, relay: relay}
+	resources := &resources{startup: s.startup, relay: relay, log: s.log}
+	completion := &completion{prompts: prompts, resources: resources, relay: relay}
 	subscriptions := &subscriptions{protocol: s.protocol, listeners: s.listeners, resources: resources, relay: relay}
 	s.dispatcher.methods = map[string]method{
 		wire.Initialize:    {handle: handshake.initialize},
@@ -143,7 +138,6 @@ func (s *Server) assemble(rt *supervisor.Runtime) (*watcher, error) {
 		wire.ReadResource:  {handle: resources.read, counted: true},
 		wire.Complete:      {handle: completion.complete, counted: true},
 	}
-	return &watcher{rt: rt, configs: s.configs, listeners: s.listeners, resources: resources}, nil
 }
 
 // Reconfigure puts cfg in force for all further requests, also of open
@@ -185,6 +179,7 @@ func (s *Server) sweepUntilClosed() {
 		}
 		s.protocol.EndIdleSessions()
 		s.accounts.Sweep()
+		s.views.sweep()
 		s.dispatcher.relay.rounds.sweep()
 		if err := s.audit.FollowRotation(); err != nil {
 			s.log.Error("the audit file was moved, and records still go to it", zap.Error(err))
@@ -223,9 +218,7 @@ func (s *Server) Close() error {
 	s.parked.close()
 	<-s.accounts.Idle()
 	s.protocol.EndSessions()
-	for _, l := range s.listeners.all() {
-		s.listeners.remove(l)
-	}
+	s.listeners.close()
 	s.workers.Stop()
 	s.audit.Close()
 	s.flushCallerLog()

@@ -209,6 +209,7 @@ func TestAParkedCallThatHasEndedHoldsUpNothing(t *testing.T) {
 	c.call("s__crash", "")
 	r.awaitMetric(t, "mcpvisor_gateway_questions 0")
 	contains(t, "its result", answered.answer(accepted).text(), "may or may not have run")
+	contains(t, "the next write, since a parked call may never be collected", c.call("s__write", "").text(), "restarted blank")
 	c.ask("s__ask", "")
 	c.call("s__crash", "")
 	must(t, r.Shutdown(t.Context()))

@@ -36,12 +36,12 @@ func (s *subscriptions) unsubscribe(_ context.Context, r *request) (serve.Result
 }
 
 func (s *subscriptions) add(ctx context.Context, r *request, l *listener, uri string) error {
-	servers, err := s.resources.serversOf(ctx, r, uri)
+	server, err := s.resources.serverOf(ctx, r, uri)
 	if err != nil {
 		return err
 	}
-	s.relay.aim(r, servers[0])
-	return s.listeners.subscribe(ctx, l, servers[0], uri)
+	s.relay.aim(r, server)
+	return s.listeners.subscribe(ctx, l, server, uri)
 }
 
 // listenParams are the params of subscriptions/listen, and of its acknowledgement.
@@ -64,8 +64,10 @@ func (s *subscriptions) listen(ctx context.Context, r *request) (serve.Result, e
 
 	notices := serve.NewNotices(r.Account)
 	defer notices.Close()
-	l := s.listeners.add(r.Account, func() *access.Caller { return r.Caller }, notices, wantedLists(params.Notifications))
+	l := s.listeners.add(r, func() *access.Caller { return r.Caller }, notices, wantedLists(params.Notifications))
 	defer s.listeners.remove(l)
+	l.watcher.holdUntil(ctx)
+	r.view.KeepAlive(ctx)
 
 	uris := params.Notifications.ResourceSubscriptions
 	var agreed []string // the acknowledgement leaves out the others

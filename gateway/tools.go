@@ -12,47 +12,26 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/registry"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
-
-var errNotInProfile = errors.New("the caller's profile does not have it")
-
-// profilePolicy decides by the request in the context.
-var profilePolicy = registry.Policy{
-	Authorize: func(ctx context.Context, req registry.Request) error {
-		r := requestOf(ctx)
-		if r == nil || !r.profile.Allows(req.Operation.Tool) {
-			return errNotInProfile
-		}
-		return nil
-	},
-	ScopeKey: func(ctx context.Context) string { return requestOf(ctx).Caller.ID },
-}
 
 // tools lists and calls tools.
 type tools struct {
-	catalogue *registry.Registry // the servers' tools
-	meta      *registry.Registry // search_tools, inspect_tool and call_tool
-	startup   *startup
-	relay     *relay
-	recorder  *recorder
-	errors    *errorWriter
+	startup  *startup
+	relay    *relay
+	recorder *recorder
+	errors   *errorWriter
 	// whileAudited stops a call that was waiting for its server when the audit log broke.
 	whileAudited commands.CallOption
 }
 
-func newTools(rt *supervisor.Runtime, start *startup, relay *relay, recorder *recorder, errs *errorWriter) (*tools, error) {
-	catalogue, err := registry.New(registry.Config{Policy: profilePolicy, Source: rt.Source(), SkipToolOutput: true, AppTools: true})
-	if err != nil {
-		return nil, err
-	}
+func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWriter) *tools {
 	whileAudited := commands.Admit(func(commands.Tool) error {
 		if recorder.audit.Broken() {
 			return audit.ErrBroken
 		}
 		return nil
 	})
-	return &tools{catalogue, catalogue.Meta(), start, relay, recorder, errs, whileAudited}, nil
+	return &tools{start, relay, recorder, errs, whileAudited}
 }
 
 func isMetaTool(name string) bool {
@@ -64,14 +43,14 @@ func (r *request) offersMetaTools() bool {
 }
 
 func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, t.startup, "tools", func() (definitions []json.RawMessage) {
+	return r.listResult(ctx, t.startup.awaitTools, "tools", func() (definitions []json.RawMessage) {
 		var ops []*registry.Operation
 		if !r.config.MetaTools {
-			ops = t.catalogue.List(ctx)
+			ops = r.catalogue.registries().tools.List(ctx)
 		}
 		if r.offersMetaTools() {
 			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaTool(op.Name) })
-			ops = append(ops, t.meta.List(ctx)...)
+			ops = append(ops, r.catalogue.registries().meta.List(ctx)...)
 		}
 		for _, op := range ops {
 			definitions = append(definitions, op.Definition())
@@ -85,11 +64,12 @@ type toolCall struct {
 	audit.Record
 	// isMeta says that the gateway answers it, and no server.
 	isMeta bool
+	view   *view
 }
 
 // newToolCall looks through call_tool, so that the record names the tool that runs.
 func newToolCall(r *request) *toolCall {
-	c := &toolCall{Record: audit.Record{
+	c := &toolCall{view: r.view, Record: audit.Record{
 		Start: time.Now(), Caller: r.Caller.ID, Profile: r.profile.Name, Tool: r.Params.Name, Arguments: r.Params.Arguments,
 	}}
 	c.isMeta = isMetaTool(c.Tool) && r.offersMetaTools()
@@ -102,11 +82,11 @@ func newToolCall(r *request) *toolCall {
 	return c
 }
 
-func (t *tools) registryOf(c *toolCall) *registry.Registry {
+func (r *request) registryOf(c *toolCall) *registry.Registry {
 	if c.isMeta {
-		return t.meta
+		return r.catalogue.registries().meta
 	}
-	return t.catalogue
+	return r.catalogue.registries().tools
 }
 
 func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
@@ -143,13 +123,13 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 // find returns the call that r makes, also with an error.
 func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Operation, error) {
 	c := newToolCall(r)
-	op, err := t.registryOf(c).Inspect(ctx, c.Tool)
-	if err != nil { // its server may not have listed yet
-		if err := t.startup.wait(ctx); err != nil {
+	op, err := r.registryOf(c).Inspect(ctx, c.Tool)
+	if err != nil || c.isMeta { // a server may not have listed yet
+		if err := t.awaitListings(ctx, r, c); err != nil {
 			return c, nil, err
 		}
 		c = newToolCall(r)
-		op, err = t.registryOf(c).Inspect(ctx, c.Tool)
+		op, err = r.registryOf(c).Inspect(ctx, c.Tool)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -160,10 +140,18 @@ func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Oper
 	return c, op, err
 }
 
+// awaitListings waits for the one server that may have c's tool, or for all that a meta-tool works on.
+func (t *tools) awaitListings(ctx context.Context, r *request, c *toolCall) error {
+	if c.isMeta {
+		return t.startup.awaitTools(ctx, r)
+	}
+	return t.startup.awaitTool(ctx, r, c.Tool)
+}
+
 // invoke runs the tool, and gives out its result only once the call is recorded.
 func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt commands.CallOption) (serverResult, error) {
 	var result serverResult
-	res, err := t.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
+	res, err := r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
 	if res != nil {
 		result = r.serverResult(res.Raw)
 	}

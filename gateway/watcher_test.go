@@ -25,12 +25,13 @@ func TestAListenerCatchesUpWithMissedEvents(t *testing.T) {
 	defer s.Close()
 	account := s.accounts.Open(s.local.ID)
 	notices := serve.NewNotices(account)
-	l := s.listeners.add(account, func() *access.Caller { return s.local }, notices, allLists)
+	client := serve.Client{Caller: s.local, Account: account}
+	r := &request{Request: &serve.Request{Client: client}, view: s.views.of(ownerOf(client))}
+	l := s.listeners.add(r, func() *access.Caller { return s.local }, notices, allLists)
 	_, _ = l.addSubscription("loud", "test://loud")
 	_, _ = l.addSubscription("calm", "test://calm")
 
-	w := &watcher{configs: s.configs, listeners: s.listeners, resources: &resources{}}
-	w.onEvent(commands.Event{Kind: commands.Notification, Server: "loud", Missed: 1})
+	l.watcher.onEvent(commands.Event{Kind: commands.Notification, Server: "loud", Missed: 1})
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()

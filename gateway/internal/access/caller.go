@@ -18,8 +18,13 @@ type digest = [sha256.Size]byte
 
 // Caller is whoever showed one token, or needed none.
 type Caller struct {
-	// ID is "local", "token:NAME" or "jwt:SUBJECT". Limits, sessions and audit records go by it.
+	// ID is "local", "token:NAME" or "jwt:SUBJECT". Limits and audit records go by it.
 	ID string
+	// User is who the caller is to the runtime, which keeps instances and logins by
+	// it. Unlike ID, it tells apart equal names that two issuers have given, and a
+	// client's id from a subject. It is "token:NAME", "jwt:ISSUER#SUBJECT",
+	// "client:ISSUER#CLIENT_ID", or "" for the local caller.
+	User string
 
 	// Of a static token:
 	name   string

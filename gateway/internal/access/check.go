@@ -25,27 +25,27 @@ func (g *Grants) CheckNames(profile string, servers []string) (faults []error) {
 }
 
 // Check holds the profile's names against the servers, and against the tools of those that have listed.
-func (p *Profile) Check() []error {
-	statuses := p.catalogue.Statuses()
+// statuses are those of the view whose catalogue p is for.
+func (p *Permissions) Check(statuses []commands.Status) []error {
 	servers := make([]string, len(statuses))
 	for i, status := range statuses {
 		servers[i] = status.Server
 	}
 	faults := p.CheckNames(p.Name, servers)
 
-	v := p.current()
-	deniesAll := len(p.ToolsDeny) > 0 && len(v.tools) > 0 // until a server shows otherwise
+	deniesAll := len(p.ToolsDeny) > 0 && len(p.tools) > 0 // until a server shows otherwise
 	for _, status := range statuses {
 		if !p.Includes(status.Server) || status.State == commands.Disabled {
 			continue
 		}
-		tools := v.tools[status.Server]
-		if tools == nil && status.State != commands.Connected {
-			deniesAll = false // it has yet to list
+		tools := p.tools[status.Server]
+		listsNothing := status.State == commands.Connected && status.Tools == 0 && status.Owner.User == ""
+		if tools == nil && !listsNothing {
+			deniesAll = false // it has yet to list, or lists for each user apart
 			continue
 		}
 		if tools == nil {
-			tools = p.match(v, status.Server, nil)
+			tools = p.match(status.Server, nil)
 		}
 		for _, pattern := range tools.unknown {
 			faults = append(faults, fmt.Errorf("profile %q names the tool %q, which does not exist", p.Name, pattern))

@@ -137,6 +137,10 @@ func (i *issuer) verify(ctx context.Context, token string) (*Caller, error) {
 		return nil, errors.New("the token has neither sub nor client_id")
 	}
 	c.ID = "jwt:" + c.subject
+	c.User = "jwt:" + i.url + "#" + c.subject
+	if jwt.Subject == "" {
+		c.User = "client:" + i.url + "#" + clientID
+	}
 	granted := c.claims.scopes()
 	for _, scope := range i.scopes {
 		if !slices.Contains(granted, scope) {

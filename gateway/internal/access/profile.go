@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -23,65 +23,73 @@ func (g *Grants) Includes(server string) bool {
 	return slices.Contains(g.Servers, server) || slices.Contains(g.Servers, "*")
 }
 
-// Catalogue is where a profile learns of servers and their tools.
-type Catalogue struct {
-	Source   registry.Source
-	Statuses func() []commands.Status
-}
-
-// Profile is what some [Grants] come to under the present catalogue. It follows
-// the catalogue's changes, and is safe for concurrent use.
+// Profile is some [Grants] with a name. [Catalogue.Under] tells what they come to.
 type Profile struct {
 	Name string
 	Grants
 
-	catalogue Catalogue
-	log       *zap.Logger
+	log *zap.Logger
 
-	updating sync.Mutex
-	latest   atomic.Pointer[view]
+	mu sync.Mutex
+	// last is reused for the servers whose lists are the same in the next catalogue.
+	last *Permissions
 }
 
 // NewProfile returns a profile that keeps its own copy of g.
-func NewProfile(name string, g Grants, catalogue Catalogue, log *zap.Logger) *Profile {
+func NewProfile(name string, g Grants, log *zap.Logger) *Profile {
 	g = Grants{slices.Clone(g.Servers), slices.Clone(g.Tools), slices.Clone(g.ToolsDeny)}
-	return &Profile{Name: name, Grants: g, catalogue: catalogue, log: log}
+	return &Profile{Name: name, Grants: g, log: log}
+}
+
+// Catalogue is the servers and tools that a session sees at one moment. Its
+// fields never change, and it is safe for concurrent use.
+type Catalogue struct {
+	Servers []string
+	Lists   map[string]registry.ToolList // for each server that has tools
+
+	byProfile table.Table[string, *Permissions] // by name, so that a reload replaces them
+}
+
+// Under returns what a profile gets of the catalogue.
+func (c *Catalogue) Under(profile *Profile) *Permissions {
+	p := c.byProfile.Get(profile.Name)
+	if p == nil || p.Profile != profile {
+		p = profile.judge(c)
+		c.byProfile.Set(profile.Name, p)
+	}
+	return p
+}
+
+// Permissions is what a profile gets of one catalogue. It never changes.
+type Permissions struct {
+	*Profile
+	tools map[string]*serverTools // for each server that has tools
+	// servers holds the names that a pattern can belong to.
+	servers []string
 }
 
 // Reaches reports whether the server's prompts, resources and instructions are the profile's.
-func (p *Profile) Reaches(server string) bool {
-	v := p.current()
-	if tools := v.tools[server]; tools != nil {
+func (p *Permissions) Reaches(server string) bool {
+	if tools := p.tools[server]; tools != nil {
 		return tools.unknown == nil
 	}
-	return p.Includes(server) && len(p.patternsAbout(v, server)) == 0
+	return p.Includes(server) && len(p.patternsAbout(server)) == 0
 }
 
 // Allows reports whether the profile has the tool.
-func (p *Profile) Allows(tool *commands.Tool) bool {
-	tools := p.current().tools[tool.Server]
+func (p *Permissions) Allows(tool *commands.Tool) bool {
+	tools := p.tools[tool.Server]
 	return tools != nil && tools.allowed[tool.Name] && (p.Tools != nil || tool.ReadOnly)
 }
 
 // HasDeferred reports whether the profile has a tool that only a search finds.
-func (p *Profile) HasDeferred() bool {
-	for _, tools := range p.current().tools {
+func (p *Permissions) HasDeferred() bool {
+	for _, tools := range p.tools {
 		if tools.deferred {
 			return true
 		}
 	}
 	return false
-}
-
-// Update follows the catalogue at once, so that a faulty name is logged before a call meets it.
-func (p *Profile) Update() { p.current() }
-
-// view is a profile at one version of the catalogue.
-type view struct {
-	version uint64
-	tools   map[string]*serverTools // for each server that has tools
-	// servers holds the names that a pattern can belong to.
-	servers []string
 }
 
 // serverTools is what a profile gets of one server's list of tools.
@@ -97,30 +105,21 @@ type serverTools struct {
 	deferred bool
 }
 
-func (p *Profile) current() *view {
-	if v := p.latest.Load(); v != nil && v.version == p.catalogue.Source.Version() {
-		return v
-	}
-	return p.update()
-}
-
-// update matches the tools of those servers anew whose lists have changed.
-func (p *Profile) update() *view {
-	p.updating.Lock()
-	defer p.updating.Unlock()
-	last := p.latest.Load()
-	// The version is read first, so that a change in between is seen next time.
-	next := &view{version: p.catalogue.Source.Version(), tools: map[string]*serverTools{}, servers: slices.Clone(p.Servers)}
-	for _, status := range p.catalogue.Statuses() {
-		if p.Includes(status.Server) {
-			next.servers = append(next.servers, status.Server)
+func (p *Profile) judge(c *Catalogue) *Permissions {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := p.last
+	next := &Permissions{Profile: p, tools: map[string]*serverTools{}, servers: slices.Clone(p.Servers)}
+	for _, server := range c.Servers {
+		if p.Includes(server) {
+			next.servers = append(next.servers, server)
 		}
 	}
 	var reusable map[string]*serverTools
 	if last != nil && slices.Equal(last.servers, next.servers) {
 		reusable = last.tools
 	}
-	for server, list := range p.catalogue.Source.Tools() {
+	for server, list := range c.Lists {
 		if !p.Includes(server) {
 			continue
 		}
@@ -128,7 +127,7 @@ func (p *Profile) update() *view {
 			next.tools[server] = old
 			continue
 		}
-		tools := p.match(next, server, list.Tools)
+		tools := next.match(server, list.Tools)
 		tools.version = list.Version
 		next.tools[server] = tools
 		if last != nil && tools.unknown != nil {
@@ -136,13 +135,13 @@ func (p *Profile) update() *view {
 				zap.String("profile", p.Name), zap.String("server", server), zap.Strings("tools", tools.unknown))
 		}
 	}
-	p.latest.Store(next)
+	p.last = next
 	return next
 }
 
-func (p *Profile) match(v *view, server string, listed []commands.Tool) *serverTools {
+func (p *Permissions) match(server string, listed []commands.Tool) *serverTools {
 	tools := &serverTools{listed: listed, allowed: map[string]bool{}}
-	for _, pattern := range p.patternsAbout(v, server) {
+	for _, pattern := range p.patternsAbout(server) {
 		if !slices.ContainsFunc(listed, func(t commands.Tool) bool { return fits(pattern, &t) }) {
 			tools.unknown = append(tools.unknown, pattern)
 		}
@@ -152,7 +151,7 @@ func (p *Profile) match(v *view, server string, listed []commands.Tool) *serverT
 	}
 	// Where one server's name begins another's, a grant is read narrowly and a denial widely.
 	grants := slices.DeleteFunc(slices.Clone(p.Tools), func(pattern string) bool {
-		return !strings.HasPrefix(pattern, "*") && !v.belongs(pattern, server)
+		return !strings.HasPrefix(pattern, "*") && !p.belongs(pattern, server)
 	})
 	for i := range listed {
 		tool := &listed[i]
@@ -181,14 +180,14 @@ func fits(pattern string, t *commands.Tool) bool {
 }
 
 // belongs reports whether server is the longest name that begins the pattern.
-func (v *view) belongs(pattern, server string) bool {
+func (p *Permissions) belongs(pattern, server string) bool {
 	longerName := func(other string) bool { return len(other) > len(server) && strings.HasPrefix(pattern, other+"__") }
-	return strings.HasPrefix(pattern, server+"__") && !slices.ContainsFunc(v.servers, longerName)
+	return strings.HasPrefix(pattern, server+"__") && !slices.ContainsFunc(p.servers, longerName)
 }
 
 // patternsAbout returns the entries of Tools and ToolsDeny that must fit a tool of server.
-func (p *Profile) patternsAbout(v *view, server string) []string {
+func (p *Permissions) patternsAbout(server string) []string {
 	return slices.DeleteFunc(slices.Concat(p.Tools, p.ToolsDeny), func(pattern string) bool {
-		return !v.belongs(pattern, server) || pattern == server+"__*"
+		return !p.belongs(pattern, server) || pattern == server+"__*"
 	})
 }

@@ -44,7 +44,7 @@ func NewAuthenticator(cfg Auth, last *Authenticator, client *http.Client) *Authe
 	a := &Authenticator{static: map[digest]*Caller{}, challenge: `Bearer realm="mcp"`}
 	for name, token := range cfg.Tokens {
 		d := sha256.Sum256([]byte(token))
-		a.static[d] = &Caller{ID: "token:" + name, name: name, digest: d}
+		a.static[d] = &Caller{ID: "token:" + name, User: "token:" + name, name: name, digest: d}
 	}
 	metadata := &oauthex.ProtectedResourceMetadata{
 		Resource: cfg.Resource, ScopesSupported: slices.Clone(cfg.Scopes), BearerMethodsSupported: []string{"header"},

@@ -162,6 +162,7 @@ func (s *Server) serveNotices(w http.ResponseWriter, r *http.Request, c Client) 
 	ctx, cancel := s.StreamContext(r.Context(), c.Caller)
 	defer cancel()
 	defer context.AfterFunc(c.Session.ctx, cancel)()
+	s.sessions.hooks.Connected(ctx, c.Session)
 	if out.sendRaw(emptyComment) == nil { // some proxies hold the headers back until the body begins
 		c.Session.Notices.deliverTo(ctx, out)
 	}

@@ -86,3 +86,6 @@ func (r *Request) LogLevel() string {
 	}
 	return wire.LogLevels[r.Session.logLevel.Load()]
 }
+
+// OnStdio reports whether r's client is the one on stdio, whose stream is open for as long as its session lasts.
+func (r *Request) OnStdio() bool { return r.Session != nil && r.Session.http.id == "" }

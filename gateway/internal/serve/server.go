@@ -25,6 +25,14 @@ const partingWait = time.Second
 // Handler answers a request. It must return soon after ctx ends.
 type Handler func(ctx context.Context, r *Request) (Result, *wire.Error)
 
+// SessionHooks follow each [Session]. They must not wait for its client.
+type SessionHooks interface {
+	// Connected says that the client has a stream for notices open, until ctx ends.
+	Connected(ctx context.Context, session *Session)
+	// Ended is called once.
+	Ended(session *Session)
+}
+
 // Limits are those of gateway.Settings that the transports keep.
 type Limits struct {
 	MaxBodyBytes, MaxConnections int
@@ -47,8 +55,9 @@ type Server struct {
 // New returns a server, which needs [Server.SetLimits] before it serves. Once
 // life ends, every request is cancelled. refused is told of each message that a
 // limit keeps from the handler.
-func New(life context.Context, handler Handler, accounts *access.Accounts, refused func(limit string)) *Server {
+func New(life context.Context, handler Handler, hooks SessionHooks, accounts *access.Accounts, refused func(limit string)) *Server {
 	s := &Server{handler: handler, accounts: accounts, refused: refused, life: life}
+	s.sessions.hooks = hooks
 	s.streams, s.endStreams = context.WithCancel(life)
 	return s
 }

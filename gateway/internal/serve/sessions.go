@@ -28,7 +28,8 @@ type httpState struct {
 
 // sessions holds the sessions over HTTP.
 type sessions struct {
-	byID table.Table[string, *Session]
+	hooks SessionHooks
+	byID  table.Table[string, *Session]
 }
 
 // begin adds a session that keeps extraBytes of its client's, if the caller has room for it.
@@ -96,7 +97,7 @@ func (ss *sessions) idleOf(account *access.Account) []*Session {
 // enter returns the session with this id if it is c's, and keeps it from being idle until leave.
 func (ss *sessions) enter(id string, c *access.Caller) *Session {
 	session := ss.byID.Get(id)
-	if session == nil || session.Caller().ID != c.ID {
+	if session == nil || session.Caller().User != c.User {
 		return nil
 	}
 	session.caller.Store(c)
@@ -117,6 +118,7 @@ func (ss *sessions) end(session *Session) {
 	session.end()
 	session.http.account.GiveBytes(session.http.bytes)
 	session.http.account.Give(access.Sessions)
+	ss.hooks.Ended(session)
 }
 
 func (ss *sessions) endIdleSince(t time.Time) {

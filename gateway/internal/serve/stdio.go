@@ -35,6 +35,8 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ca
 	defer account.Close()
 	c := &stdioClient{Client: Client{Caller: caller, Account: account}, server: s, out: newLineWriter(account), workers: NewWorkers()}
 	c.Session = newSession(ctx, c.Client)
+	s.sessions.hooks.Connected(c.Session.ctx, c.Session)
+	defer s.sessions.hooks.Ended(c.Session)
 	c.workers.Go(func() { c.Session.Notices.deliverTo(c.Session.ctx, c.out) })
 
 	read, written := make(chan error, 1), make(chan error, 1)

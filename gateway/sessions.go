@@ -1,0 +1,49 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+)
+
+// endWait bounds the wait for the instances of a session that has ended. They stop in any case.
+const endWait = 30 * time.Second
+
+// sessionHooks makes each of the protocol's sessions a session of the runtime's. It implements [serve.SessionHooks].
+type sessionHooks struct {
+	views     *views
+	listeners *listeners
+	workers   *serve.Workers
+	log       *zap.Logger
+}
+
+func ownerOfSession(session *serve.Session) commands.Owner {
+	return ownerOf(serve.Client{Caller: session.Caller(), Session: session})
+}
+
+func (h *sessionHooks) Connected(ctx context.Context, session *serve.Session) {
+	h.views.inRuntime(ownerOfSession(session)).KeepAlive(ctx)
+	if l := h.listeners.of(session); l != nil {
+		l.watcher.holdUntil(ctx)
+	}
+}
+
+func (h *sessionHooks) Ended(session *serve.Session) {
+	end := func() {
+		if l := h.listeners.of(session); l != nil {
+			h.listeners.remove(l)
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), endWait)
+		defer cancel()
+		if err := h.views.end(ctx, ownerOfSession(session)); err != nil {
+			h.log.Debug("a session's instances were not seen to end", zap.Error(err))
+		}
+	}
+	if !h.workers.Go(end) {
+		end() // a client on stdio can outlast the gateway
+	}
+}

@@ -1,0 +1,129 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+const (
+	// sessionless names the one session that a user's clients share if their protocol has none.
+	sessionless = "sessionless"
+	// viewLife is how long a view's caches are kept after its last request.
+	viewLife = 10 * time.Minute
+)
+
+// ownerOf names the user and the session that a client is to the runtime.
+func ownerOf(c serve.Client) commands.Owner {
+	if c.Session == nil {
+		return commands.Owner{User: c.Caller.User, Session: sessionless}
+	}
+	return commands.Owner{User: c.Caller.User, Session: c.Session.Name}
+}
+
+// view is the runtime as one session sees it. Handlers reach servers only
+// through their request's view, so nothing of one user's can show to another.
+//
+// Beside that it holds only caches, and so can be dropped at any time.
+type view struct {
+	*supervisor.View
+	source    registry.LazySource
+	resources resourceCache
+
+	catalogues *catalogues
+	latest     atomic.Pointer[catalogueAt]
+}
+
+// catalogueAt is a view's catalogue at one version of its source.
+type catalogueAt struct {
+	*catalogue
+	version uint64
+}
+
+func newView(of *supervisor.View, catalogues *catalogues) *view {
+	source, _ := of.Source().(registry.LazySource)
+	return &view{View: of, source: source, catalogues: catalogues}
+}
+
+// catalogue returns the view's present tools.
+func (v *view) catalogue() *catalogue {
+	// The version is read before the tools, so that a change in between is seen next time.
+	version := v.source.Version()
+	latest := v.latest.Load()
+	if latest == nil || latest.version != version {
+		latest = &catalogueAt{v.catalogues.of(v.source.Tools(), version), version}
+		v.latest.Store(latest)
+	}
+	return latest.catalogue
+}
+
+// views holds the views of the sessions that are active.
+type views struct {
+	rt         *supervisor.Runtime
+	catalogues *catalogues
+	// own is the runtime's own view, which profiles are checked against. No client has it.
+	own *view
+
+	mu      sync.Mutex
+	byOwner map[commands.Owner]*heldView
+	// lastSweep is the clock for usedAt, which spares each request a reading of the real one.
+	lastSweep time.Time
+}
+
+type heldView struct {
+	*view
+	usedAt time.Time
+}
+
+func newViews(rt *supervisor.Runtime) *views {
+	all := &catalogues{statuses: rt.Statuses}
+	own := newView(rt.Session(""), all)
+	return &views{rt: rt, catalogues: all, own: own, byOwner: map[commands.Owner]*heldView{}, lastSweep: time.Now()}
+}
+
+func (vs *views) inRuntime(owner commands.Owner) *supervisor.View {
+	if owner.User == "" {
+		return vs.rt.Session(owner.Session)
+	}
+	return vs.rt.User(owner.User).Session(owner.Session)
+}
+
+// of returns a session's view, which it makes if need be.
+func (vs *views) of(owner commands.Owner) *view {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	held := vs.byOwner[owner]
+	if held == nil {
+		held = &heldView{view: newView(vs.inRuntime(owner), vs.catalogues)}
+		vs.byOwner[owner] = held
+	}
+	held.usedAt = vs.lastSweep
+	return held.view
+}
+
+// end ends a session in the runtime, and returns when the instances that only it used are gone.
+func (vs *views) end(ctx context.Context, owner commands.Owner) error {
+	vs.mu.Lock()
+	delete(vs.byOwner, owner)
+	vs.mu.Unlock()
+	return vs.inRuntime(owner).End(ctx)
+}
+
+// sweep drops the views that have not been used for viewLife.
+func (vs *views) sweep() {
+	vs.catalogues.sweep()
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	vs.lastSweep = time.Now()
+	for owner, held := range vs.byOwner {
+		if vs.lastSweep.Sub(held.usedAt) > viewLife {
+			delete(vs.byOwner, owner)
+		}
+	}
+}
