@@ -46,22 +46,23 @@ func TestCrashes(t *testing.T) {
 			wantText(t, h.call(t, probe, s.args), s.want)
 		})
 		t.Run(s.name+"/call while it is down", func(t *testing.T) {
-			callWhileDown := func() pending {
+			callWhileDown := func() (*commands.Result, error) {
 				remote.kill()
 				call := h.begin(t, probe, s.args)
 				receive(t, h.WatchStatus(t.Context()), func(c commands.StatusChange) bool {
 					return c.Server == s.name && c.State == commands.Restarting
 				})
 				remote.start(t)
-				return call
+				return call.Wait()
 			}
-			call := callWhileDown()
+			res, err := callWhileDown()
 			// The call can take a pooled connection before net/http has read its end.
 			// Its outcome is then rightly unknown, so the step is tried once more.
-			if _, err := call.Wait(); errors.Is(err, commands.ErrOutcomeUnknown) {
-				call = callWhileDown()
+			if errors.Is(err, commands.ErrOutcomeUnknown) {
+				res, err = callWhileDown()
 			}
-			wantText(t, call.text(t), s.want)
+			check(t, err)
+			wantText(t, res.Text(), s.want)
 		})
 	}
 
