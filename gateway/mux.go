@@ -22,7 +22,8 @@ func NewHTTPServer(s *Server) *http.Server {
 
 // NewMux serves s over streamable HTTP at /mcp, beside /healthz, /readyz,
 // /metrics and, with [Auth.Resource], the protected resource metadata. Only /mcp
-// needs a token; the others name no server, tool or caller.
+// needs a token; the others name no server, tool or caller. With [Auth], /mcp/login
+// takes the redirects of users' logins, and names the server to whoever has logged in.
 //
 // Without [Auth] it answers only requests from loopback whose Host and Origin are loopback too.
 //
@@ -32,6 +33,7 @@ func NewMux(s *Server) *http.ServeMux {
 	e := endpoints{s}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/mcp", e.serveMCP)
+	mux.HandleFunc("GET /mcp"+redirectPath, e.withoutToken(s.logins.ServeHTTP))
 	mux.HandleFunc(access.MetadataPath, e.withoutToken(e.serveMetadata))
 	mux.HandleFunc(access.MetadataPath+"/", e.withoutToken(e.serveMetadata))
 	mux.HandleFunc("GET /healthz", e.withoutToken(serveHealth))

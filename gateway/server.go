@@ -23,6 +23,8 @@ import (
 type Server struct {
 	log    *zap.Logger
 	client *http.Client
+	// loginOptions are those of WithLogins.
+	loginOptions Logins
 	// callerLog is log, at a bounded rate, for what callers can cause at will.
 	callerLog      *zap.Logger
 	flushCallerLog func()
@@ -44,6 +46,7 @@ type Server struct {
 	dispatcher *dispatcher
 	listeners  *listeners
 	parked     *parkedCalls
+	logins     *logins
 }
 
 // Option adjusts a [Server].
@@ -74,6 +77,9 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	for _, opt := range opts {
 		opt(s)
 	}
+	if err := s.loginOptions.validate(); err != nil {
+		return nil, err
+	}
 	s.life, s.cancel = context.WithCancel(ctx)
 	s.assemble(rt)
 	if err := s.Reconfigure(cfg); err != nil {
@@ -88,6 +94,7 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	})
 	s.workers.Go(func() { s.startup.run(rt, time.Duration(s.configs.current().StartWait), s.log) })
 	s.workers.Go(s.sweepUntilClosed)
+	s.workers.Go(func() { s.logins.sweepUntil(s.life) })
 	return s, nil
 }
 
@@ -103,11 +110,12 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	s.views = newViews(rt)
 	s.listeners = &listeners{views: s.views, workers: s.workers, log: s.log}
 	s.parked = newParkedCalls(s.accounts, s.workers, s.log)
+	s.logins = newLogins(s, rt)
 
 	errs := &errorWriter{log: s.callerLog, metrics: s.metrics}
 	relay := &relay{parked: s.parked, rounds: &openRounds{}, listeners: s.listeners, errors: errs}
 	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
-	tools := newTools(s.startup, relay, recorder, errs)
+	tools := newTools(s.startup, relay, recorder, errs, s.logins)
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, errors: errs, log: s.log}
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, workers: s.workers, log: s.log}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
@@ -147,6 +155,7 @@ func (s *Server) Reconfigure(cfg Config) error {
 	if err := s.configs.apply(cfg); err != nil {
 		return err
 	}
+	s.logins.configure(cfg.Auth)
 	for _, l := range s.listeners.all() {
 		l.listsChanged(allLists...)
 	}

@@ -20,18 +20,19 @@ type tools struct {
 	relay    *relay
 	recorder *recorder
 	errors   *errorWriter
+	logins   *logins
 	// whileAudited stops a call that was waiting for its server when the audit log broke.
 	whileAudited commands.CallOption
 }
 
-func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWriter) *tools {
+func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWriter, logins *logins) *tools {
 	whileAudited := commands.Admit(func(commands.Tool) error {
 		if recorder.audit.Broken() {
 			return audit.ErrBroken
 		}
 		return nil
 	})
-	return &tools{start, relay, recorder, errs, whileAudited}
+	return &tools{start, relay, recorder, errs, logins, whileAudited}
 }
 
 func isMetaTool(name string) bool {
@@ -43,7 +44,7 @@ func (r *request) offersMetaTools() bool {
 }
 
 func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, t.startup.awaitTools, "tools", func() (definitions []json.RawMessage) {
+	return r.listResult(ctx, t.awaitTools, "tools", func() []json.RawMessage {
 		var ops []*registry.Operation
 		if !r.config.MetaTools {
 			ops = r.catalogue.registries().tools.List(ctx)
@@ -52,11 +53,18 @@ func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
 			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaTool(op.Name) })
 			ops = append(ops, r.catalogue.registries().meta.List(ctx)...)
 		}
-		for _, op := range ops {
-			definitions = append(definitions, op.Definition())
-		}
-		return definitions
+		return t.logins.definitions(ctx, r, ops)
 	})
+}
+
+// awaitTools waits for the servers that have yet to list, and for those that r's user has just logged in to.
+func (t *tools) awaitTools(ctx context.Context, r *request) error {
+	if err := t.startup.awaitTools(ctx, r); err != nil {
+		return err
+	}
+	t.logins.catchUp(ctx, r)
+	r.refresh()
+	return nil
 }
 
 // toolCall is a call, and the record that is made of it.
@@ -91,11 +99,14 @@ func (r *request) registryOf(c *toolCall) *registry.Registry {
 
 func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 	c, op, err := t.find(ctx, r)
+	if login := t.logins.dialogueFor(ctx, r, c, op); login != nil {
+		return t.divertToLogin(ctx, c, login)
+	}
 	if err == nil {
 		err = t.recorder.audit.Check()
 	}
 	if err != nil {
-		return t.failure(r, c, t.recorder.record(c, err))
+		return t.failure(r, c, t.recorder.record(r.withoutCode(c), err))
 	}
 	if op.Tool != nil {
 		if !c.Indirect {
@@ -113,6 +124,9 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 	})
 	if refusal, ok := errors.AsType[notStartedError](err); ok {
 		return nil, t.recorder.record(c, refusal.error)
+	}
+	if login := t.logins.dialogueAfter(ctx, r, c, err); login != nil {
+		return t.logIn(ctx, login)
 	}
 	if err != nil {
 		return t.failure(r, c, err)
@@ -143,15 +157,23 @@ func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Oper
 // awaitListings waits for the one server that may have c's tool, or for all that a meta-tool works on.
 func (t *tools) awaitListings(ctx context.Context, r *request, c *toolCall) error {
 	if c.isMeta {
-		return t.startup.awaitTools(ctx, r)
+		return t.awaitTools(ctx, r)
 	}
-	return t.startup.awaitTool(ctx, r, c.Tool)
+	if err := t.startup.awaitTool(ctx, r, c.Tool); err != nil {
+		return err
+	}
+	t.logins.catchUp(ctx, r)
+	r.refresh()
+	return nil
 }
 
 // invoke runs the tool, and gives out its result only once the call is recorded.
 func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt commands.CallOption) (serverResult, error) {
 	var result serverResult
 	res, err := r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
+	if lacksLogin(err) && t.logins.catchUp(ctx, r) {
+		res, err = r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
+	}
 	if res != nil {
 		result = r.serverResult(res.Raw)
 	}
@@ -164,7 +186,7 @@ func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt command
 
 // recordRefusal records a call that never got to its handler. See [recorder.record].
 func (t *tools) recordRefusal(r *request, why error) error {
-	return t.recorder.record(newToolCall(r), why)
+	return t.recorder.record(r.withoutCode(newToolCall(r)), why)
 }
 
 // failure makes a result of each error that a model can act on, since hosts show it those.
