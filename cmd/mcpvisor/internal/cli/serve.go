@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
@@ -124,7 +125,11 @@ func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Confi
 		defer cancel()
 		_ = rt.Wait(wait) // a server that lists later is checked then
 	}
-	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log))
+	var logins gateway.Logins
+	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
+		logins.Store = oauth.NewFileStore(dir) // the runtime's, which replicas share
+	}
+	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log), gateway.WithLogins(logins))
 }
 
 func closeHTTP(web *http.Server) {
