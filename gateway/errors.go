@@ -79,12 +79,3 @@ func (w *errorWriter) explain(r *request, err error) string {
 	}
 	return "internal error"
 }
-
-// wordsForLostState does not say that a refused call did not run. A model takes
-// that as leave to repeat it, without the steps before it.
-func wordsForLostState(err error) string {
-	if errors.Is(err, commands.ErrOutcomeUnknown) {
-		return "the request may or may not have run; " + commands.ErrStateLost.Error()
-	}
-	return commands.ErrStateLost.Error()
-}

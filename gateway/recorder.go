@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -25,9 +26,10 @@ type recorder struct {
 // record writes the record of a call that ended with err. It returns err, or
 // the failure to write, in which case the caller must get nothing else.
 func (rec *recorder) record(c *toolCall, err error) error {
-	return rec.recordResult(c, serverResult{}, err)
+	return cmp.Or(rec.recordResult(c, serverResult{}, err), err)
 }
 
+// recordResult is record for a call that ran. It returns only the failure to write.
 func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) error {
 	c.Took = time.Since(c.Start)
 	c.Outcome = outcomeOf(err)
@@ -44,7 +46,7 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 			zap.String("server", c.Server), zap.String("outcome", string(c.Outcome)), zap.Error(failure))
 		return failure
 	}
-	return err
+	return nil
 }
 
 // outcomeOf adds the gateway's own outcomes to [commands.OutcomeOf].

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -117,6 +118,9 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 		}
 		c.Server = op.Tool.Server
 		t.relay.aim(r, c.Server)
+		if !op.Tool.ReadOnly && r.Session != nil {
+			r.Session.MarkWritten()
+		}
 	}
 
 	res, err := t.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
@@ -176,8 +180,14 @@ func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt command
 	}
 	if res != nil {
 		result = r.serverResult(res.Raw)
+		if res.Restarted && result.resultType != wire.ResultInputRequired { // a question has no content
+			result.raw = withRestartNotice(result.raw)
+		}
 	}
-	err = t.recorder.recordResult(c, result, err)
+	if failure := t.recorder.recordResult(c, result, err); failure != nil {
+		markUndelivered(err)
+		return serverResult{}, failure
+	}
 	if err != nil && !errors.Is(err, registry.ErrFailed) {
 		return serverResult{}, err
 	}
@@ -193,6 +203,9 @@ func (t *tools) recordRefusal(r *request, why error) error {
 func (t *tools) failure(r *request, c *toolCall, err error) (serve.Result, error) {
 	var words string
 	switch outcome := outcomeOf(err); {
+	case errors.Is(err, commands.ErrStateLost):
+		r.OnUndelivered = func() { markUndelivered(err) }
+		words = t.errors.explain(r, err)
 	case outcome == audit.Denied || outcome == audit.UnknownTool:
 		if !c.isMeta && !c.Indirect {
 			return nil, unknownName("tool", c.Tool)

@@ -34,14 +34,18 @@ func (s *Session) readBatch(data []byte) (messages [][]byte) {
 	return messages
 }
 
-// answerBatch serves the messages in turn. It returns the array of their replies, or nil if none needs one.
-func (s *Server) answerBatch(ctx context.Context, c Client, messages [][]byte, stream sender) (replies outgoing) {
+// answerBatch serves the messages in turn. It returns the array of their replies, or nil if none
+// needs one, and the requests that got to the handler.
+func (s *Server) answerBatch(ctx context.Context, c Client, messages [][]byte, stream sender) (replies outgoing, requests []*Request) {
 	if len(messages) > maxBatch {
-		return newReply(nil, nil, invalidRequest("a batch may hold %d messages at most", maxBatch))
+		return newReply(nil, nil, invalidRequest("a batch may hold %d messages at most", maxBatch)), nil
 	}
 	separator := "["
 	for _, data := range messages {
-		reply := s.answerInBatch(ctx, c, data, stream)
+		reply, r := s.answerInBatch(ctx, c, data, stream)
+		if r != nil {
+			requests = append(requests, r)
+		}
 		if reply == nil {
 			continue
 		}
@@ -53,30 +57,30 @@ func (s *Server) answerBatch(ctx context.Context, c Client, messages [][]byte, s
 		separator = ","
 	}
 	if replies == nil {
-		return nil
+		return nil, nil
 	}
-	return append(replies, []byte("]"))
+	return append(replies, []byte("]")), requests
 }
 
-func (s *Server) answerInBatch(ctx context.Context, c Client, data []byte, stream sender) outgoing {
+func (s *Server) answerInBatch(ctx context.Context, c Client, data []byte, stream sender) (outgoing, *Request) {
 	m, err := wire.Parse(data)
 	if err != nil {
-		return newReply(m.ID, nil, err)
+		return newReply(m.ID, nil, err), nil
 	}
 	if !m.IsRequest() {
 		c.Session.receive(m)
-		return nil
+		return nil, nil
 	}
 	r := newRequest(c, &m, stream)
 	if r.Modern {
-		return newReply(m.ID, nil, invalidRequest("this protocol version has no batches"))
+		return newReply(m.ID, nil, invalidRequest("this protocol version has no batches")), nil
 	}
 	if err := r.check(); err != nil {
-		return newReply(m.ID, nil, err)
+		return newReply(m.ID, nil, err), nil
 	}
 	if err := r.start(ctx, c.Session.ctx); err != nil {
-		return newReply(m.ID, nil, err)
+		return newReply(m.ID, nil, err), nil
 	}
 	result, err := s.answer(r)
-	return newReply(m.ID, result, err)
+	return newReply(m.ID, result, err), r
 }

@@ -67,7 +67,8 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, c Client) {
 	out := newResponse(s.life, w, c.Account)
 	defer out.close()
 	if batch := c.Session.readBatch(body.data); batch != nil {
-		out.finish(http.StatusOK, s.answerBatch(context.WithoutCancel(r.Context()), c, batch, out))
+		replies, requests := s.answerBatch(context.WithoutCancel(r.Context()), c, batch, out)
+		out.finishFor(r.Context(), http.StatusOK, replies, requests...)
 		return
 	}
 	m, err := wire.Parse(body.data)
@@ -102,7 +103,7 @@ func checkNotification(m *wire.Message, header http.Header) *wire.Error {
 	return nil
 }
 
-func (s *Server) serveRequest(ctx context.Context, r *Request, out *response) {
+func (s *Server) serveRequest(client context.Context, r *Request, out *response) {
 	if err := r.checkHeaders(); err != nil {
 		out.finish(http.StatusBadRequest, newReply(r.ID, nil, err))
 		return
@@ -117,7 +118,7 @@ func (s *Server) serveRequest(ctx context.Context, r *Request, out *response) {
 		return
 	}
 
-	life := s.life
+	ctx, life := client, s.life
 	if hadSession {
 		life = r.Session.ctx
 	}
@@ -133,7 +134,7 @@ func (s *Server) serveRequest(ctx context.Context, r *Request, out *response) {
 		defer s.sessions.leave(r.Session)
 		out.setHeader(wire.HeaderSession, r.Session.http.id)
 	}
-	out.finish(r.statusOf(err), newReply(r.ID, result, err))
+	out.finishFor(client, r.statusOf(err), newReply(r.ID, result, err), r)
 }
 
 // serveNotices serves a legacy session's stream. Its events have no ids, so there is nothing to resume.

@@ -30,6 +30,9 @@ type Request struct {
 	Modern bool
 	// Capabilities are the request's own if it is modern, and else its session's.
 	Capabilities Capabilities
+	// OnUndelivered may be set by the handler. It is called if the client has gone
+	// or cancelled, or if the reply cannot be written.
+	OnUndelivered func()
 
 	mistyped bool        // a member of the params has the wrong type
 	header   http.Header // nil on stdio
@@ -72,6 +75,13 @@ func (r *Request) finish() {
 		r.unlink()
 	}
 	r.cancel()
+}
+
+// undelivered says that r's reply has not reached the client.
+func (r *Request) undelivered() {
+	if r.OnUndelivered != nil {
+		r.OnUndelivered()
+	}
 }
 
 // Notify sends a notification that is about r, ahead of its reply.

@@ -2,7 +2,9 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -96,6 +98,29 @@ func (r *response) finish(status int, reply outgoing) {
 		writeJSON(r.w, status, reply)
 	}
 	r.w = nil
+}
+
+// finishFor is finish for a reply that some requests must know the fate of.
+// client is the HTTP request's context, which ends when the client hangs up.
+func (r *response) finishFor(client context.Context, status int, reply outgoing, requests ...*Request) {
+	mustKnow := slices.ContainsFunc(requests, func(req *Request) bool { return req.OnUndelivered != nil })
+	if !mustKnow {
+		r.finish(status, reply)
+		return
+	}
+	// This is asked first, since a client may well hang up once it has the reply.
+	gone := client.Err() != nil
+	r.mu.Lock()
+	w := r.w
+	r.mu.Unlock()
+	r.finish(status, reply)
+	// A failed write shows in the flush too. A host's middleware may hide the means to flush.
+	err := http.NewResponseController(w).Flush()
+	if gone || (err != nil && !errors.Is(err, http.ErrNotSupported)) {
+		for _, req := range requests {
+			req.undelivered()
+		}
+	}
 }
 
 func (r *response) writeEvent(m outgoing) error {

@@ -79,10 +79,9 @@ func (s *Server) StreamContext(ctx context.Context, c *access.Caller) (context.C
 	}
 }
 
-// EndIdleSessions ends the HTTP sessions that have had nothing open for [Limits.SessionIdle].
-func (s *Server) EndIdleSessions() {
-	s.sessions.endIdleSince(time.Now().Add(-s.limits.Load().SessionIdle))
-}
+// EndIdleSessions ends the HTTP sessions that have had nothing open for
+// [Limits.SessionIdle]. Those that have written are kept longer: see [Session.MarkWritten].
+func (s *Server) EndIdleSessions() { s.sessions.endIdle(s.limits.Load().SessionIdle) }
 
 // EndSessions ends all HTTP sessions.
 func (s *Server) EndSessions() { s.sessions.endAll() }
@@ -90,5 +89,9 @@ func (s *Server) EndSessions() { s.sessions.endAll() }
 // answer runs the handler for a request that has been started.
 func (s *Server) answer(r *Request) (Result, *wire.Error) {
 	defer r.finish() // before the reply, after which the client may use the id again
-	return s.handler(r.ctx, r)
+	result, err := s.handler(r.ctx, r)
+	if r.OnUndelivered != nil && r.ctx.Err() != nil {
+		r.undelivered()
+	}
+	return result, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,12 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
 )
 
-// sessionBytes is about what a session holds, beside its client's capabilities.
-const sessionBytes = 2 << 10
+const (
+	// sessionBytes is about what a session holds, beside its client's capabilities.
+	sessionBytes = 2 << 10
+	// writerIdleFactor times [Limits.SessionIdle] is how long a session that has written is kept. By default that is a week.
+	writerIdleFactor = 7 * 24
+)
 
 // httpState is the part of a [Session] that only HTTP uses.
 type httpState struct {
@@ -24,7 +29,14 @@ type httpState struct {
 	open      atomic.Int32 // HTTP requests in progress
 	lastUsed  atomic.Int64 // when the latest ended, in Unix nanoseconds
 	streaming atomic.Bool  // a GET is open
+	written   atomic.Bool  // see [Session.MarkWritten]
+	overdue   atomic.Bool  // it is kept only because it has written
 }
+
+// MarkWritten says that the session may have left state in a server. If we end it,
+// its client begins another unasked, whose next write would run on a blank server.
+// So such a session is kept far longer, and is the last to make room.
+func (s *Session) MarkWritten() { s.http.written.Store(true) }
 
 // sessions holds the sessions over HTTP.
 type sessions struct {
@@ -55,13 +67,17 @@ func (ss *sessions) begin(life context.Context, c Client, extraBytes int) (*Sess
 // TakePlace counts a subscription stream among the client's [access.Sessions], which it must give back.
 func (s *Server) TakePlace(c Client) error { return s.sessions.takePlace(c) }
 
-// takePlace ends the caller's longest-idle sessions if it must. Many clients never end theirs.
+// takePlace ends idle sessions if it must, since many clients never end theirs. They
+// are the caller's own, or if all callers have too many, another's that is overdue.
 func (ss *sessions) takePlace(c Client) error {
 	err := c.Account.Take(access.Sessions)
 	if err == nil {
 		return nil
 	}
-	for _, session := range ss.idleOf(c.Account) {
+	limit, _ := errors.AsType[*access.LimitError](err)
+	anyones := limit != nil && limit.Limit == "maxSessions"
+	mayGo := func(s *Session) bool { return s.http.account == c.Account || (anyones && s.http.overdue.Load()) }
+	for _, session := range ss.idle(mayGo) {
 		ss.end(session)
 		if c.Account.Take(access.Sessions) == nil {
 			return nil
@@ -70,14 +86,15 @@ func (ss *sessions) takePlace(c Client) error {
 	return err
 }
 
-// makeRoomForBytes ends the caller's longest-idle sessions until the others and a
+// makeRoomForBytes ends the caller's idle sessions until the others and a
 // new one fit in half of its budget, so that they cannot crowd out its requests.
 func (ss *sessions) makeRoomForBytes(account *access.Account, bytes int) {
 	room := account.Budget().Limit()/2 - bytes
 	if account.Budget().Held() <= room {
 		return
 	}
-	for _, session := range slices.Backward(ss.idleOf(account)) {
+	isOwn := func(s *Session) bool { return s.http.account == account }
+	for _, session := range slices.Backward(ss.idle(isOwn)) {
 		room -= session.http.bytes
 		if room < 0 {
 			ss.end(session)
@@ -85,13 +102,23 @@ func (ss *sessions) makeRoomForBytes(account *access.Account, bytes int) {
 	}
 }
 
-// idleOf returns the caller's sessions that have nothing open, longest-idle first.
-func (ss *sessions) idleOf(account *access.Account) []*Session {
-	idle := slices.DeleteFunc(ss.byID.Values(), func(s *Session) bool {
-		return s.http.account != account || s.http.open.Load() > 0
-	})
-	slices.SortFunc(idle, func(a, b *Session) int { return cmp.Compare(a.http.lastUsed.Load(), b.http.lastUsed.Load()) })
-	return idle
+// idle returns the matching sessions that have nothing open, in the order in which
+// they make room: those that have not written first, and then the longest idle.
+func (ss *sessions) idle(match func(*Session) bool) []*Session {
+	var readers, writers []*Session
+	for _, s := range ss.byID.Values() {
+		switch {
+		case s.http.open.Load() > 0 || !match(s):
+		case s.http.written.Load():
+			writers = append(writers, s)
+		default:
+			readers = append(readers, s)
+		}
+	}
+	byLastUse := func(a, b *Session) int { return cmp.Compare(a.http.lastUsed.Load(), b.http.lastUsed.Load()) }
+	slices.SortFunc(readers, byLastUse)
+	slices.SortFunc(writers, byLastUse)
+	return append(readers, writers...)
 }
 
 // enter returns the session with this id if it is c's, and keeps it from being idle until leave.
@@ -102,6 +129,7 @@ func (ss *sessions) enter(id string, c *access.Caller) *Session {
 	}
 	session.caller.Store(c)
 	session.http.open.Add(1)
+	session.http.overdue.Store(false)
 	return session
 }
 
@@ -121,9 +149,15 @@ func (ss *sessions) end(session *Session) {
 	ss.hooks.Ended(session)
 }
 
-func (ss *sessions) endIdleSince(t time.Time) {
+func (ss *sessions) endIdle(limit time.Duration) {
+	now := time.Now()
 	for _, session := range ss.byID.Values() {
-		if session.http.open.Load() == 0 && session.http.lastUsed.Load() < t.UnixNano() {
+		idleFor := now.Sub(time.Unix(0, session.http.lastUsed.Load()))
+		switch {
+		case session.http.open.Load() > 0 || idleFor <= limit:
+		case session.http.written.Load() && idleFor/writerIdleFactor <= limit:
+			session.http.overdue.Store(true)
+		default:
 			ss.end(session)
 		}
 	}

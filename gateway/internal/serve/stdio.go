@@ -111,7 +111,10 @@ func (c *stdioClient) receive(line []byte) {
 	}
 	line = bytes.Clone(line) // the reader reuses its memory
 	if batch := c.Session.readBatch(line); batch != nil {
-		c.goCall(len(line), func() { c.out.sendReply(c.server.answerBatch(c.Session.ctx, c.Client, batch, c.out)) })
+		c.goCall(len(line), func() {
+			replies, _ := c.server.answerBatch(c.Session.ctx, c.Client, batch, c.out)
+			c.out.sendReply(replies)
+		})
 		return
 	}
 	m, err := wire.Parse(line)
@@ -139,9 +142,11 @@ func (c *stdioClient) serveRequest(r *Request) {
 	}
 	answer := func() {
 		result, err := c.server.answer(r)
-		if !r.withdrawn.Load() {
-			c.out.sendReply(newReply(r.ID, result, err))
+		if r.withdrawn.Load() {
+			r.undelivered()
+			return
 		}
+		c.out.sendReply(newReply(r.ID, result, err)) // if writing fails, the session ends
 	}
 	switch r.Method {
 	case wire.Initialize, wire.SetLogLevel: // the next request depends on it
