@@ -42,14 +42,14 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 		if err != nil {
 			return nil, err
 		}
-		c.relay.aim(r, server)
+		c.relay.noteTarget(r, server)
 		partial.Prompt = params.Ref.Name
 	} else {
 		server, err := c.resources.serverOf(ctx, r, params.Ref.URI)
 		if err != nil {
 			return nil, err
 		}
-		c.relay.aim(r, server)
+		c.relay.noteTarget(r, server)
 		partial.Server, partial.URITemplate = server, params.Ref.URI
 	}
 

@@ -21,8 +21,8 @@ type request struct {
 	// catalogue and profile are the view's tools and what the caller gets of them, as of the last refresh.
 	catalogue *catalogue
 	profile   *access.Permissions
-	// hasFreshIndex says that the view's resources have been listed for this request.
-	hasFreshIndex bool
+	// resources is nil until the servers have been asked for theirs for this request.
+	resources *resourceIndex
 	// target is the server that the request was last sent to.
 	target atomic.Pointer[target]
 }

@@ -7,6 +7,8 @@
 // A gateway guarantees that:
 //
 //   - results, definitions and questions pass in their sender's bytes;
+//   - each caller with a token is a user of the runtime, and sees only their own instances and lists;
+//   - no session's write runs on a restarted server before its client has been told;
 //   - progress, log messages and questions reach only the client that caused them;
 //   - a server's crash never ends a client's session;
 //   - what a caller's profile lacks looks as if it did not exist;
@@ -20,8 +22,19 @@
 // # The way of a call
 //
 // mux.go identifies the caller (internal/access). internal/serve reads the
-// message and checks it against the protocol. dispatch.go finds the caller's
-// profile, applies its limits and picks the method's handler. tools.go runs the
-// tool through the registry, relay.go passes progress and questions on meanwhile,
-// and recorder.go writes the audit record (internal/audit).
+// message and checks it against the protocol. dispatch.go finds the session's
+// view of the runtime (views.go), the tools that it sees (catalogue.go) and what
+// the caller's profile allows of them. It applies the caller's limits and picks the
+// method's handler. tools.go runs the tool through the catalogue's registry,
+// relay.go passes progress and questions on meanwhile, and recorder.go writes the
+// audit record (internal/audit).
+//
+// # Words
+//
+//   - A caller is whoever showed one token, or needed none. Its account counts what it holds against the limits.
+//   - A session is the client on stdio, a legacy client over HTTP, or all of one user's modern clients over HTTP.
+//   - A question is a server's request to a client. A visit is one that sends a person to a URL.
+//   - A parked call waits in the gateway for a modern client's answer to a legacy server.
+//   - A round is a modern server's question to a modern client, for which no call waits.
+//   - A notice is a notification that belongs to no request. A listener is a client that wants notices.
 package gateway

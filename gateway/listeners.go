@@ -198,6 +198,10 @@ func (l *listener) end() subscribedURIs {
 	l.mu.Lock()
 	l.ended = true
 	l.mu.Unlock()
+	return l.dropAllSubscriptions()
+}
+
+func (l *listener) dropAllSubscriptions() subscribedURIs {
 	return l.dropSubscriptions(func(_, _ string) bool { return true })
 }
 

@@ -53,8 +53,9 @@ func (m *metrics) observeCall(o commands.Outcome, took time.Duration) {
 }
 
 var (
-	serversDesc  = prometheus.NewDesc("mcpvisor_servers", "Servers in each state.", []string{"state"}, nil)
-	restartsDesc = prometheus.NewDesc("mcpvisor_server_restarts", "Restarts of the present servers.", nil, nil)
+	serversDesc   = prometheus.NewDesc("mcpvisor_servers", "Servers in each state.", []string{"state"}, nil)
+	restartsDesc  = prometheus.NewDesc("mcpvisor_server_restarts", "Restarts of the present servers.", nil, nil)
+	instancesDesc = prometheus.NewDesc("mcpvisor_server_instances", "Connected instances of all servers.", nil, nil)
 )
 
 type serverMetrics struct{ rt *supervisor.Runtime }
@@ -62,14 +63,31 @@ type serverMetrics struct{ rt *supervisor.Runtime }
 func (serverMetrics) Describe(out chan<- *prometheus.Desc) {
 	out <- serversDesc
 	out <- restartsDesc
+	out <- instancesDesc
 }
 
 func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
-	states, restarts := map[commands.State]int{commands.Connected: 0, commands.Failed: 0}, 0
-	for _, status := range m.rt.Statuses() {
-		states[status.State]++
-		restarts += status.Restarts
+	connected := map[string]bool{}
+	instances, restarts := 0, 0
+	for _, instance := range m.rt.Instances() {
+		restarts += instance.Restarts
+		if instance.State == commands.Connected {
+			connected[instance.Server] = true
+			instances++
+		}
 	}
+	states := map[commands.State]int{commands.Connected: 0, commands.Failed: 0}
+	for _, status := range m.rt.Statuses() {
+		switch {
+		case connected[status.Server]:
+			states[commands.Connected]++
+		case status.State == commands.NeedsAuth && status.Owner.User != "":
+			states[commands.Idle]++ // one user's missing login is no state of the server's
+		default:
+			states[status.State]++
+		}
+	}
+	out <- prometheus.MustNewConstMetric(instancesDesc, prometheus.GaugeValue, float64(instances))
 	for state, n := range states {
 		out <- prometheus.MustNewConstMetric(serversDesc, prometheus.GaugeValue, float64(n), string(state))
 	}

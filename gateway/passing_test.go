@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -128,7 +129,7 @@ func TestACrashNeverEndsASession(t *testing.T) {
 		r := serve(t, gateway.Config{}, testserver.Entry("s", s))
 		c := r.dial(t, d)
 		crash := c.call("s__crash", `{"key":"k"}`)
-		equal(t, "the caller's news", crash.text(), "the server is unavailable; the request may or may not have run")
+		equal(t, "the caller's news", crash.text(), "the request may or may not have run; "+commands.ErrStateLost.Error())
 		contains(t, "the result", crash.String(), `"isError":true`)
 		equal(t, "the cause is logged", r.logged("code 3"), true)
 		equal(t, "the next call", c.call("s__echo", `{"text":"back"}`).text(), "back")

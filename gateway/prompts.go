@@ -35,7 +35,7 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.relay.aim(r, server)
+	p.relay.noteTarget(r, server)
 	res, err := p.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
 		res, err := r.view.GetPrompt(ctx, r.Params.Name, arguments, opt)
 		if err != nil {

@@ -202,7 +202,7 @@ func TestTheEndOfAVisitReachesOnlyTheVisitor(t *testing.T) {
 	}
 }
 
-func TestAnUntiedLogMessageIsRelayedOnlyWhileItsServerHasOneCaller(t *testing.T) {
+func TestAnUntiedLogMessageIsRelayedOnlyWhileItsInstanceHasOneUser(t *testing.T) {
 	factory := func(context.Context, config.Server) (*mcp.Server, error) {
 		server := testserver.Script{Legacy: true}.SDK()
 		mcp.AddTool(server, &mcp.Tool{Name: "log"}, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
@@ -210,15 +210,17 @@ func TestAnUntiedLogMessageIsRelayedOnlyWhileItsServerHasOneCaller(t *testing.T)
 		})
 		return server, nil
 	}
-	r := serveRuntime(t, guarded(everything, everything), spawn(t, supervisor.MCP().RegisterInMemoryServer("s", factory)))
+	b := supervisor.MCP().RegisterInMemoryServer("s", factory).RegisterInMemoryServer("own", factory)
+	r := serveRuntime(t, guarded(everything, everything), spawn(t, b.WithServers(shared(config.Server{Name: "s"}))))
 	alice, bob := r.dial(t, dialing{legacy: true, token: aliceToken}), r.dial(t, dialing{legacy: true, token: bobToken})
-	logs := func(c *client) int {
-		c.call("s__log", "")
+	logs := func(c *client, server string) int {
+		c.call(server+"__log", "")
 		return len(c.unread("notifications/message"))
 	}
-	equal(t, "the only caller's messages", logs(alice), 1)
-	equal(t, "a second caller's", logs(bob), 0)
-	equal(t, "the first one's from then on", logs(alice), 0)
+	equal(t, "the only user's messages", logs(alice, "s"), 1)
+	equal(t, "a second user's", logs(bob, "s"), 0)
+	equal(t, "the first one's from then on", logs(alice, "s"), 0)
+	equal(t, "those of each user's own instance", logs(alice, "own")+logs(bob, "own"), 2)
 }
 
 func TestATiedLogMessageIsRelayedFromASharedServer(t *testing.T) {

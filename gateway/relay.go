@@ -31,24 +31,34 @@ type relay struct {
 	targets   sync.Map // of *target, by server
 }
 
-// target is a server, and whether it has had more than one caller. That outlasts
-// restarts, as what a server knows of its callers may.
+// target is a server that requests go to, and whether more than one user's have.
+// That outlasts restarts, as what a server knows of its callers may.
 type target struct {
-	server, firstCaller string
-	shared              atomic.Bool
+	server, firstUser string
+	severalUsers      atomic.Bool
 }
 
-// aim must come before anything of r's is sent to the server.
-func (rl *relay) aim(r *request, server string) {
+// noteTarget must come before anything of r's is sent to the server.
+func (rl *relay) noteTarget(r *request, server string) {
 	known, found := rl.targets.Load(server)
 	if !found {
-		known, _ = rl.targets.LoadOrStore(server, &target{server: server, firstCaller: r.Caller.ID})
+		known, _ = rl.targets.LoadOrStore(server, &target{server: server, firstUser: r.Caller.User})
 	}
 	t, _ := known.(*target)
-	if t.firstCaller != r.Caller.ID && !t.shared.Load() {
-		t.shared.Store(true)
+	if t.firstUser != r.Caller.User && !t.severalUsers.Load() {
+		t.severalUsers.Store(true)
 	}
 	r.target.Store(t)
+}
+
+// hasTargetToItself reports whether no other user can have used the instance that r went to.
+func (r *request) hasTargetToItself() bool {
+	t := r.target.Load()
+	if !t.severalUsers.Load() {
+		return true
+	}
+	status, _ := r.view.Status(t.server)
+	return status.Owner.User != "" && status.Owner.User == r.Caller.User // a common instance is the runtime's
 }
 
 // run makes the call for r.
@@ -150,7 +160,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 		}
 		if relay.LogLevel != "" {
 			o.OnLog = func(m commands.LogMessage) {
-				if m.Tied || !r.target.Load().shared.Load() { // else it may be about another caller's earlier call
+				if m.Tied || r.hasTargetToItself() { // else it may be about another user's earlier call
 					waiting().sendLog(m)
 				}
 			}
@@ -161,13 +171,10 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 // clientName is the same for calls that may see each other's questions. Without
 // a session or a token, nothing says that two requests are from the same client.
 func (r *request) clientName() string {
-	switch {
-	case r.Session != nil:
+	if r.Session != nil {
 		return r.Session.Name
-	case !r.Caller.IsLocal():
-		return r.Caller.ID
 	}
-	return ""
+	return r.Caller.User
 }
 
 func (r *request) wantsProgress() bool { return !jsonx.IsNull(r.Params.Meta.ProgressToken) }

@@ -50,14 +50,14 @@ func TestOneOfTwoReplicasIsKilledUnderLoad(t *testing.T) {
 		scripts[i] = script(t, false)
 		entry := testserver.Entry("s", scripts[i])
 		addresses[i], replicas[i] = newSite(t, binary, func(string) map[string]any {
-			return map[string]any{"s": map[string]any{"command": []string{entry.Command}, "env": entry.Env}}
+			return map[string]any{"s": map[string]any{"command": []string{entry.Command}, "env": entry.Env, "stateless": true}}
 		}).serveHTTP(t)
 	}
 	r := balancer(t, addresses[0], addresses[1])
 
-	// A modern server's question needs no affinity: its two rounds go to different replicas.
+	// Both rounds of a question go to one replica, as all of a user's requests do.
 	contains(t, "the answer", r.dial(t, dialing{token: aliceToken}.answering()).ask("s__ask", "").answer(accepted).text(), accepted)
-	equal(t, "rounds at each replica", [2]int{len(scripts[0].Noted("tools/call")), len(scripts[1].Noted("tools/call"))}, [2]int{1, 1})
+	equal(t, "one replica has both rounds", len(scripts[0].Noted("tools/call")) == 2 || len(scripts[1].Noted("tools/call")) == 2, true)
 
 	// The replica to be killed is the one that has alice's sessions.
 	r.dial(t, dialing{legacy: true, token: aliceToken}).call("s__write", `{"key":"probe"}`)

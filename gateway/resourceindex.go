@@ -12,18 +12,29 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 )
 
+// These are about what an index holds for each item, beside its definition raw and decoded.
+const (
+	resourceBytes = 256
+	templateBytes = 4 << 10 // for its regular expression
+)
+
 // listing is the resources that a server last listed. It never changes.
 type listing struct {
 	server    string
 	resources []commands.Resource
 	templates []commands.ResourceTemplate
+	// failed says that the server did not list them all, so that it is asked again.
+	failed bool
 }
 
 // resourceIndex says whose each URI is, among one profile's servers. URIs pass
 // unchanged, since results and prompts link to them; of two servers that list
 // the same, the first by name has it.
 type resourceIndex struct {
-	profile *access.Permissions
+	profile  *access.Permissions
+	listings map[string]*listing // by server
+	// bytes is about what it holds.
+	bytes int
 
 	servers              []string
 	resources, templates []json.RawMessage
@@ -38,17 +49,24 @@ type uriPattern struct {
 }
 
 func newResourceIndex(profile *access.Permissions) *resourceIndex {
-	return &resourceIndex{profile: profile, exact: map[string]string{}, schemes: map[string][]string{}}
+	return &resourceIndex{
+		profile: profile, listings: map[string]*listing{}, exact: map[string]string{}, schemes: map[string][]string{},
+	}
 }
 
 func (index *resourceIndex) add(l *listing) {
 	index.servers = append(index.servers, l.server)
+	if !l.failed {
+		index.listings[l.server] = l
+	}
 	for _, r := range l.resources {
+		index.bytes += resourceBytes + 2*len(r.Raw)
 		if index.claim(l.server, r.URI) {
 			index.resources = append(index.resources, r.Raw)
 		}
 	}
 	for _, t := range l.templates {
+		index.bytes += templateBytes + 2*len(t.Raw)
 		if index.claim(l.server, t.URITemplate) {
 			index.templates = append(index.templates, t.Raw)
 		}

@@ -7,14 +7,12 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
-	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -28,33 +26,32 @@ type resources struct {
 	log     *zap.Logger
 }
 
-// resourceCache is what one session last saw. A server's resources can show what was done in its instance, so it is never shared.
-type resourceCache struct {
-	listings table.Table[string, *listing] // by server
-	// index may be outdated, since only a client that listens has its changes watched.
-	index atomic.Pointer[resourceIndex]
-}
-
 func (rs *resources) list(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, rs.startup.await, "resources", func() []json.RawMessage { return rs.buildIndex(ctx, r).resources })
+	return r.listResult(ctx, rs.startup.await, "resources", func() []json.RawMessage { return rs.freshIndex(ctx, r).resources })
 }
 
 func (rs *resources) listTemplates(ctx context.Context, r *request) (serve.Result, error) {
-	return r.listResult(ctx, rs.startup.await, "resourceTemplates", func() []json.RawMessage { return rs.buildIndex(ctx, r).templates })
+	return r.listResult(ctx, rs.startup.await, "resourceTemplates", func() []json.RawMessage { return rs.freshIndex(ctx, r).templates })
 }
 
 func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error) {
-	servers, cached, err := rs.lookUp(ctx, r, r.Params.URI)
-	if err != nil {
-		return nil, err
+	var servers []string
+	if index := r.view.resources.get(r.profile); index != nil {
+		servers = index.serversOf(r.Params.URI)
+	}
+	if servers == nil {
+		var err error
+		if servers, err = rs.askWhoHas(ctx, r, r.Params.URI); err != nil {
+			return nil, err
+		}
 	}
 	res, err := rs.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
 		res, err := rs.readFromFirst(ctx, r, servers, opt)
-		if !cached || (!isNotFound(err) && !errors.Is(err, commands.ErrNotSent)) {
+		if !isNotFound(err) && !errors.Is(err, commands.ErrNotSent) {
 			return res, err
 		}
-		// The resource may have moved since the index was made.
-		present := rs.buildIndex(ctx, r).serversOf(r.Params.URI)
+		// The resource may have moved since the session's index was made.
+		present := rs.freshIndex(ctx, r).serversOf(r.Params.URI)
 		if slices.Equal(present, servers) {
 			return res, err
 		}
@@ -75,7 +72,7 @@ func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error)
 func (rs *resources) readFromFirst(ctx context.Context, r *request, servers []string, opt commands.CallOption) (serverResult, error) {
 	var firstErr error
 	for _, server := range servers {
-		rs.relay.aim(r, server)
+		rs.relay.noteTarget(r, server)
 		res, err := r.view.ReadResource(ctx, server, r.Params.URI, opt)
 		if err == nil {
 			return r.serverResult(res.Raw), nil
@@ -107,44 +104,41 @@ func (r *request) notFoundCode() int64 {
 	return wire.CodeLegacyNotFound
 }
 
-// lookUp returns at least one server of the caller's that may have uri, or an error. It tries the session's last index first.
-func (rs *resources) lookUp(ctx context.Context, r *request, uri string) (servers []string, cached bool, err error) {
-	if index := r.view.resources.index.Load(); index != nil && index.profile == r.profile {
-		servers = index.serversOf(uri)
-	}
-	if servers != nil {
-		return servers, true, nil
-	}
-	if err := rs.startup.await(ctx, r); err != nil {
-		return nil, false, err
-	}
-	servers = rs.buildIndex(ctx, r).serversOf(uri)
-	if ctx.Err() != nil {
-		return nil, false, ctx.Err()
-	}
-	if servers == nil {
-		return nil, false, r.notFound(uri)
-	}
-	return servers, false, nil
-}
-
-// serverOf returns the likeliest server of uri, for a request that can go to only one.
-// A guess by the last index is not good enough for that.
+// serverOf returns the likeliest server of uri, for a request that can go to only
+// one. That has no second try, so the session's index counts only if it lists uri.
 func (rs *resources) serverOf(ctx context.Context, r *request, uri string) (string, error) {
-	index := r.view.resources.index.Load()
-	if index != nil && index.exact[uri] == "" && !r.hasFreshIndex {
-		r.view.resources.index.CompareAndSwap(index, nil)
+	if index := r.view.resources.get(r.profile); index != nil && index.exact[uri] != "" {
+		return index.exact[uri], nil
 	}
-	servers, cached, err := rs.lookUp(ctx, r, uri)
-	r.hasFreshIndex = r.hasFreshIndex || !cached
+	servers, err := rs.askWhoHas(ctx, r, uri)
 	if err != nil {
 		return "", err
 	}
 	return servers[0], nil
 }
 
-// buildIndex asks the servers of r's profile for their resources, all at once.
-func (rs *resources) buildIndex(ctx context.Context, r *request) *resourceIndex {
+// askWhoHas returns at least one server of the caller's that may have uri, or an error.
+func (rs *resources) askWhoHas(ctx context.Context, r *request, uri string) ([]string, error) {
+	if r.resources == nil {
+		if err := rs.startup.await(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	if servers := rs.freshIndex(ctx, r).serversOf(uri); servers != nil {
+		return servers, nil
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return nil, r.notFound(uri)
+}
+
+// freshIndex asks the servers of r's profile for their resources, all at once.
+// It does so once for a request, however many URIs that names.
+func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex {
+	if r.resources != nil {
+		return r.resources
+	}
 	index := newResourceIndex(r.profile)
 	statuses := r.view.Statuses()
 	listings := make([]*listing, len(statuses))
@@ -161,8 +155,9 @@ func (rs *resources) buildIndex(ctx context.Context, r *request) *resourceIndex 
 		}
 	}
 	if ctx.Err() == nil {
-		r.view.resources.index.Store(index)
+		r.view.resources.put(index, r.Account)
 	}
+	r.resources = index
 	return index
 }
 
@@ -173,7 +168,7 @@ func mayHaveResources(status commands.Status) bool {
 
 // listingOf makes do with the last listing of a server that is idle, down or slow.
 func (rs *resources) listingOf(ctx context.Context, v *view, status commands.Status) *listing {
-	last := v.resources.listings.Get(status.Server)
+	last := v.resources.lastListing(status.Server)
 	if last != nil && status.State != commands.Connected {
 		return last
 	}
@@ -187,8 +182,8 @@ func (rs *resources) listingOf(ctx context.Context, v *view, status commands.Sta
 	}
 	if err != nil && !hasCode(err, wire.CodeMethodNotFound) {
 		rs.log.Warn("a server did not list its resources", zap.String("server", l.server), zap.Error(err))
+		l.failed = true
 		return cmp.Or(last, l)
 	}
-	v.resources.listings.Set(l.server, l)
 	return l
 }

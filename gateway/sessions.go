@@ -32,6 +32,13 @@ func (h *sessionHooks) Connected(ctx context.Context, session *serve.Session) {
 	}
 }
 
+// Overdue ends the session's subscriptions, which would keep its instances running.
+func (h *sessionHooks) Overdue(session *serve.Session) {
+	if l := h.listeners.of(session); l != nil {
+		h.workers.Go(func() { h.listeners.undo(l, l.dropAllSubscriptions()) })
+	}
+}
+
 func (h *sessionHooks) Ended(session *serve.Session) {
 	end := func() {
 		if l := h.listeners.of(session); l != nil {

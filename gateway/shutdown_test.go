@@ -203,13 +203,14 @@ func TestTheDrainTakesAnswersAndNothingThatPosesAsOne(t *testing.T) {
 }
 
 func TestAParkedCallThatHasEndedHoldsUpNothing(t *testing.T) {
-	r := serve(t, gateway.Config{}, testserver.Entry("s", script(t, true)))
+	server := testserver.Entry("s", script(t, true))
+	server.Stateless = true
+	r := serve(t, gateway.Config{}, server)
 	c := r.dial(t, dialing{}.answering())
 	answered := c.ask("s__ask", "")
 	c.call("s__crash", "")
 	r.awaitMetric(t, "mcpvisor_gateway_questions 0")
 	contains(t, "its result", answered.answer(accepted).text(), "may or may not have run")
-	contains(t, "the next write, since a parked call may never be collected", c.call("s__write", "").text(), "restarted blank")
 	c.ask("s__ask", "")
 	c.call("s__crash", "")
 	must(t, r.Shutdown(t.Context()))

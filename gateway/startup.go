@@ -82,13 +82,18 @@ func (s *startup) awaitWith(ctx context.Context, r *request, wake func(ctx conte
 		return ctx.Err()
 	}
 	var wakes sync.WaitGroup
-	for _, status := range r.view.Statuses() {
-		if r.profile.Includes(status.Server) && s.beginWaking(status) {
+	catalogue := r.view.catalogue()
+	for _, server := range catalogue.Servers {
+		if _, hasTools := catalogue.Lists[server]; hasTools || !r.profile.Includes(server) {
+			continue
+		}
+		status, _ := r.view.Status(server)
+		if s.beginWaking(status) {
 			wakes.Go(func() {
-				defer s.endWaking(status.Server)
+				defer s.endWaking(server)
 				ctx, cancel := context.WithTimeout(ctx, time.Duration(r.config.StartWait))
 				defer cancel()
-				wake(ctx, status.Server)
+				wake(ctx, server)
 			})
 		}
 	}

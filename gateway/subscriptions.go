@@ -40,7 +40,7 @@ func (s *subscriptions) add(ctx context.Context, r *request, l *listener, uri st
 	if err != nil {
 		return err
 	}
-	s.relay.aim(r, server)
+	s.relay.noteTarget(r, server)
 	return s.listeners.subscribe(ctx, l, server, uri)
 }
 
@@ -55,7 +55,7 @@ func (s *subscriptions) listen(ctx context.Context, r *request) (serve.Result, e
 	if jsonx.Unmarshal(r.Params.Raw, &params) != nil || params.Notifications == nil {
 		return nil, serve.InvalidParams(`"notifications" must say what to listen for`)
 	}
-	if err := s.protocol.TakePlace(r.Client); err != nil {
+	if err := s.protocol.TakeSessionSlot(r.Client); err != nil {
 		return nil, err
 	}
 	defer r.Account.Give(access.Sessions)
@@ -77,6 +77,7 @@ func (s *subscriptions) listen(ctx context.Context, r *request) (serve.Result, e
 		}
 	}
 	params.Notifications.ResourceSubscriptions = agreed
+	r.resources, r.catalogue, r.profile = nil, nil, nil // a stream can last for days, and must not hold on to these
 
 	// Each message of the stream names the request that it belongs to.
 	metaMember := `"_meta":` + string(serve.Encode(map[string]json.RawMessage{wire.MetaSubscriptionID: r.ID}))

@@ -117,7 +117,7 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 			}
 		}
 		c.Server = op.Tool.Server
-		t.relay.aim(r, c.Server)
+		t.relay.noteTarget(r, c.Server)
 		if !op.Tool.ReadOnly && r.Session != nil {
 			r.Session.MarkWritten()
 		}

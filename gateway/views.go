@@ -110,7 +110,7 @@ func (vs *views) of(owner commands.Owner) *view {
 // end ends a session in the runtime, and returns when the instances that only it used are gone.
 func (vs *views) end(ctx context.Context, owner commands.Owner) error {
 	vs.mu.Lock()
-	delete(vs.byOwner, owner)
+	vs.drop(owner)
 	vs.mu.Unlock()
 	return vs.inRuntime(owner).End(ctx)
 }
@@ -123,7 +123,15 @@ func (vs *views) sweep() {
 	vs.lastSweep = time.Now()
 	for owner, held := range vs.byOwner {
 		if vs.lastSweep.Sub(held.usedAt) > viewLife {
-			delete(vs.byOwner, owner)
+			vs.drop(owner)
 		}
+	}
+}
+
+// drop needs the lock.
+func (vs *views) drop(owner commands.Owner) {
+	if held := vs.byOwner[owner]; held != nil {
+		held.resources.close()
+		delete(vs.byOwner, owner)
 	}
 }

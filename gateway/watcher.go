@@ -183,6 +183,6 @@ func (w *watcher) onEvent(e commands.Event) {
 }
 
 func (w *watcher) resourcesChanged() {
-	w.views.of(w.listener.view.Owner()).resources.index.Store(nil)
+	w.views.of(w.listener.view.Owner()).resources.markChanged()
 	w.listener.listsChanged(wire.ResourcesChanged)
 }

@@ -51,7 +51,7 @@ func (ss *sessions) begin(life context.Context, c Client, extraBytes int) (*Sess
 	if err := c.Account.TakeBytes(bytes); err != nil {
 		return nil, err
 	}
-	if err := ss.takePlace(c); err != nil {
+	if err := ss.takeSlot(c); err != nil {
 		c.Account.GiveBytes(bytes)
 		return nil, err
 	}
@@ -64,12 +64,12 @@ func (ss *sessions) begin(life context.Context, c Client, extraBytes int) (*Sess
 	return session, nil
 }
 
-// TakePlace counts a subscription stream among the client's [access.Sessions], which it must give back.
-func (s *Server) TakePlace(c Client) error { return s.sessions.takePlace(c) }
+// TakeSessionSlot counts a subscription stream among the client's [access.Sessions], which it must give back.
+func (s *Server) TakeSessionSlot(c Client) error { return s.sessions.takeSlot(c) }
 
-// takePlace ends idle sessions if it must, since many clients never end theirs. They
+// takeSlot ends idle sessions if it must, since many clients never end theirs. They
 // are the caller's own, or if all callers have too many, another's that is overdue.
-func (ss *sessions) takePlace(c Client) error {
+func (ss *sessions) takeSlot(c Client) error {
 	err := c.Account.Take(access.Sessions)
 	if err == nil {
 		return nil
@@ -156,7 +156,9 @@ func (ss *sessions) endIdle(limit time.Duration) {
 		switch {
 		case session.http.open.Load() > 0 || idleFor <= limit:
 		case session.http.written.Load() && idleFor/writerIdleFactor <= limit:
-			session.http.overdue.Store(true)
+			if !session.http.overdue.Swap(true) {
+				ss.hooks.Overdue(session)
+			}
 		default:
 			ss.end(session)
 		}
