@@ -18,16 +18,11 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/login"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
-	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
-const (
-	// redirectPath follows the URL of /mcp in the address that issuers send people back to.
-	redirectPath = "/login"
-	// loginSweepEvery is how often the store is cleared of logins that have expired.
-	loginSweepEvery = time.Minute
-)
+// redirectPath follows the URL of /mcp in the address that issuers send people back to.
+const redirectPath = "/login"
 
 // Logins says how the users of a gateway with [Auth] log in to hosted servers.
 // The zero value suits a gateway that has no replicas.
@@ -106,23 +101,6 @@ func (l *logins) redirectFor(ctx context.Context) (string, error) {
 		return "", errors.New(`a login has no address to come back to: set "auth.resource"`)
 	}
 	return "http://" + address.String() + "/mcp" + redirectPath, nil
-}
-
-// sweepUntil clears the store of expired logins until life ends.
-func (l *logins) sweepUntil(life context.Context) {
-	for {
-		select {
-		case <-life.Done():
-			return
-		case <-time.After(loginSweepEvery):
-		}
-		if !l.areOffered() {
-			continue
-		}
-		if err := l.pending.Sweep(life); err != nil && life.Err() == nil {
-			l.log.Warn("expired logins could not be cleared away", zap.Error(err))
-		}
-	}
 }
 
 // hostedServer is a server that a user could log in to.
@@ -210,17 +188,12 @@ func (l *logins) begin(ctx context.Context, r *request, server hostedServer) (st
 	if err != nil {
 		return "", err
 	}
-	page, err := l.pending.Begin(ctx, login.Request{
+	return l.pending.Begin(ctx, login.Request{
 		User: owner.User, Server: server.Server, RedirectURL: redirectURL,
 		Authenticate: func(ctx context.Context, handler commands.OAuthHandler) error {
 			return l.authenticate(commands.WithOwner(ctx, owner), server.Server, handler)
 		},
-		Ended: func() { l.tellClients(owner.User) },
 	})
-	if err == nil && server.stage != login.Open {
-		l.tellClients(owner.User) // they may have listed their tools before the login was needed
-	}
-	return page, err
 }
 
 // connects tries a server again, so that nobody is sent to log in whose token is in the store.
@@ -253,13 +226,4 @@ func (l *logins) confirm(ctx context.Context, r *request, server, code string) e
 	l.catchUp(ctx, r)
 	l.tellClients(r.Caller.User)
 	return nil
-}
-
-// tellClients tells a user's clients that their tools have changed.
-func (l *logins) tellClients(user string) {
-	for _, listener := range l.listeners.all() {
-		if listener.caller().User == user {
-			listener.listsChanged(wire.ToolsChanged)
-		}
-	}
 }

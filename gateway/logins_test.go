@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"regexp"
 	"slices"
@@ -212,6 +213,45 @@ func TestReplicasServeALoginAtOnce(t *testing.T) {
 		}
 		w.issuer.RevokeAll()
 	}
+}
+
+func TestAClientIsToldOfALoginThroughAnotherReplica(t *testing.T) {
+	w := newLoginWorld(t, false)
+	r := w.replica(t)
+	alice, elsewhere := r.dial(t, dialing{token: aliceToken}), w.replica(t).dial(t, dialing{token: aliceToken})
+	elsewhere.listen()
+	reply := alice.call("s__login", "")
+	elsewhere.expect(toolsChangedNotice)
+	r.logIn(t, alice, reply)
+	elsewhere.expect(toolsChangedNotice)
+	equal(t, "the tools", elsewhere.tools(), words("s__erase s__forbidden s__hello"))
+}
+
+func TestAServerThatListsForAllCanNeedALoginForACall(t *testing.T) {
+	w := newLoginWorld(t, false)
+	w.entry.URL = listingForAll(t, w)
+	alice := w.replica(t).dial(t, dialing{token: aliceToken})
+	equal(t, "the tools before", alice.tools(), words("s__erase s__forbidden s__hello"))
+	linkIn(t, alice.call("s__hello", "").text())
+	equal(t, "the login tool is listed", slices.Contains(alice.tools(), "s__login"), true)
+}
+
+// listingForAll returns the URL of a front for w's server, which adds a token to all but calls of tools.
+func listingForAll(t *testing.T, w *loginWorld) string {
+	target, err := url.Parse(w.server.URL)
+	must(t, err)
+	w.entry.OAuth.Resource = w.server.URL
+	token := w.issuer.Mint(w.server.URL, "read").AccessToken
+	transport := &http.Transport{}
+	front := httptest.NewServer(&httputil.ReverseProxy{Transport: transport, Rewrite: func(req *httputil.ProxyRequest) {
+		req.SetURL(&url.URL{Scheme: target.Scheme, Host: target.Host})
+		if req.In.Header.Get("Mcp-Method") != "tools/call" {
+			req.Out.Header.Set("Authorization", "Bearer "+token)
+		}
+	}})
+	t.Cleanup(transport.CloseIdleConnections)
+	t.Cleanup(front.Close)
+	return front.URL + target.Path
 }
 
 func TestALoginOutlastsItsSession(t *testing.T) {

@@ -94,7 +94,7 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	})
 	s.workers.Go(func() { s.startup.run(rt, time.Duration(s.configs.current().StartWait), s.log) })
 	s.workers.Go(s.sweepUntilClosed)
-	s.workers.Go(func() { s.logins.sweepUntil(s.life) })
+	s.workers.Go(func() { s.logins.followStore(s.life) })
 	return s, nil
 }
 

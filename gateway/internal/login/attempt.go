@@ -61,9 +61,6 @@ func (a *attempt) run(life context.Context) {
 	if err := a.finish(life, err == nil); err != nil {
 		a.log.Warn("the end of a login could not be stored", append(who, zap.Error(err))...)
 	}
-	if a.request.Ended != nil {
-		a.request.Ended()
-	}
 }
 
 // holdLease returns when ctx ends, or the login is gone from the store.

@@ -68,8 +68,6 @@ type Request struct {
 	RedirectURL string
 	// Authenticate runs the runtime's login with the handler, and returns when it has ended.
 	Authenticate func(context.Context, commands.OAuthHandler) error
-	// Ended, if set, is called once the store says that the login has ended, in whatever way.
-	Ended func()
 }
 
 // Begin returns the URL of the user's open login at the server, and begins one if
