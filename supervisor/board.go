@@ -179,6 +179,9 @@ func (b *board) forgetOffers(e *entry) {
 	b.version.Add(1)
 }
 
+// has reports whether an entry has not been removed. The caller is the manager, or holds the lock.
+func (b *board) has(e *entry) bool { return b.entries[e.name] == e }
+
 // inOrder returns the entries by name. The caller holds the lock.
 func (b *board) inOrder() []*entry {
 	return slices.SortedFunc(maps.Values(b.entries), byName)

@@ -63,7 +63,7 @@ func (m *manager) endRow(r *row, how ending) {
 	b.drop(e, r.offer.listing)
 	r.offer = offer{}
 	b.version.Add(1)
-	if b.entries[e.name] == e {
+	if b.has(e) {
 		b.refresh(e, u)
 	}
 
@@ -138,6 +138,7 @@ func (m *manager) sweep() {
 		for _, u := range b.users {
 			for _, s := range u.sessions {
 				m.sweepSession(s)
+				m.resumeSubscriptions(s)
 			}
 			b.sweepAccounts(u)
 			b.forgetUserIfBlank(u)
@@ -168,6 +169,16 @@ func (m *manager) sweepSession(s *session) {
 		}
 	}
 	m.board.forgetIfBlank(s)
+}
+
+// resumeSubscriptions finds rows for those that rest, or whose row has ceased to fit
+// their session, as a guest's does when the connection gets a login.
+func (m *manager) resumeSubscriptions(s *session) {
+	for server, bd := range s.bindings {
+		if e := m.board.entries[server]; e != nil {
+			m.keepSubscriptions(bd, e)
+		}
+	}
 }
 
 // sweepAccounts forgets the accounts of a user who has long had no instance at their servers.

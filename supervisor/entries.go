@@ -58,12 +58,7 @@ func (m *manager) remove(e *entry, finishCalls bool, gone *reply) {
 		}
 		b.forgetOffers(e)
 		for _, u := range b.users {
-			delete(u.accounts, e.name)
-			for _, s := range u.sessions {
-				if bd := s.bindings[e.name]; bd != nil {
-					bd.subscribed = nil // the binding stays, since it knows where the session has written
-				}
-			}
+			b.forgetServer(u, e.name)
 		}
 		for s := range b.watching {
 			s.watch.showRemoved(e.name)
@@ -73,6 +68,24 @@ func (m *manager) remove(e *entry, finishCalls bool, gone *reply) {
 	for _, old := range m.leaving[e.name] {
 		m.awaitGone(old.actor, all)
 	}
+}
+
+// forgetServer drops a user's records of a removed server. Where a session may have
+// written, its binding stays: a server of that name may be added again, blank.
+func (b *board) forgetServer(u *user, server string) {
+	delete(u.accounts, server)
+	for _, s := range u.sessions {
+		bd := s.bindings[server]
+		if bd == nil {
+			continue
+		}
+		bd.subscribed = nil
+		if bd.calls.Load() == 0 && !bd.state.hasNews() {
+			delete(s.bindings, server)
+			b.forgetIfBlank(s)
+		}
+	}
+	b.forgetUserIfBlank(u)
 }
 
 // setDisabled switches a server off or on. outcome gets that of its oldest instance, after all have one.

@@ -132,9 +132,9 @@ func (j *job) leave() {
 	}
 	now := int64(j.rt.board.now())
 	j.binding.usedAt.Store(now)
-	j.binding.calls.Add(-1)
 	a.load.lastEnd.Store(now)
 	a.load.leave(j.size)
+	j.binding.calls.Add(-1) // after the actor's count, as [row.worksForOthers] needs
 	a.noteJobEnded()
 }
 

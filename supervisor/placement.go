@@ -2,10 +2,7 @@ package supervisor
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-
-	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -91,6 +88,34 @@ func (m *manager) unbind(bd *binding, reason commands.EndReason) {
 // outlivesSessions reports whether a row is for everybody, and stays as its entry does.
 func (r *row) outlivesSessions() bool { return r.first && !r.exclusive() }
 
+// claimFor gives a session a row of its own to write to. That is the row which it
+// has, unless another session has a call there: that call could see the write.
+func (m *manager) claimFor(bd *binding) error {
+	if bd.row.worksForOthers(bd) {
+		r, err := m.startRowFor(bd.session, bd.row.entry)
+		if err != nil {
+			return err
+		}
+		m.unbind(bd, commands.EndedBySession)
+		m.bind(bd, r)
+	}
+	m.claim(bd.row, bd.session)
+	return nil
+}
+
+// worksForOthers reports whether a row has a call of another session than the binding's.
+func (r *row) worksForOthers(own *binding) bool {
+	for bd := range r.bindings {
+		if bd != own && bd.calls.Load() > 0 {
+			return true
+		}
+	}
+	// A session that has left may still have calls here. A call leaves its actor's count
+	// before its binding's, so in this order one that just ends is not taken for another's.
+	ownCalls := own.calls.Load()
+	return r.actor.load.admitted.Load() > ownCalls
+}
+
 // claim makes a row a session's own. The others get a new one at their next call.
 func (m *manager) claim(r *row, s *session) {
 	r.writer.Store(s)
@@ -110,19 +135,30 @@ func (m *manager) moveOn(bd *binding) {
 	m.keepSubscriptions(bd, e)
 }
 
-// keepSubscriptions gives a session that has lost its row a new one at once if it
-// has subscriptions, since it may never call again.
+// keepSubscriptions gives a session that has subscriptions a row that fits it, since
+// it may never call again. It ends no other row for that: at a limit, the
+// subscriptions rest until a sweep finds room, or the session calls.
 func (m *manager) keepSubscriptions(bd *binding, e *entry) {
-	if len(bd.subscribed) == 0 {
+	s := bd.session
+	if len(bd.subscribed) == 0 || (bd.row != nil && bd.row.fits(s)) {
 		return
 	}
-	s := bd.session
 	if e.sharing.remote && s.user.loginAt(e.name) == loginUnknown {
 		m.board.noteLogin(s.user, e, loginOwn) // there is no call to wait for the token store
 	}
-	if _, err := m.bindingFor(s, e); err != nil {
-		m.rt.log.Warn("subscriptions rest until their session's next call", zap.String("server", e.name), zap.Error(err))
+	if e.rowFor(s) != nil || e.hasRoomFor(m.board.userOfNewRow(s, e)) {
+		_, _ = m.bindingFor(s, e) // it can only fail because the runtime is closing
 	}
+}
+
+// userOfNewRow returns whose a row is that is started for a session. One for everybody is the runtime's.
+func (b *board) userOfNewRow(s *session, e *entry) *user {
+	rules := e.sharing
+	sameForAll := rules.stateless && !rules.remote && !rules.personal && s.roots == nil
+	if rules.shared || sameForAll {
+		return b.plain.user
+	}
+	return s.user
 }
 
 // startRowFor makes a row whose actor starts its instance at the first call.
@@ -130,17 +166,15 @@ func (m *manager) startRowFor(s *session, e *entry) (*row, error) {
 	if m.closing.Err() != nil {
 		return nil, commands.ErrClosed
 	}
-	u, roots := s.user, s.roots
-	rules := e.sharing
-	if rules.shared || (rules.stateless && !rules.remote && !rules.personal && roots == nil) {
-		u, roots = m.board.plain.user, nil
-	}
+	u := m.board.userOfNewRow(s, e)
 	if err := m.makeRoom(e, u); err != nil {
 		return nil, err
 	}
 	r := &row{entry: e}
 	r.user.Store(u)
-	r.roots.Store(roots)
+	if !e.sharing.shared {
+		r.roots.Store(s.roots)
+	}
 	m.startRow(r, inheritance{offer: e.offerFor(s), lastEnd: e.lastEndFor(s)}, nil)
 	if a := u.accounts[e.name]; a != nil {
 		a.needsLogin = nil
@@ -149,7 +183,14 @@ func (m *manager) startRowFor(s *session, e *entry) (*row, error) {
 }
 
 // startFirstRow starts an entry's instance for whoever comes first. outcome gets that of the first attempt.
+//
+// known is listed until the server has listed, if all whom the row fits may see it.
 func (m *manager) startFirstRow(e *entry, known offer, outcome *reply) {
+	rules := e.sharing
+	onlyTheRuntimes := !rules.shared && (rules.personal || rules.remote)
+	if known.reach != reachEveryone && !onlyTheRuntimes {
+		known = e.common
+	}
 	r := &row{entry: e, first: true}
 	r.user.Store(m.board.plain.user)
 	m.startRow(r, inheritance{offer: known, lastEnd: e.lastEnd}, outcome)
@@ -174,63 +215,4 @@ func (m *manager) startRow(r *row, from inheritance, outcome *reply) {
 	m.rt.tree.Add(r.actor)
 	m.rt.tree.Add(r.actor.connection)
 	m.sendLater(r.actor, startMsg{order{outcome}})
-}
-
-// makeRoom keeps an entry within its limits, when a user needs one more row.
-func (m *manager) makeRoom(e *entry, u *user) error {
-	own := 0
-	for _, r := range e.rows {
-		if r.user.Load() == u {
-			own++
-		}
-	}
-	limits := e.server.Limits
-	if own < limits.Instances && len(e.rows) < limits.TotalInstances {
-		return nil
-	}
-
-	// At the entry's limit, a row that holds nothing goes first, whoever's it is.
-	var room *row
-	if own < limits.Instances {
-		room = longestIdle(e, (*row).holdsNothing)
-	}
-	if room == nil {
-		room = longestIdle(e, func(r *row) bool { return r.user.Load() == u })
-	}
-	switch {
-	case room != nil:
-		m.endRow(room, ending{reason: commands.EndedByLimit})
-		return nil
-	case own < limits.Instances:
-		return fmt.Errorf("%w: it has %d instances, which is its limits.totalInstances", commands.ErrBusy, len(e.rows))
-	}
-	return fmt.Errorf("%w: the user has %d instances of it at work, which is its limits.instances", commands.ErrBusy, own)
-}
-
-// holdsNothing reports whether ending a row would cost nobody any state.
-func (r *row) holdsNothing() bool {
-	if r.outlivesSessions() {
-		return false
-	}
-	return !r.callers.any || (r.status.State != commands.Connected && r.status.State != commands.Starting)
-}
-
-// longestIdle returns the one among an entry's idle rows that eligible accepts, or nil.
-func longestIdle(e *entry, eligible func(*row) bool) (idlest *row) {
-	for _, r := range e.rows {
-		if eligible(r) && r.isIdle() && (idlest == nil || r.actor.load.lastEnd.Load() < idlest.actor.load.lastEnd.Load()) {
-			idlest = r
-		}
-	}
-	return idlest
-}
-
-// isIdle reports whether a row has no call, question, login or subscription.
-func (r *row) isIdle() bool {
-	for bd := range r.bindings {
-		if len(bd.subscribed) > 0 {
-			return false
-		}
-	}
-	return r.actor.load.admitted.Load() == 0 && r.actor.load.others.Load() == 0
 }

@@ -95,11 +95,12 @@ func (m *manager) setSessionRoots(s *session, roots *rootSet) {
 		if r == nil || r.entry.sharing.shared {
 			continue
 		}
-		if r.exclusive() && r.mayRun(s, false) {
-			m.claim(r, s)
-		} else if len(r.bindings) > 1 || r.user.Load() != s.user || r.first {
+		if !r.canTakeRoots(bd) {
 			m.moveOn(bd)
 			continue
+		}
+		if r.exclusive() {
+			m.claim(r, s)
 		}
 		r.roots.Store(roots)
 		m.sendLater(r.actor, rootsChangedMsg{})
@@ -108,4 +109,18 @@ func (m *manager) setSessionRoots(s *session, roots *rootSet) {
 	for _, e := range m.board.entries {
 		m.board.refresh(e, s.user)
 	}
+}
+
+// canTakeRoots reports whether a row's roots can change for one session, with no other seeing that.
+func (r *row) canTakeRoots(bd *binding) bool {
+	s := bd.session
+	switch {
+	case r.user.Load() != s.user:
+		return false
+	case r.exclusive() && r.writer.Load() != nil:
+		return r.writer.Load() == s
+	case r.worksForOthers(bd):
+		return false
+	}
+	return r.exclusive() || (len(r.bindings) == 1 && !r.first)
 }

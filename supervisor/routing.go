@@ -85,7 +85,7 @@ func (j *job) mustClaim(r *row) bool {
 
 // place binds the job's session to a row of the job's first entry, and forwards the job.
 func (m *manager) place(j *job) {
-	if len(j.entries) == 0 || m.board.entries[j.entries[0].name] != j.entries[0] {
+	if len(j.entries) == 0 || !m.board.has(j.entries[0]) {
 		j.refuse(j.unknown())
 		return
 	}
@@ -95,7 +95,7 @@ func (m *manager) place(j *job) {
 		s := b.openSession(j.owner)
 		bd, err = m.bindingFor(s, j.entries[0])
 		if err == nil && j.mustClaim(bd.row) {
-			m.claim(bd.row, s)
+			err = m.claimFor(bd)
 		}
 	})
 	switch {
@@ -114,7 +114,7 @@ func (m *manager) reroute(msg rerouteMsg) {
 		j.refuse(fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded))
 		return
 	}
-	if msg.login != loginUnknown {
+	if msg.login != loginUnknown && m.board.has(j.entries[0]) {
 		m.change(func(b *board) { b.noteLogin(b.openSession(j.owner).user, j.entries[0], msg.login) })
 	}
 	m.place(j)

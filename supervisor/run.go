@@ -126,11 +126,12 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 
 // mayRunOn reports whether the instance is still one that the job's session may use.
 func (j *job) mayRunOn(on target) bool {
-	if on.instance.stateless {
-		return true
+	r := j.actor.row
+	// Even at a stateless server, a call can leave a cookie in a user's own connection.
+	if !on.instance.stateless || (on.remote && r.user.Load().id != "") {
+		on.instance.called.Store(true)
 	}
-	on.instance.called.Store(true)
-	return on.shared || j.actor.row.mayRun(j.binding.session, j.write)
+	return on.instance.stateless || on.shared || r.mayRun(j.binding.session, j.write)
 }
 
 // contextOn marks the request of a guest, so that it has its own cookies and not the connection's login.

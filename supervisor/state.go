@@ -16,7 +16,7 @@ var errUndecided = errors.New("it is not known yet whether state was lost")
 type instance struct {
 	stateless bool // set when it has connected
 
-	// These two stay unset if it is stateless.
+	// These two say that it may list what a call, or a write, has brought about.
 	called, written atomic.Bool
 	// idledOut says that it was stopped because its entry's idle timeout asked for that.
 	idledOut atomic.Bool

@@ -93,8 +93,8 @@ func TestAReadThatWaitedDoesNotSeeAnotherSessionsWrite(t *testing.T) {
 		if result, err := read.Wait(); err != nil || result.Text() != "0" {
 			t.Errorf("the read gave %v, %v", result, err)
 		}
-		if status, _ := rt.Session("reader").Status("s"); status.Instance != 2 {
-			t.Errorf("the reader is on instance %d", status.Instance)
+		if status, _ := rt.Session("writer").Status("s"); status.Instance != 2 {
+			t.Errorf("the writer is on instance %d", status.Instance)
 		}
 	})
 }
