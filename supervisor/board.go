@@ -61,6 +61,7 @@ type entry struct {
 	lastEnd *commands.End
 	// pastRestarts counts those of the rows that have ended.
 	pastRestarts int
+	stopped      bool // the runtime has closed
 }
 
 // row is an actor's place on the board.

@@ -170,6 +170,20 @@ func TestARemovedServerLeavesNoRecordUnlessItWasWrittenTo(t *testing.T) {
 	})
 }
 
+func TestAServerWithNoInstanceEndsAsStopped(t *testing.T) {
+	withCounter(t, config.Server{}, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
+		wantText(t, rt.User("ann"), "add", "1")
+		changes := rt.User("bob").WatchStatus(t.Context())
+		rt.Close()
+		var last commands.StatusChange
+		for last = range changes {
+		}
+		if last.State != commands.Stopped {
+			t.Errorf("its last state is %q", last.State)
+		}
+	})
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

@@ -187,8 +187,8 @@ func (m *manager) startRowFor(s *session, e *entry) (*row, error) {
 // known is listed until the server has listed, if all whom the row fits may see it.
 func (m *manager) startFirstRow(e *entry, known offer, outcome *reply) {
 	rules := e.sharing
-	onlyTheRuntimes := !rules.shared && (rules.personal || rules.remote)
-	if known.reach != reachEveryone && !onlyTheRuntimes {
+	fitsOtherUsers := rules.shared || (!rules.personal && !rules.remote)
+	if known.reach == reachInstance || (known.reach == reachUser && fitsOtherUsers) {
 		known = e.common
 	}
 	r := &row{entry: e, first: true}

@@ -81,9 +81,12 @@ func (e *entry) statusWithoutRow(s *session) commands.Status {
 	if end := status.LastEnd; end != nil {
 		status.Instance, status.Since = end.Instance, end.Time
 	}
-	if e.server.Disabled {
+	switch a := s.user.accounts[e.name]; {
+	case e.stopped:
+		status.State = commands.Stopped
+	case e.server.Disabled:
 		status.State = commands.Disabled
-	} else if a := s.user.accounts[e.name]; a != nil && a.needsLogin != nil {
+	case a != nil && a.needsLogin != nil:
 		status.State, status.Cause = commands.NeedsAuth, a.needsLogin
 	}
 	l := e.offerFor(s).listing

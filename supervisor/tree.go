@@ -35,7 +35,7 @@ func (rt *Runtime) run() {
 	if rt.http == nil {
 		rt.mcpClient.CloseIdleConnections()
 	}
-	rt.board.closeWatches()
+	rt.board.close()
 	rt.stopLog()
 	close(rt.done)
 }

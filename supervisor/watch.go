@@ -136,10 +136,15 @@ func (b *board) endWatch(s *session) {
 	}
 }
 
-func (b *board) closeWatches() {
+// close shows every server as stopped, also to those who have no instance of it, and ends the watches.
+func (b *board) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
+	for _, e := range b.entries {
+		e.stopped = true
+		b.refresh(e, nil)
+	}
 	for s := range b.watching {
 		s.watch.close()
 	}

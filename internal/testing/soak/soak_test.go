@@ -16,7 +16,15 @@ var seed = flag.Uint64("seed", 0, "the seed of the faults; 0 picks one")
 
 func TestMain(m *testing.M) {
 	testserver.Main()
+	serveNotesIfAsked()
 	os.Exit(m.Run())
+}
+
+func pickSeed(t *testing.T) {
+	if *seed == 0 {
+		*seed = rand.Uint64()
+	}
+	t.Logf("-seed %d", *seed)
 }
 
 // plan is the size of a run. Each round has one kill.
@@ -30,10 +38,7 @@ func TestSoak(t *testing.T) {
 	if testing.Short() {
 		p = plan{rounds: 100, callsPerRound: 300, limit: 2 * time.Minute}
 	}
-	if *seed == 0 {
-		*seed = rand.Uint64()
-	}
-	t.Logf("-seed %d", *seed)
+	pickSeed(t)
 
 	// A small run first, so that what a process sets up only once is not taken for a leak.
 	warmUp := newStorm(t, plan{rounds: 10, callsPerRound: 100, limit: time.Minute})
