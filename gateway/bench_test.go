@@ -37,7 +37,9 @@ func BenchmarkCall(b *testing.B) {
 				if d.stdio {
 					load = benchStdio
 				}
-				run := load(b, serve(b, cfg, scripted("s")), d, size)
+				server := scripted("s")
+				server.Stateless = true // so that all sessions share one process
+				run := load(b, serve(b, cfg, server), d, size)
 				b.ReportAllocs()
 				b.ResetTimer()
 				before := cpuTime()

@@ -38,6 +38,9 @@ func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, e
 	}
 	r.view = h.views.of(ownerOf(r.Client)) // over HTTP, the session has only just begun
 	l := h.listeners.add(r, r.Session.Caller, r.Session.Notices, allLists)
+	if r.Session.Context().Err() != nil { // it has ended meanwhile, when there was no listener to remove
+		h.listeners.remove(l)
+	}
 	if r.OnStdio() {
 		l.watcher.holdUntil(r.Session.Context())
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -156,7 +155,7 @@ func (r *request) subject() string { return r.Method + " " + r.Params.Name + " "
 // ownSubject keeps a parked call to its user and session, since callers with one ID share only their limits.
 func (r *request) ownSubject() string {
 	owner := r.view.Owner()
-	return strconv.Quote(owner.User) + owner.Session + " " + r.subject()
+	return owner.User + " " + owner.Session + " " + r.subject()
 }
 
 // stateStem ties a requestState to its subject. Every replica knows it, so that

@@ -117,7 +117,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
 	tools := newTools(s.startup, relay, recorder, errs, s.logins)
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, errors: errs, log: s.log}
-	hooks := &sessionHooks{views: s.views, listeners: s.listeners, workers: s.workers, log: s.log}
+	hooks := &sessionHooks{views: s.views, listeners: s.listeners, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
 	s.configs = &configs{
 		view: s.views.own, audit: s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,

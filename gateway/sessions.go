@@ -10,8 +10,13 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 )
 
-// endWait bounds the wait for the instances of a session that has ended. They stop in any case.
-const endWait = 30 * time.Second
+const (
+	// endWait bounds the wait for the instances of a session that has ended. They stop in any case.
+	endWait = 30 * time.Second
+	// maxEnding bounds the sessions that are being ended at once. One sweep can end
+	// thousands, and the runtime refuses commands when too many await their reply.
+	maxEnding = 1024
+)
 
 // sessionHooks makes each of the protocol's sessions a session of the runtime's. It implements [serve.SessionHooks].
 type sessionHooks struct {
@@ -19,6 +24,7 @@ type sessionHooks struct {
 	listeners *listeners
 	workers   *serve.Workers
 	log       *zap.Logger
+	ending    chan struct{} // has a value for each session that is being ended
 }
 
 func ownerOfSession(session *serve.Session) commands.Owner {
@@ -41,6 +47,8 @@ func (h *sessionHooks) Overdue(session *serve.Session) {
 
 func (h *sessionHooks) Ended(session *serve.Session) {
 	end := func() {
+		h.ending <- struct{}{}
+		defer func() { <-h.ending }()
 		if l := h.listeners.of(session); l != nil {
 			h.listeners.remove(l)
 		}
