@@ -20,7 +20,8 @@ import (
 // serveSSE starts a server on the HTTP+SSE transport that wants issuer's tokens.
 func serveSSE(t *testing.T, issuer *authtest.Issuer, path string) (url string) {
 	tools := mcp.NewServer(&mcp.Implementation{Name: "old", Version: "1"}, nil)
-	mcp.AddTool(tools, &mcp.Tool{Name: "hello"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+	hello := &mcp.Tool{Name: "hello", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}
+	mcp.AddTool(tools, hello, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "hello"}}}, nil, nil
 	})
 	events := mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return tools }, nil)
