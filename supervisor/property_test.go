@@ -38,8 +38,8 @@ func TestGuaranteesHoldUnderRandomHistories(t *testing.T) {
 			w := newWorld(t, file)
 			defer w.abandon()
 			t.Repeat(map[string]func(*rapid.T){
-				"call": w.call, "calls": w.calls, "control": w.control, "reload": w.reload,
-				"fault": w.fault, "cancel": w.cancel, "wait": w.wait, "": w.check,
+				"call": w.call, "calls": w.calls, "calls in turn": w.callsInTurn, "session": w.session, "control": w.control,
+				"reload": w.reload, "fault": w.fault, "cancel": w.cancel, "wait": w.wait, "": w.check,
 			})
 			w.end(t)
 		})
@@ -50,26 +50,70 @@ func pick[T any](t *rapid.T, label string, from ...T) T {
 	return rapid.SampledFrom(from).Draw(t, label)
 }
 
-func (w *world) call(t *rapid.T) { w.callServer(t, pick(t, "server", worldServers...)) }
+func (w *world) call(t *rapid.T) { w.callServer(t, pick(t, "server", w.inPlay...)) }
 
 func (w *world) calls(t *rapid.T) {
-	server := pick(t, "server", worldServers...)
+	server := pick(t, "server", w.inPlay...)
 	for range rapid.IntRange(2, 6).Draw(t, "calls") {
 		w.callServer(t, server)
 	}
 }
 
+// callsInTurn gives each call time to end, so that sessions have state to lose and instances are idle.
+func (w *world) callsInTurn(t *rapid.T) {
+	server := pick(t, "server", w.inPlay...)
+	for range rapid.IntRange(2, 6).Draw(t, "calls") {
+		w.callServer(t, server)
+		w.rest(t, 2*time.Second)
+	}
+}
+
 func (w *world) callServer(t *rapid.T, server string) {
 	o := w.newOrder(t)
-	o.tool = pick(t, "tool", "write", "write", "read", "ask", "missing")
+	o.server, o.tool = server, pick(t, "tool", "write", "read", "write", "read", "ask", "unlock", "missing")
 	lasts := pick(t, "lasts", 0, 0, time.Millisecond, time.Second, time.Minute, 10*time.Minute)
-	submit(w, o, commands.NewCallTool(o.ctx, server+"__"+o.tool, args(`{"key":%q,"lasts":%d}`, o.key, lasts),
-		commands.OnElicitation(func(e *commands.Elicitation) { w.asked(o, e, lasts) })))
+	var options []commands.CallOption
+	if pick(t, "own handler", true, true, false) {
+		options = append(options, commands.OnElicitation(func(e *commands.Elicitation) { w.asked(o, e, lasts) }))
+	}
+	submit(w, o, commands.NewCallTool(o.ctx, server+"__"+o.tool, args(`{"key":%q,"lasts":%d}`, o.key, lasts), options...))
+}
+
+// session sends a command that is about its owner's own session.
+func (w *world) session(t *rapid.T) {
+	o, server := w.newOrder(t), pick(t, "server", w.inPlay...)
+	owner := o.by.Owner
+	switch pick(t, "command", "subscribe", "end", "roots", "login", "subscribe", "unsubscribe", "logout", "keep alive") {
+	case "subscribe":
+		w.mayStay[owner] = true
+		submit(w, o, commands.NewSubscribe(o.ctx, server, uriOf(owner.User)))
+	case "unsubscribe":
+		submit(w, o, commands.NewUnsubscribe(o.ctx, server, uriOf(owner.User)))
+	case "roots":
+		submit(w, o, commands.NewSetRoots(o.ctx, rootOf(owner)))
+	case "login":
+		submit(w, o, commands.NewAuthenticate(o.ctx, server))
+	case "logout":
+		submit(w, o, commands.NewLogout(o.ctx, server))
+	case "keep alive":
+		w.mayStay[owner] = true
+		w.view(owner).KeepAlive(o.ctx)
+		submit(w, o, commands.NewListPrompts(o.ctx, server))
+	case "end":
+		submit(w, o, commands.NewEndOwner(o.ctx))
+		synctest.Wait() // or the new watches could be those that it closes
+		for _, ended := range w.owners {
+			if ended == owner || (ended.User == owner.User && owner.Session == "") {
+				w.ends[ended]++
+				w.watchEvents(ended)
+			}
+		}
+	}
 }
 
 func (w *world) control(t *rapid.T) {
-	o, server := w.newOrder(t), pick(t, "server", worldServers...)
-	switch pick(t, "command", "restart", "enable", "disable", "remove", "add", "login", "resources") {
+	o, server := w.newOrder(t), pick(t, "server", w.inPlay...)
+	switch pick(t, "command", "restart", "enable", "disable", "remove", "add", "resources") {
 	case "restart":
 		submit(w, o, commands.NewRestart(o.ctx, server))
 	case "enable":
@@ -80,8 +124,6 @@ func (w *world) control(t *rapid.T) {
 		submit(w, o, commands.NewRemove(o.ctx, server))
 	case "add":
 		submit(w, o, commands.NewAdd(o.ctx, w.entry(t, server)))
-	case "login":
-		submit(w, o, commands.NewAuthenticate(o.ctx, server))
 	case "resources":
 		submit(w, o, commands.NewListResources(o.ctx, server))
 	}
@@ -94,6 +136,7 @@ func (w *world) reload(t *rapid.T) {
 		return
 	}
 	synctest.Wait() // no earlier reload is reading the file
+	w.mayIdle["web"] = true
 	w.save(t, pick(t, "file", `{"mcpServers":{}}`, `{"mcpServers":{"mem":{"lazy":true},"web":{"disabled":true}}}`,
 		`{"mcpServers":{"old":{"callTimeout":"2s"},"web":{"idleTimeout":"1s"}}}`, `{"mcpServers":{"mem":`))
 	submit(w, o, commands.NewReload(o.ctx))
@@ -106,9 +149,11 @@ func (w *world) save(t *rapid.T, content string) {
 }
 
 func (w *world) entries(t *rapid.T) (servers []config.Server) {
-	for _, name := range worldServers {
-		if rapid.IntRange(0, 3).Draw(t, name) < 3 {
+	for _, name := range w.inPlay {
+		if rapid.IntRange(0, 7).Draw(t, name) < 7 {
 			servers = append(servers, w.entry(t, name))
+		} else if w.remote[name] == nil {
+			servers = append(servers, w.plainEntry(name)) // left out, a registered server would lose its limits
 		}
 	}
 	return servers
@@ -116,11 +161,25 @@ func (w *world) entries(t *rapid.T) (servers []config.Server) {
 
 func (w *world) entry(t *rapid.T, name string) config.Server {
 	s := w.plainEntry(name)
-	switch pick(t, "settings", "default", "default", "lazy", "narrow", "retry", "never", "limit", "disabled") {
+	sharing := pick(t, "sharing", "own", "own", "own", "shared", "stateless")
+	s.Shared, s.Stateless = sharing == "shared", sharing == "stateless"
+	perUser := !s.Shared && pick(t, "per user", false, false, true)
+	switch {
+	case s.URL != "" && perUser:
+		s.Headers = map[string]string{sharingHeader: sharing, userIDHeader: "id-${user.id}"}
+	case s.URL != "":
+		s.Headers = map[string]string{sharingHeader: sharing}
+	case perUser:
+		s.Env = map[string]string{"USER_ID": "id-${user.id}"}
+	}
+
+	switch pick(t, "settings", "default", "default", "default", "lazy", "idle", "narrow", "retry", "never", "limit", "disabled") {
 	case "lazy":
-		s.Lazy, s.Timeouts.Idle = true, time.Second
+		s.Lazy = true
+	case "idle":
+		s.Timeouts.Idle, w.mayIdle[name] = time.Second, true
 	case "narrow":
-		s.Limits = config.Limits{Concurrent: 1, Queued: 2}
+		s.Limits.Concurrent, s.Limits.Queued = 1, 2
 	case "retry":
 		s.RetryIdempotent, w.mayRetry = true, true
 	case "never":
@@ -134,7 +193,7 @@ func (w *world) entry(t *rapid.T, name string) config.Server {
 }
 
 func (w *world) fault(t *rapid.T) {
-	server := w.servers[pick(t, "server", worldServers...)]
+	server := w.servers[pick(t, "server", w.inPlay...)]
 	pick(t, "fault", faultyServer.Crash, faultyServer.Crash, faultyServer.CrashInNextCall,
 		faultyServer.Hang, faultyServer.Resume, faultyServer.Resume, faultyServer.RequireLogin)(server)
 }
@@ -149,8 +208,13 @@ func (w *world) cancel(t *rapid.T) {
 
 // wait lets the runtime come to rest. Between waits, the steps race with it.
 func (w *world) wait(t *rapid.T) {
-	time.Sleep(pick(t, "time", 0, time.Millisecond, 150*time.Millisecond, 3*time.Second, 45*time.Second, 6*time.Minute))
+	w.rest(t, pick(t, "time", 0, time.Millisecond, 150*time.Millisecond, 3*time.Second, 45*time.Second, 6*time.Minute, 32*time.Minute))
+}
+
+func (w *world) rest(t *rapid.T, duration time.Duration) {
+	time.Sleep(duration)
 	synctest.Wait()
+	w.checkAtRest(t)
 	for _, o := range w.orders {
 		if o.ctx.Err() != nil && !o.answered() {
 			t.Fatalf("%v has no reply, though its context has ended", o)
@@ -166,7 +230,7 @@ func (w *world) check(t *rapid.T) {
 		t.Fatal(w.breaches)
 	}
 	for _, o := range w.orders {
-		runs, most := w.runs[o.key], 1
+		runs, most := o.runs, 1
 		if o.tool == "read" && w.mayRetry {
 			most = 2
 		}
@@ -184,8 +248,13 @@ func (w *world) check(t *rapid.T) {
 			t.Fatalf("%v has not exactly one outcome: %v", o, o.err)
 		case unsent && runs > 0:
 			t.Fatalf("%v ran, but: %v", o, o.err)
+		case o.err == nil && o.foreign != "":
+			t.Fatalf("%v could see %s", o, o.foreign)
+		case o.err != nil && strings.Contains(o.err.Error(), "panicked"):
+			t.Fatalf("%v: %v", o, o.err)
 		}
 	}
+	w.checkListings(t)
 	if names := toolNames(w.rt); !slices.IsSorted(names) || len(slices.Compact(names)) != len(names) {
 		t.Fatalf("the catalogue is %v", names)
 	}
@@ -219,6 +288,7 @@ func (w *world) end(t *rapid.T) {
 	if !errors.Is(err, commands.ErrClosed) || !errors.Is(err, commands.ErrNotSent) {
 		t.Fatalf("a call after the end: %v", err)
 	}
+	w.remote["hosted"].Close()
 	w.wantAllEnded(t)
 	for _, status := range w.rt.Statuses() {
 		if status.State != commands.Stopped {
@@ -263,12 +333,15 @@ func (w *world) recover(t *rapid.T) {
 		time.Sleep(time.Minute)
 	}
 	w.wantAllEnded(t)
+	w.rest(t, 45*time.Minute)
+	w.wantIdleInstancesGone(t)
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
 	defer cancel()
-	for _, name := range worldServers {
+	w.endAll(ctx, t, w.owners[1:])
+	for _, name := range w.inPlay {
 		entry := w.plainEntry(name)
-		entry.Limits = config.Limits{Concurrent: 1, Queued: -1} // one place that was never given back makes it busy
+		entry.Limits.Concurrent, entry.Limits.Queued = 1, -1 // one place that was never given back makes it busy
 		_, err := w.rt.SetServers(ctx, entry)
 		_, _ = w.rt.Enable(ctx, name)
 		if entry.URL != "" {
@@ -280,8 +353,26 @@ func (w *world) recover(t *rapid.T) {
 		if err != nil || callErr != nil || res.Text() != "last" {
 			t.Fatalf("server %q did not recover: %v", name, errors.Join(err, callErr))
 		}
-		if tools := slices.DeleteFunc(toolNames(w.rt), func(s string) bool { return !strings.HasPrefix(s, name) }); len(tools) != len(worldTools) {
+		if tools := slices.DeleteFunc(toolNames(w.rt), func(s string) bool { return !strings.HasPrefix(s, name) || strings.Contains(s, unlockedPrefix) }); len(tools) != len(worldTools) {
 			t.Fatalf("server %q lists %v", name, tools)
+		}
+	}
+
+	w.endAll(ctx, t, w.owners)
+	for _, status := range w.rt.Statuses() {
+		if _, err := w.rt.Remove(ctx, status.Server); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if left := w.rt.Records(); left != 0 {
+		t.Fatalf("%d records are left with no user and no server", left)
+	}
+}
+
+func (w *world) endAll(ctx context.Context, t *rapid.T, owners []commands.Owner) {
+	for _, owner := range owners {
+		if err := w.view(owner).End(ctx); err != nil {
+			t.Fatalf("ending %+v: %v", owner, err)
 		}
 	}
 }
@@ -294,6 +385,7 @@ func (w *world) wantAllEnded(t *rapid.T) {
 		}
 	}
 	w.check(t)
+	w.checkAtRest(t)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range w.questions {
