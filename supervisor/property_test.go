@@ -36,7 +36,7 @@ func TestGuaranteesHoldUnderRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := newWorld(t, file)
-			defer w.abandon()
+			defer w.abandon(t)
 			t.Repeat(map[string]func(*rapid.T){
 				"call": w.call, "calls": w.calls, "calls in turn": w.callsInTurn, "session": w.session, "control": w.control,
 				"reload": w.reload, "fault": w.fault, "cancel": w.cancel, "wait": w.wait, "": w.check,
@@ -345,6 +345,7 @@ func (w *world) recover(t *rapid.T) {
 		_, err := w.rt.SetServers(ctx, entry)
 		_, _ = w.rt.Enable(ctx, name)
 		if entry.URL != "" {
+			_, _ = w.rt.Authenticate(ctx, name) // takes a crash that is still unnoticed
 			_, _ = w.rt.Authenticate(ctx, name)
 		}
 		_, _ = w.rt.Call(ctx, name+"__read", nil) // takes a crash that is still staged

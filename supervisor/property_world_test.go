@@ -3,8 +3,10 @@ package supervisor_test
 import (
 	"context"
 	"fmt"
+	"runtime/pprof"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -129,7 +131,7 @@ func (w *world) watchEvents(owner commands.Owner) {
 }
 
 // abandon keeps a failed history's leftovers from hiding why it failed.
-func (w *world) abandon() {
+func (w *world) abandon(t *rapid.T) {
 	for _, o := range w.orders {
 		o.cancel()
 	}
@@ -137,6 +139,11 @@ func (w *world) abandon() {
 	time.Sleep(time.Minute)
 	w.remote["hosted"].Close()
 	time.Sleep(time.Minute)
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+	if pprof.Lookup("goroutine").Count() > 5 && strings.Count(stacks.String(), " @ ") > 5 {
+		fmt.Println("LEFT", stacks.String())
+	}
 }
 
 func (w *world) plainEntry(name string) config.Server {

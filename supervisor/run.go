@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -87,7 +88,10 @@ func (j *job) run(on target) {
 func (j *job) postpone() {
 	j.postponed += postponeStep
 	j.actor.startTask(j, func() {
-		time.Sleep(postponeStep)
+		if !backoff.Sleep(j.cmd.Context(), postponeStep) {
+			j.finished(notSent(j.cmd.Context().Err()))
+			return
+		}
 		j.stopRunning()
 		if !j.actor.mail.Put(j) {
 			j.leave()
