@@ -26,10 +26,10 @@ import (
 var errPanicked = errors.New("the supervisor panicked; the log has the stack")
 
 // actor supervises a server's instances for one row, one after another. It is a
-// thin loop around its lifecycle. It hands calls to the session without waiting
+// thin loop around its lifecycle. It hands calls to its peer without waiting
 // for them, and leaves whatever can block to its connection and its tasks.
 type actor struct {
-	*shared
+	*actorCore
 	gone latch // set when the actor has ended, and its server has no process
 	// predecessors are ended actors of the same server, until they have stopped.
 	predecessors atomic.Pointer[[]*actor]
@@ -44,7 +44,7 @@ type actor struct {
 
 	connection  *connection
 	attempt     *attempt        // the present attempt or connection, or nil
-	session     *client.Session // while connected
+	peer        *client.Session // the server at the other end, while connected
 	oldAttempts oldAttempts
 
 	offer offer
@@ -67,13 +67,13 @@ type history struct {
 	exit     *commands.Exit // since the last connection
 	instance int
 	end      *commands.End
-	// noSession and anonymous say that the last connection had no session id, and no login.
-	noSession, anonymous bool
+	// noSessionID and anonymous say that the last connection had no HTTP session id, and no login.
+	noSessionID, anonymous bool
 }
 
-// shared is the part of an actor that its connection, jobs and tasks use too.
+// actorCore is the part of an actor that its connection, jobs and tasks use too.
 // It is safe on any goroutine.
-type shared struct {
+type actorCore struct {
 	rt     *Runtime
 	row    *row
 	name   string
@@ -103,18 +103,18 @@ type inheritance struct {
 // newActor returns the actor for a new row. The caller holds the board's lock.
 func newActor(rt *Runtime, r *row, from inheritance) *actor {
 	server := r.resolvedEntry()
-	s := &shared{
+	core := &actorCore{
 		rt: rt, row: r, name: server.Name, mail: queue.New[message](), masker: rt.newMasker(server),
 		log:  rt.log.With(zap.String("server", server.Name)),
 		load: newLoad(rt.board.now()), subscriptions: newSubscriptions(),
 	}
-	s.outputLog, s.flushOutputLog = logqueue.Share(s.log)
-	s.credentials = newCredentials(rt, r.user.Load().id, s.log, s.masker)
+	core.outputLog, core.flushOutputLog = logqueue.Share(core.log)
+	core.credentials = newCredentials(rt, r.user.Load().id, core.log, core.masker)
 
 	a := &actor{
-		shared: s, gone: newLatch(), generation: r.entry.generation,
+		actorCore: core, gone: newLatch(), generation: r.entry.generation,
 		oldAttempts: oldAttempts{forced: rt.forced},
-		connection:  newConnection(s, from.predecessors), offer: from.offer, last: history{end: from.lastEnd},
+		connection:  newConnection(core, from.predecessors), offer: from.offer, last: history{end: from.lastEnd},
 	}
 	a.offer.reach = reachInstance // it may be out of date by the time that it is published
 	if from.lastEnd != nil {
@@ -198,18 +198,18 @@ func (a *actor) finish() {
 }
 
 // send puts a message in the actor's mail, or abandons it if the actor has retired.
-func (s *shared) send(m message) {
-	if !s.mail.Put(m) {
-		m.abandon(notSent(fmt.Errorf("server %q: %w", s.name, s.rt.manager.whyGone())))
+func (a *actorCore) send(m message) {
+	if !a.mail.Put(m) {
+		m.abandon(notSent(fmt.Errorf("server %q: %w", a.name, a.rt.manager.whyGone())))
 	}
 }
 
 // startTask runs work beside the actor, which waits for it before it ends. If work
 // panics, the message that it is for is abandoned.
-func (s *shared) startTask(m message, work func()) {
-	s.tasks.Go(func() {
-		if err := guard.Run(s.log, "a task of the supervisor", work); err != nil {
-			m.abandon(outcomeUnknown(s.masker.Error(err)))
+func (a *actorCore) startTask(m message, work func()) {
+	a.tasks.Go(func() {
+		if err := guard.Run(a.log, "a task of the supervisor", work); err != nil {
+			m.abandon(outcomeUnknown(a.masker.Error(err)))
 		}
 	})
 }
@@ -274,7 +274,8 @@ func (a *actor) facts() lifecycle.Facts {
 	facts := lifecycle.Facts{
 		Now: time.Now(), Jitter: rand.Float64(),
 		Restart: a.server.Restart, IdleAfter: a.server.Timeouts.Idle, Lazy: a.lazy(), HasTokenStore: a.rt.hostHasStore,
-		HasCalls: a.load.admitted.Load() > 0, CallsWait: len(a.waiting) > 0, LastUsed: a.rt.board.born.Add(time.Duration(a.load.lastEnd.Load())), HeldUp: a.heldUp(),
+		HasCalls: a.load.admitted.Load() > 0, CallsWait: len(a.waiting) > 0, HeldUp: a.heldUp(),
+		LastUsed: a.rt.board.born.Add(time.Duration(a.load.lastJobEnd.Load())),
 	}
 	if facts.HasCalls || a.subscriptions.any() {
 		facts.LastUsed = facts.Now
@@ -315,29 +316,3 @@ func (a *actor) markTried() {
 func (a *actor) interrupt(reason error) {
 	a.afterAttempt.send(a.rt.board.statusOf(a.row), fmt.Errorf("server %q: %w", a.name, reason))
 }
-
-// refusal is why the server takes no call in its present state.
-func (a *actor) refusal() error {
-	cause := a.life.Cause
-	switch {
-	case a.life.State == commands.Disabled:
-		return commands.ErrDisabled
-	case errors.Is(cause, commands.ErrClosed):
-		return commands.ErrClosed
-	case cause == nil:
-		return commands.ErrUnavailable
-	case a.life.State == commands.NeedsAuth:
-		return &refusal{commands.ErrNeedsAuth, cause.Error()}
-	}
-	return &refusal{commands.ErrUnavailable, fmt.Sprintf("%v: %v", commands.ErrUnavailable, cause)}
-}
-
-// refusal has the text of a cause but matches only its reason. The cause may
-// itself be a failed call, whose outcome is not that of the call it stops.
-type refusal struct {
-	reason error
-	text   string
-}
-
-func (e *refusal) Error() string { return e.text }
-func (e *refusal) Unwrap() error { return e.reason }

@@ -26,10 +26,10 @@ var (
 	errFreshInCache = errors.New("the cache has a fresh listing")
 )
 
-// attempt is one try to reach a server and, if that succeeds, the session until
-// it is closed. It runs on the connection's goroutine, and reports by mail.
+// attempt is one try to reach a server and, if that succeeds, the connection
+// until it is closed. It runs on the connection's goroutine, and reports by mail.
 type attempt struct {
-	actor   *shared
+	actor   *actorCore
 	timeout time.Duration
 	stderr  *stderrTail
 	// instance is what the attempt starts.
@@ -51,10 +51,10 @@ type attempt struct {
 	personal bool
 	offer    offer
 	identity identity // at the start, and then at the last listing
-	session  *client.Session
+	peer     *client.Session
 }
 
-// run returns why the attempt failed or its session was lost, or nil after a hang-up.
+// run returns why the attempt failed or its connection was lost, or nil after a hang-up.
 func (at *attempt) run() error {
 	listing, err := at.connect()
 	if errors.Is(err, errFreshInCache) {
@@ -66,27 +66,27 @@ func (at *attempt) run() error {
 		return err
 	}
 
-	at.instance.stateless = at.server.Stateless || at.session.Stateless()
+	at.instance.stateless = at.server.Stateless || at.peer.Stateless()
 	before := at.learn(listing)
 	listing.Tools, listing.Prompts = at.offer.listing.raw.Tools, at.offer.listing.raw.Prompts // so that equal ones are held once
-	at.actor.send(connectedMsg{at.from(), at.session, at.offer})
+	at.actor.send(connectedMsg{at.from(), at.peer, at.offer})
 	at.writeCache(before)
-	at.session.Follow(at.ctx, listing, func(listing client.Listing) {
+	at.peer.Follow(at.ctx, listing, func(listing client.Listing) {
 		before := at.learn(listing)
 		at.actor.send(relistedMsg{at.from(), at.offer})
 		at.writeCache(before)
 	})
 
-	err = at.session.Err()
+	err = at.peer.Err()
 	if err != nil {
 		at.reportEnd(err)
 	}
 	// A remote server's calls can end in their own time, beside the next connection.
-	remote := at.session.Transport() == config.HTTP || at.session.Transport() == config.SSE
+	remote := at.peer.Transport() == config.HTTP || at.peer.Transport() == config.SSE
 	if remote && (err != nil || at.unhurried.Load()) {
-		at.actor.startTask(notice{}, at.closeSession)
+		at.actor.startTask(notice{}, at.closePeer)
 	} else {
-		at.closeSession()
+		at.closePeer()
 	}
 	return err
 }
@@ -97,13 +97,13 @@ func (at *attempt) reportEnd(err error) {
 	at.actor.send(endedMsg{at.from(), err, at.holdsForeignOffer()})
 }
 
-// closeSession lets the calls in flight finish first, for as long as they may.
-func (at *attempt) closeSession() {
-	at.session.Drain(at.drain)
-	at.session.Close(cmp.Or(context.Cause(at.drain), errReplaced))
+// closePeer lets the calls in flight finish first, for as long as they may.
+func (at *attempt) closePeer() {
+	at.peer.Drain(at.drain)
+	at.peer.Close(cmp.Or(context.Cause(at.drain), errReplaced))
 }
 
-// closeAfterPanic answers the session's calls and stops its server. The panic
+// closeAfterPanic answers the calls in flight and stops its server. The panic
 // then goes on to suture, which logs it and starts the connection again.
 func (at *attempt) closeAfterPanic() {
 	value := recover()
@@ -112,13 +112,13 @@ func (at *attempt) closeAfterPanic() {
 	}
 	err := fmt.Errorf("the connection panicked: %v", value)
 	at.reportEnd(err)
-	if at.session != nil {
-		at.session.Close(err)
+	if at.peer != nil {
+		at.peer.Close(err)
 	}
 	panic(value)
 }
 
-// connect sets at.session, and returns what the server lists.
+// connect sets at.peer, and returns what the server lists.
 func (at *attempt) connect() (client.Listing, error) {
 	ctx, cancel := context.WithTimeoutCause(at.ctx, at.timeout, fmt.Errorf("%w (%v)", errStartTimeout, at.timeout))
 	defer cancel()
@@ -145,11 +145,11 @@ func (at *attempt) connect() (client.Listing, error) {
 	if server.URL != "" && at.offer.live {
 		server.Transport = at.offer.listing.transport // the one that worked
 	}
-	at.session, err = client.Connect(ctx, server, at.options(ctx))
+	at.peer, err = client.Connect(ctx, server, at.options(ctx))
 	if err != nil {
 		return client.Listing{}, err
 	}
-	at.session.Listen(ctx)
+	at.peer.Listen(ctx)
 	return at.list(ctx)
 }
 
@@ -159,14 +159,14 @@ func (at *attempt) list(ctx context.Context) (client.Listing, error) {
 	if at.offer.listing != nil && !at.holdsForeignOffer() {
 		last = at.offer.listing.raw
 	}
-	listing, err := at.session.List(ctx, last)
+	listing, err := at.peer.List(ctx, last)
 	if err == nil {
 		return listing, nil
 	}
 	if ctx.Err() != nil {
 		err = fmt.Errorf("%w: it does not list its tools", context.Cause(ctx))
 	}
-	at.session.Abort(err)
+	at.peer.Abort(err)
 	return client.Listing{}, err
 }
 

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -13,6 +14,21 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 )
+
+// The words of this package, from a server down to a call:
+//
+//   - An entry is a configured server.
+//   - A row is one place at an entry where a server can run. It belongs to one user,
+//     and has one actor.
+//   - An instance is one process, in-memory server or HTTP session. A row has one
+//     after another, each started by an attempt. The actor talks to it through its peer.
+//   - A session is a user's conversation, and never a connection. The plain session
+//     is the runtime's own.
+//   - A binding ties a session to one row of an entry, and remembers where it has written.
+//   - A guest is a user who calls over the runtime's connection to a stateless remote server.
+//   - A listing is a server's tools, prompts and handshake. An offer is a listing
+//     together with who may be shown it.
+//   - A job is a command that needs a connection, such as a call.
 
 // board holds the entries, what their actors have published, and who uses which.
 // Snapshots read it, the manager routes by it, and watchers follow it. A change
@@ -79,7 +95,7 @@ type row struct {
 	// The rest is guarded by the board's lock.
 	summary
 	bindings map[*binding]bool
-	callers  callers
+	usedBy   usedBy
 	ended    bool
 }
 
@@ -89,8 +105,8 @@ type summary struct {
 	stderr     *stderrTail
 	offer      offer // blank while the server is disabled
 	generation int   // of the entry that the offer is for
-	// noSession and anonymous say that the last connection had no session id, and no login.
-	noSession, anonymous bool
+	// noSessionID and anonymous say that the last connection had no HTTP session id, and no login.
+	noSessionID, anonymous bool
 }
 
 // latch is a channel that can be closed more than once.
@@ -138,46 +154,11 @@ func (b *board) update(r *row, next summary) *listing {
 		b.remember(e, u, next.offer)
 	}
 	b.drop(e, old.offer.listing)
-	if offerChanged || next.noSession != old.noSession || next.anonymous != old.anonymous {
+	if offerChanged || next.noSessionID != old.noSessionID || next.anonymous != old.anonymous {
 		b.version.Add(1)
 	}
 	b.refresh(e, audience)
 	return next.offer.listing
-}
-
-// remember keeps an offer for the sessions that have no instance, as far as it reaches.
-func (b *board) remember(e *entry, u *user, o offer) {
-	switch {
-	case o.reach == reachUser:
-		b.replaceOffer(e, &u.account(e.name, b.now()).offer, o)
-		return
-	case o.reach == reachEveryone:
-		b.replaceOffer(e, &e.common, o)
-	case o.listing != nil:
-		return
-	}
-	if a := u.accounts[e.name]; a != nil {
-		b.replaceOffer(e, &a.offer, offer{})
-	}
-}
-
-func (b *board) replaceOffer(e *entry, kept *offer, next offer) {
-	old := kept.listing
-	next.listing = b.hold(e, next.listing)
-	*kept = next
-	b.drop(e, old)
-}
-
-// forgetOffers drops what is known of an entry beside its rows.
-func (b *board) forgetOffers(e *entry) {
-	b.replaceOffer(e, &e.common, offer{})
-	for _, u := range b.users {
-		if a := u.accounts[e.name]; a != nil {
-			b.replaceOffer(e, &a.offer, offer{})
-			a.needsLogin = nil
-		}
-	}
-	b.version.Add(1)
 }
 
 // has reports whether an entry has not been removed. The caller is the manager, or holds the lock.
@@ -189,3 +170,30 @@ func (b *board) inOrder() []*entry {
 }
 
 func byName(a, b *entry) int { return cmp.Compare(a.name, b.name) }
+
+// eachEntry calls f for each entry, in order and under the lock.
+func (b *board) eachEntry(owner commands.Owner, f func(*entry, *session)) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	s := b.findSession(owner)
+	for _, e := range b.inOrder() {
+		f(e, s)
+	}
+}
+
+// named returns these entries, or with no names all.
+func (b *board) named(servers []string) ([]*entry, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if len(servers) == 0 {
+		return b.inOrder(), nil
+	}
+	entries := make([]*entry, len(servers))
+	for i, name := range servers {
+		entries[i] = b.entries[name]
+		if entries[i] == nil {
+			return nil, fmt.Errorf("%w %q", commands.ErrUnknownServer, name)
+		}
+	}
+	return entries, nil
+}

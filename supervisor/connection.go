@@ -15,7 +15,7 @@ import (
 // Serve makes one attempt, and lasts until that has failed or its connection is
 // closed. suture then starts Serve again, so two attempts never overlap.
 type connection struct {
-	actor *shared
+	actor *actorCore
 	// allowed holds the attempts that the lifecycle has allowed. So it, and not
 	// suture, sets the pace: suture's backoff is flat, and shared between siblings.
 	allowed *queue.Queue[*attempt]
@@ -24,7 +24,7 @@ type connection struct {
 	closed       chan struct{}
 }
 
-func newConnection(actor *shared, predecessors []*actor) *connection {
+func newConnection(actor *actorCore, predecessors []*actor) *connection {
 	return &connection{actor: actor, allowed: queue.New[*attempt](), predecessors: predecessors, closed: make(chan struct{})}
 }
 
@@ -60,7 +60,7 @@ func (c *connection) close() {
 // dial lets the connection make an attempt.
 func (a *actor) dial() {
 	at := &attempt{
-		actor: a.shared, server: a.server, offer: a.offer, instance: &instance{},
+		actor: a.actorCore, server: a.server, offer: a.offer, instance: &instance{},
 		personal: a.perUser, ownFolder: a.ownFolder,
 		timeout:    a.life.StartTimeout(a.server.Timeouts.Start),
 		onlyToList: a.life.OnlyToList,
@@ -75,14 +75,14 @@ func (a *actor) dial() {
 // hangUp ends the present attempt or connection. The calls in flight, also those
 // of earlier connections, have how.limit to finish.
 func (a *actor) hangUp(how stop) {
-	if a.session != nil {
+	if a.peer != nil {
 		a.noteEnd(how.reason, nil)
 	}
 	if at := a.attempt; at != nil {
 		at.unhurried.Store(how.limit == noLimit)
 		at.hangUp()
 		a.oldAttempts.addHungUp(at)
-		a.attempt, a.session = nil, nil
+		a.attempt, a.peer = nil, nil
 	}
 	a.oldAttempts.limitDrains(how.limit, a.life.Cause)
 }

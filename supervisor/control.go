@@ -14,7 +14,9 @@ import (
 
 // configure takes an entry as it is written, and as it is for the actor's user.
 func (a *actor) configure(written, resolved config.Server) {
-	a.server, a.perUser, a.ownFolder = resolved, written.PerUser(), written.Cwd != resolved.Cwd
+	a.server = resolved
+	a.perUser = written.PerUser()
+	a.ownFolder = written.Cwd != resolved.Cwd
 	a.load.configure(a.server)
 }
 
@@ -101,8 +103,8 @@ func (a *actor) retire(why ending) {
 }
 
 func (a *actor) rootsChanged() {
-	if a.session != nil {
-		a.session.RootsChanged()
+	if a.peer != nil {
+		a.peer.RootsChanged()
 	}
 }
 
@@ -118,7 +120,7 @@ func (a *actor) reconfigure(m reconfigureMsg) {
 	if m.generation != a.generation {
 		a.generation = m.generation
 		a.offer.live, a.offer.legacy, a.offer.reach = false, false, reachInstance
-		a.last.noSession, a.last.anonymous = false, false
+		a.last.noSessionID, a.last.anonymous = false, false
 		a.boot(m.reply, stop{noLimit, commands.EndedByReload})
 		return
 	}
@@ -126,8 +128,8 @@ func (a *actor) reconfigure(m reconfigureMsg) {
 		a.boot(m.reply, stop{noLimit, commands.EndedByReload})
 		return
 	}
-	if a.session != nil {
-		a.session.Configure(a.server)
+	if a.peer != nil {
+		a.peer.Configure(a.server)
 	}
 	a.step(lifecycle.Event{Kind: lifecycle.SettingsChanged})
 	m.reply.send(a.rt.board.statusOf(a.row), nil)

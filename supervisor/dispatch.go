@@ -21,14 +21,14 @@ func (a *actor) accept(j *job) {
 	a.runWaiting()
 }
 
-// canRun sees a lost session before the connection has reported it, so that a
+// canRun sees that the peer is lost before the attempt has reported it, so that a
 // job which has just come back from it is not sent there again.
 func (a *actor) canRun() bool {
-	if a.session == nil || a.load.running.Load() >= int64(a.server.Limits.Concurrent) {
+	if a.peer == nil || a.load.running.Load() >= int64(a.server.Limits.Concurrent) {
 		return false
 	}
 	select {
-	case <-a.session.Lost():
+	case <-a.peer.Lost():
 		return false
 	default:
 		return true
@@ -65,8 +65,8 @@ func (a *actor) takeWaiting(i int) *job {
 }
 
 func (a *actor) launch(j *job) {
-	j.run(target{
-		session: a.session, instance: a.attempt.instance, catalogue: a.catalogue,
+	j.start(target{
+		peer: a.peer, instance: a.attempt.instance, catalogue: a.catalogue,
 		shared: a.server.Shared, remote: a.server.URL != "", retryIdempotent: a.server.RetryIdempotent,
 	})
 }

@@ -10,14 +10,6 @@ import (
 
 // How the manager ends rows, sessions and users.
 
-const (
-	// idleLimit is how long a session with no client keeps its instances after its last call.
-	idleLimit = 30 * time.Minute
-	// accountLife is how long a user's own listing is kept after their last instance.
-	accountLife = 24 * time.Hour
-	sweepEvery  = time.Minute
-)
-
 var (
 	errSessionEnded = errors.New("the session has ended")
 	// errMoved sends the calls that wait at an actor back to the manager.
@@ -100,8 +92,10 @@ func (m *manager) endOwner(c *commands.EndOwner) {
 	})
 }
 
+// endSession adds to all a reply for each instance that ends with the session.
 func (m *manager) endSession(s *session, all *join) {
 	for _, bd := range s.bindings {
+		bd.ended = true
 		if r := bd.row; r != nil && len(r.bindings) == 1 && !r.outlivesSessions() {
 			m.endRow(r, ending{reason: commands.EndedBySession, cause: errSessionEnded})
 			m.awaitGone(r.actor, all)
@@ -111,7 +105,6 @@ func (m *manager) endSession(s *session, all *join) {
 	}
 	clear(s.bindings)
 	if !s.isPlain() {
-		s.ended = true
 		m.board.endWatch(s)
 		delete(s.user.sessions, s.id)
 	}
@@ -123,84 +116,4 @@ func (b *board) forgetAccount(u *user, server string) {
 	}
 	delete(u.accounts, server)
 	b.version.Add(1)
-}
-
-// planSweep sees to it that a session is looked at later. A program with no views never has the timer.
-func (m *manager) planSweep(s *session) {
-	if m.sweeper == nil && !s.isPlain() {
-		m.sweeper = time.AfterFunc(sweepEvery, func() { m.mail.Put(sweepMsg{}) })
-	}
-}
-
-// sweep ends what has been idle for too long, and forgets what holds nothing.
-func (m *manager) sweep() {
-	m.change(func(b *board) {
-		for _, u := range b.users {
-			for _, s := range u.sessions {
-				m.sweepSession(s)
-				m.resumeSubscriptions(s)
-			}
-			b.sweepAccounts(u)
-			b.forgetUserIfBlank(u)
-		}
-		if len(b.users) > 1 || len(b.plain.user.sessions) > 1 {
-			m.sweeper.Reset(sweepEvery)
-		} else {
-			m.sweeper = nil
-		}
-	})
-}
-
-func (m *manager) sweepSession(s *session) {
-	if s.hasClient() {
-		return
-	}
-	now := m.board.now()
-	for server, bd := range s.bindings {
-		idleFor := now - time.Duration(bd.usedAt.Load())
-		asked := bd.row != nil && bd.row.actor.load.others.Load() > 0
-		if idleFor < idleLimit || asked || bd.calls.Load() > 0 || len(bd.subscribed) > 0 {
-			continue
-		}
-		m.unbind(bd, commands.EndedByIdleness)
-		// Where a session has written, that is remembered until it is told, or ends.
-		if !bd.state.hasNews() {
-			delete(s.bindings, server)
-		}
-	}
-	m.board.forgetIfBlank(s)
-}
-
-// resumeSubscriptions finds rows for those that rest, or whose row has ceased to fit
-// their session, as a guest's does when the connection gets a login.
-func (m *manager) resumeSubscriptions(s *session) {
-	for server, bd := range s.bindings {
-		if e := m.board.entries[server]; e != nil {
-			m.keepSubscriptions(bd, e)
-		}
-	}
-}
-
-// sweepAccounts forgets the accounts of a user who has long had no instance at their servers.
-func (b *board) sweepAccounts(u *user) {
-	now := b.now()
-	for server, a := range u.accounts {
-		if u == b.plain.user || u.isBoundAt(server) {
-			a.usedAt = now
-		} else if now-a.usedAt > accountLife {
-			b.forgetAccount(u, server)
-			if e := b.entries[server]; e != nil {
-				b.refresh(e, u)
-			}
-		}
-	}
-}
-
-func (u *user) isBoundAt(server string) bool {
-	for _, s := range u.sessions {
-		if bd := s.bindings[server]; bd != nil && bd.row != nil {
-			return true
-		}
-	}
-	return false
 }

@@ -80,7 +80,7 @@ func (b *board) forgetServer(u *user, server string) {
 			continue
 		}
 		bd.subscribed = nil
-		if bd.calls.Load() == 0 && !bd.state.hasNews() {
+		if bd.calls.Load() == 0 && !bd.state.mustBeKept() {
 			delete(s.bindings, server)
 			b.forgetIfBlank(s)
 		}
@@ -169,60 +169,3 @@ func (m *manager) replaceRows(e *entry, server config.Server, outcome *reply) {
 
 // resolvedEntry returns the entry that a row's instances run with. The caller holds the lock.
 func (r *row) resolvedEntry() config.Server { return r.entry.server.ForUser(r.user.Load().id) }
-
-// restart restarts the instance of the session that a command names, or with none all that run.
-func (m *manager) restart(e *entry, owner commands.Owner, outcome *reply) {
-	all := newJoin(outcome.send)
-	defer all.close()
-	m.change(func(b *board) {
-		s := b.openSession(owner)
-		if !s.isPlain() {
-			if r := m.ownRow(s, e, all); r != nil {
-				m.sendLater(r.actor, restartMsg{order{all.add()}})
-			}
-			return
-		}
-		rows := slices.DeleteFunc(slices.Clone(e.rows), func(r *row) bool { return !r.first && r.status.State == commands.Idle })
-		if len(e.rows) == 0 {
-			m.startFirstRow(e, e.offerFor(s), nil)
-		}
-		if len(rows) == 0 {
-			rows = e.rows[:1]
-		}
-		for _, r := range rows {
-			m.sendLater(r.actor, restartMsg{order{all.add()}})
-		}
-	})
-}
-
-// changeLogin sends a login or a logout to an actor that has the credentials of the command's user.
-func (m *manager) changeLogin(e *entry, owner commands.Owner, outcome *reply, msg func(order) message) {
-	all := newJoin(outcome.send)
-	defer all.close()
-	m.change(func(b *board) {
-		s := b.openSession(owner)
-		if s.user != b.plain.user && !e.sharing.shared {
-			b.noteLogin(s.user, e, loginOwn)
-		}
-		if r := m.ownRow(s, e, all); r != nil {
-			m.sendLater(r.actor, msg(order{r.actor.load.holdUntil(all.add())}))
-		}
-	})
-}
-
-// ownRow returns a session's row for a command that would disturb any other user
-// of it. If there is none, it fails all and returns nil.
-func (m *manager) ownRow(s *session, e *entry, all *join) *row {
-	if e.sharing.remote && s.user.loginAt(e.name) == loginUnknown && s.user.id != "" {
-		m.board.noteLogin(s.user, e, loginOwn) // a connection of their own is always right
-	}
-	bd, err := m.bindingFor(s, e)
-	if err == nil && bd.row.user.Load() != s.user {
-		err = fmt.Errorf("server %q is common to all users, so only the runtime itself can restart it or change its login", e.name)
-	}
-	if err != nil {
-		all.err = notSent(err)
-		return nil
-	}
-	return bd.row
-}

@@ -66,14 +66,14 @@ func (w *watch) announce(event commands.Event) {
 }
 
 // notified passes on a notification. It runs on the goroutine that reads the server.
-func (s *shared) notified(method string, params json.RawMessage) {
+func (a *actorCore) notified(method string, params json.RawMessage) {
 	// What is in a channel's buffer cannot be taken back, so it must be bounded on the way in.
 	if size := len(method) + len(params); size > feed.GroupBytes {
-		s.outputLog.Warn("a notification is too large to be passed on",
+		a.outputLog.Warn("a notification is too large to be passed on",
 			zap.String("method", text.Line(text.Cut(method, 128))), zap.Int("bytes", size), zap.Int("limit", feed.GroupBytes))
 		return
 	}
-	event := commands.Event{Server: s.name}
+	event := commands.Event{Server: a.name}
 	switch method {
 	case wire.ResourcesChanged:
 		event.Kind = commands.ResourcesChanged
@@ -88,5 +88,5 @@ func (s *shared) notified(method string, params json.RawMessage) {
 	default:
 		event.Kind, event.Method, event.Params = commands.Notification, method, params
 	}
-	s.rt.board.announceFrom(s.row, event)
+	a.rt.board.announceFrom(a.row, event)
 }

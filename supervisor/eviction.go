@@ -60,7 +60,7 @@ func (r *row) holdsNothing() bool {
 	if r.outlivesSessions() {
 		return false
 	}
-	return !r.callers.any || (r.status.State != commands.Connected && r.status.State != commands.Starting)
+	return !r.usedBy.anybody || (r.status.State != commands.Connected && r.status.State != commands.Starting)
 }
 
 // longestIdle returns the one among an entry's idle rows that eligible accepts, or nil.
@@ -69,7 +69,7 @@ func (e *entry) longestIdle(eligible func(*row) bool) (idlest *row) {
 		if !eligible(r) || !r.isIdle() {
 			continue
 		}
-		if idlest == nil || r.actor.load.lastEnd.Load() < idlest.actor.load.lastEnd.Load() {
+		if idlest == nil || r.actor.load.lastJobEnd.Load() < idlest.actor.load.lastJobEnd.Load() {
 			idlest = r
 		}
 	}
@@ -83,5 +83,5 @@ func (r *row) isIdle() bool {
 			return false
 		}
 	}
-	return r.actor.load.admitted.Load() == 0 && r.actor.load.others.Load() == 0
+	return r.actor.load.admitted.Load() == 0 && r.actor.load.awaitingPerson.Load() == 0
 }

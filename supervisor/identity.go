@@ -120,7 +120,7 @@ func (at *attempt) writeCache(before identity) {
 // refusesCredentials reports whether err is a server's refusal of a login, or of an entry's own header.
 func refusesCredentials(err error) bool {
 	status, ok := errors.AsType[*transport.StatusError](err)
-	return ok && status.Code == http.StatusUnauthorized || errors.Is(err, commands.ErrNeedsAuth)
+	return (ok && status.Code == http.StatusUnauthorized) || errors.Is(err, commands.ErrNeedsAuth)
 }
 
 // holdsForeignOffer reports whether the known offer may have been made to other

@@ -47,8 +47,8 @@ type job struct {
 	// it is not known who has the job, so whoever comes first takes it out.
 	admittedBy, runningOn atomic.Pointer[actor]
 
-	write bool // the running server does not mark the tool read-only
-	last  run
+	write   bool    // the running server does not mark the tool read-only
+	sending sending // the latest
 
 	resends   int
 	postponed time.Duration
@@ -58,8 +58,9 @@ type job struct {
 
 // forward gives the job to the actor of a binding's row. Only the manager calls it.
 func (j *job) forward(bd *binding) {
-	if j.binding != bd {
-		j.binding, j.lossesTold = bd, bd.state.lossesTold()
+	if j.binding != bd { // one that comes back to its binding keeps what it knew at first
+		j.binding = bd
+		j.lossesTold = bd.state.lossesTold()
 	}
 	a := bd.row.actor
 	j.actor = a
@@ -132,16 +133,16 @@ func (j *job) leave() {
 	}
 	now := int64(j.rt.board.now())
 	j.binding.usedAt.Store(now)
-	a.load.lastEnd.Store(now)
+	a.load.lastJobEnd.Store(now)
 	a.load.leave(j.size)
 	j.binding.calls.Add(-1) // after the actor's count, as [row.worksForOthers] needs
 	a.noteJobEnded()
 }
 
 // noteJobEnded wakes the actor if it has something to do once a job has ended.
-func (s *shared) noteJobEnded() {
-	if s.load.reportEnds.Load() {
-		s.send(jobEndedMsg{})
+func (a *actorCore) noteJobEnded() {
+	if a.load.reportEnds.Load() {
+		a.send(jobEndedMsg{})
 	}
 }
 
@@ -160,9 +161,9 @@ func (j *job) abandon(err error) {
 
 func (j *job) succeed(raw json.RawMessage) {
 	result := commands.NewResult(raw)
-	result.Restarted = j.last.loss > 0
+	result.Restarted = j.sending.loss > 0
 	if result.Restarted && j.hasCaller() {
-		j.binding.state.resultTold(j.last.loss)
+		j.binding.state.resultTold(j.sending.loss)
 	}
 	if result.IsError {
 		j.record(commands.OutcomeToolError)

@@ -23,16 +23,16 @@ type load struct {
 	admitted     atomic.Int64 // waiting or running
 	running      atomic.Int64
 
-	// others counts the logins and the questions that no call stands for.
-	others atomic.Int64
+	// awaitingPerson counts the logins and the questions that no call stands for.
+	awaitingPerson atomic.Int64
 
 	reportEnds atomic.Bool  // most jobs end without a word to the actor
-	lastEnd    atomic.Int64 // when a job last ended, by the runtime's clock
+	lastJobEnd atomic.Int64 // when a job last ended, by the runtime's clock
 }
 
 func newLoad(now time.Duration) *load {
 	l := &load{bytes: budget.New(argumentBytes, nil)}
-	l.lastEnd.Store(int64(now))
+	l.lastJobEnd.Store(int64(now))
 	return l
 }
 
@@ -66,9 +66,9 @@ func (l *load) leave(size int) {
 
 // holdUntil counts the server as in use until the reply that it returns is sent. That passes it on to r.
 func (l *load) holdUntil(r *reply) *reply {
-	l.others.Add(1)
+	l.awaitingPerson.Add(1)
 	return newReply(func(status commands.Status, err error) {
-		l.others.Add(-1)
+		l.awaitingPerson.Add(-1)
 		r.send(status, err)
 	})
 }

@@ -83,10 +83,10 @@ type (
 	loginChangedMsg struct{ order }
 	// siblingLoginMsg says that another actor of the same user has changed their login.
 	siblingLoginMsg struct{ notice }
-	// subscriptionsAddedMsg says that subscriptions were adopted, and made on session if that is set.
+	// subscriptionsAddedMsg says that subscriptions were adopted, and made on peer if that is set.
 	subscriptionsAddedMsg struct {
 		notice
-		session *client.Session
+		peer *client.Session
 	}
 )
 
@@ -117,8 +117,8 @@ type (
 	freshInCacheMsg struct{ from }
 	connectedMsg    struct {
 		from
-		session *client.Session
-		offer   offer
+		peer  *client.Session
+		offer offer
 	}
 	relistedMsg struct {
 		from
@@ -190,7 +190,7 @@ func (a *actor) receive(m message) {
 	case siblingLoginMsg:
 		a.siblingLoginChanged()
 	case subscriptionsAddedMsg:
-		a.subscriptionsAdded(m.session)
+		a.subscriptionsAdded(m.peer)
 
 	case cachedMsg:
 		a.cached(m.offer)

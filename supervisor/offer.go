@@ -51,7 +51,7 @@ func (at *attempt) learn(raw client.Listing) (before identity) {
 	at.identity = at.identityAfterListing()
 
 	a, o := at.actor, &at.offer
-	o.listing = a.rt.board.listingOf(a.row.entry, at.session.InitializeResult(), at.session.Transport(), raw)
+	o.listing = a.rt.board.listingOf(a.row.entry, at.peer.InitializeResult(), at.peer.Transport(), raw)
 	o.live, o.fetchedBy, o.ownerUnknown = true, at.identity, false
 	o.reach = at.reach()
 	if !o.legacy {
@@ -64,10 +64,11 @@ func (at *attempt) learn(raw client.Listing) (before identity) {
 // reach judges the attempt's offer as it is now.
 func (at *attempt) reach() reach {
 	o, in := at.offer, at.instance
+	mayHaveLogin := o.fetchedBy.login != "" || (o.ownerUnknown && at.server.URL != "")
 	switch {
 	case o.fetchedBy.entry == "" || at.actor.row.roots.Load() != nil || in.written.Load():
 		return reachInstance
-	case at.personal || o.fetchedBy.login != "" || o.ownerUnknown && at.server.URL != "" || in.called.Load():
+	case at.personal || mayHaveLogin || in.called.Load():
 		return reachUser
 	}
 	return reachEveryone
@@ -79,4 +80,39 @@ func (a *actor) adopt(learnt offer) {
 	if learnt.live {
 		a.last.anonymous = learnt.fetchedBy.entry != "" && learnt.fetchedBy.login == ""
 	}
+}
+
+// remember keeps an offer for the sessions that have no instance, as far as it reaches.
+func (b *board) remember(e *entry, u *user, o offer) {
+	switch {
+	case o.reach == reachUser:
+		b.replaceOffer(e, &u.account(e.name, b.now()).offer, o)
+		return
+	case o.reach == reachEveryone:
+		b.replaceOffer(e, &e.common, o)
+	case o.listing != nil:
+		return
+	}
+	if a := u.accounts[e.name]; a != nil {
+		b.replaceOffer(e, &a.offer, offer{})
+	}
+}
+
+func (b *board) replaceOffer(e *entry, kept *offer, next offer) {
+	old := kept.listing
+	next.listing = b.hold(e, next.listing)
+	*kept = next
+	b.drop(e, old)
+}
+
+// forgetOffers drops what is known of an entry beside its rows.
+func (b *board) forgetOffers(e *entry) {
+	b.replaceOffer(e, &e.common, offer{})
+	for _, u := range b.users {
+		if a := u.accounts[e.name]; a != nil {
+			b.replaceOffer(e, &a.offer, offer{})
+			a.needsLogin = nil
+		}
+	}
+	b.version.Add(1)
 }

@@ -51,13 +51,13 @@ type session struct {
 	clients   int                        // how many keep it alive
 	watch     *watch                     // nil while nobody watches
 	questions chan *commands.Elicitation // nil until somebody asks for it
-	ended     bool
 }
 
 // binding ties a session to the row whose instances serve it at one server.
 type binding struct {
 	session *session
 	row     *row // nil before the first call, and after that row has ended
+	ended   bool // by End, so its calls go to no other row
 	lastEnd *commands.End
 	// subscribed counts the session's subscriptions by URI. They follow it from row to row.
 	subscribed map[string]int

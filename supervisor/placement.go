@@ -44,10 +44,14 @@ func (r *row) hasGuest(s *session) bool {
 	return r.entry.sharing.remote && !r.entry.sharing.shared && r.user.Load() != s.user
 }
 
+// bind makes a row the one that a session's calls go to.
 func (m *manager) bind(bd *binding, r *row) {
-	s, audience := bd.session, r.user.Load()
+	s := bd.session
+	affected := s.user
 	if r.exclusive() && r.user.Load() != s.user {
-		r.user.Store(s.user) // nobody has used it, and the first to come takes it
+		// Nobody has used it, and the first to come takes it. All others cease to see it.
+		affected = nil
+		r.user.Store(s.user)
 		m.board.version.Add(1)
 	}
 	if r.hasGuest(s) {
@@ -55,15 +59,13 @@ func (m *manager) bind(bd *binding, r *row) {
 		a.guest = cmp.Or(a.guest, new(transport.Guest))
 		bd.guest.Store(a.guest)
 	}
-	bd.row, r.bindings[bd] = r, true
-	r.callers.add(s.owner())
+	bd.row = r
+	r.bindings[bd] = true
+	r.usedBy.add(s.owner())
 	if len(bd.subscribed) > 0 {
 		m.sendLater(r.actor, adoptSubscriptionsMsg{uris: maps.Clone(bd.subscribed)})
 	}
-	if audience == r.user.Load() {
-		audience = s.user
-	}
-	m.board.refresh(r.entry, audience)
+	m.board.refresh(r.entry, affected)
 }
 
 // unbind parts a session from its row, if it has one. If the row is then of no use, it ends for reason.
@@ -196,6 +198,7 @@ func (m *manager) startFirstRow(e *entry, known offer, outcome *reply) {
 	m.startRow(r, inheritance{offer: known, lastEnd: e.lastEnd}, outcome)
 }
 
+// startRow puts a row on the board, and its actor in the tree.
 func (m *manager) startRow(r *row, from inheritance, outcome *reply) {
 	e := r.entry
 	// Two processes of one user never overlap, and a first row also waits for all others.

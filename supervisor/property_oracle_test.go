@@ -133,6 +133,9 @@ func (w *world) checkLossesAreTold(t *rapid.T) {
 		if previous == nil || previous.reached == write.reached || w.mayIdle[write.server] {
 			continue
 		}
+		if write.number < previous.number { // it has ended on an old HTTP session that was left to finish
+			write, previous = previous, write
+		}
 		told := slices.ContainsFunc(w.orders[:write.number], func(o *order) bool {
 			return o.sameJob(write) && o.tellsOfLoss() && o.answeredBefore > previous.number && o.openUntil <= write.number
 		})

@@ -36,7 +36,7 @@ func TestGuaranteesHoldUnderRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := newWorld(t, file)
-			defer w.abandon(t)
+			defer w.abandon()
 			t.Repeat(map[string]func(*rapid.T){
 				"call": w.call, "calls": w.calls, "calls in turn": w.callsInTurn, "session": w.session, "control": w.control,
 				"reload": w.reload, "fault": w.fault, "cancel": w.cancel, "wait": w.wait, "": w.check,
@@ -288,7 +288,7 @@ func (w *world) end(t *rapid.T) {
 	if !errors.Is(err, commands.ErrClosed) || !errors.Is(err, commands.ErrNotSent) {
 		t.Fatalf("a call after the end: %v", err)
 	}
-	w.remote["hosted"].Close()
+	w.closeRemotes()
 	w.wantAllEnded(t)
 	for _, status := range w.rt.Statuses() {
 		if status.State != commands.Stopped {

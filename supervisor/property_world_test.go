@@ -3,10 +3,8 @@ package supervisor_test
 import (
 	"context"
 	"fmt"
-	"runtime/pprof"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -131,18 +129,20 @@ func (w *world) watchEvents(owner commands.Owner) {
 }
 
 // abandon keeps a failed history's leftovers from hiding why it failed.
-func (w *world) abandon(t *rapid.T) {
+func (w *world) abandon() {
 	for _, o := range w.orders {
 		o.cancel()
 	}
 	go w.rt.Close()
 	time.Sleep(time.Minute)
-	w.remote["hosted"].Close()
+	w.closeRemotes()
 	time.Sleep(time.Minute)
-	var stacks strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-	if pprof.Lookup("goroutine").Count() > 5 && strings.Count(stacks.String(), " @ ") > 5 {
-		fmt.Println("LEFT", stacks.String())
+}
+
+// closeRemotes ends what is the HTTP servers' own to end: sessions, and tools whose cancellation did not reach them.
+func (w *world) closeRemotes() {
+	for _, server := range w.remote {
+		server.Close()
 	}
 }
 

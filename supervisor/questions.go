@@ -77,15 +77,15 @@ func (rt *Runtime) ask(owner commands.Owner, e *commands.Elicitation) {
 
 // askUntied takes a question that cannot be tied to one call. If several users
 // share the instance it could be anybody's, and so is nobody's.
-func (s *shared) askUntied(e *commands.Elicitation) {
-	owner, known := s.rt.board.causeOf(s.row)
+func (a *actorCore) askUntied(e *commands.Elicitation) {
+	owner, known := a.rt.board.causeOf(a.row)
 	if !known {
-		s.outputLog.Warn("a question was cancelled, since it cannot be told which user it is for: set limits.concurrent to 1")
+		a.outputLog.Warn("a question was cancelled, since it cannot be told which user it is for: set limits.concurrent to 1")
 		e.Cancel()
 		return
 	}
-	s.load.others.Add(1)
-	defer s.load.others.Add(-1)
-	s.rt.ask(owner, e)
+	a.load.awaitingPerson.Add(1)
+	defer a.load.awaitingPerson.Add(-1)
+	a.rt.ask(owner, e)
 	<-e.Done()
 }

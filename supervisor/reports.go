@@ -21,10 +21,11 @@ func (a *actor) cached(cached offer) {
 }
 
 func (a *actor) connected(m connectedMsg) {
-	a.session = m.session
-	a.session.Configure(a.server) // the entry may have changed during the attempt
+	a.peer = m.peer
+	a.peer.Configure(a.server) // the entry may have changed during the attempt
 	a.last.stderr, a.last.exit = m.attempt.stderr, nil
-	a.last.instance, a.last.noSession = int(a.row.entry.instances.Add(1)), m.session.Stateless()
+	a.last.instance = int(a.row.entry.instances.Add(1))
+	a.last.noSessionID = m.peer.Stateless()
 	a.adopt(m.offer)
 	if a.last.instance == 1 || a.row.first {
 		for _, warning := range a.offer.listing.catalogue.Load().Warnings {
@@ -32,8 +33,8 @@ func (a *actor) connected(m connectedMsg) {
 		}
 	}
 	a.step(lifecycle.Event{Kind: lifecycle.Connected})
-	if a.session != nil {
-		a.resubscribe(m.attempt.ctx, a.session)
+	if a.peer != nil {
+		a.resubscribe(m.attempt.ctx, a.peer)
 	}
 }
 
@@ -46,13 +47,13 @@ func (a *actor) ended(m endedMsg) {
 		a.last.anonymous = false
 	}
 	event := lifecycle.Event{Kind: lifecycle.Lost, Err: m.err}
-	if a.session != nil {
+	if a.peer != nil {
 		a.noteEnd(commands.EndedByFailure, a.last.exit)
 	} else {
 		a.learnFromFailure(m)
 		event = lifecycle.Event{Kind: lifecycle.Failed, Err: a.explainFailure(m.err)}
 	}
-	a.attempt, a.session = nil, nil
+	a.attempt, a.peer = nil, nil
 	a.oldAttempts.addEnded(m.attempt)
 	event.Err = a.masker.Error(event.Err)
 	a.step(event)

@@ -10,7 +10,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// newJob returns the job for a command that needs a session, or nil.
+// newJob returns the job for a command that needs a connection, or nil.
 func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 	j := &job{rt: rt, cmd: cmd, ctx: cmd.Context(), owner: commands.OwnerOf(cmd.Context())}
 	switch c := cmd.(type) {
@@ -20,18 +20,18 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 	case *commands.GetPrompt:
 		j.method, j.name, j.prompt = wire.GetPrompt, c.Name, true
 		j.options = c.Options
-		request(j, &c.Future, func(ctx context.Context, s *client.Session, prompt string) (*commands.PromptResult, error) {
-			return s.GetPrompt(ctx, prompt, c.Arguments, &j.options)
+		request(j, &c.Future, func(ctx context.Context, peer *client.Session, prompt string) (*commands.PromptResult, error) {
+			return peer.GetPrompt(ctx, prompt, c.Arguments, &j.options)
 		})
 	case *commands.Complete:
 		j.method, j.name, j.prompt = wire.Complete, c.Partial.Server, c.Partial.Prompt != ""
 		if j.prompt {
 			j.name = c.Partial.Prompt
 		}
-		request(j, &c.Future, func(ctx context.Context, s *client.Session, prompt string) (*commands.Completion, error) {
+		request(j, &c.Future, func(ctx context.Context, peer *client.Session, prompt string) (*commands.Completion, error) {
 			partial := c.Partial
 			partial.Prompt = prompt
-			return s.Complete(ctx, partial)
+			return peer.Complete(ctx, partial)
 		})
 	case *commands.ListPrompts:
 		j.method, j.name = wire.ListPrompts, c.Server
@@ -45,19 +45,19 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 	case *commands.ReadResource:
 		j.method, j.name = wire.ReadResource, c.Server
 		j.options = c.Options
-		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (*commands.ResourceResult, error) {
-			return s.ReadResource(ctx, c.URI, &j.options)
+		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (*commands.ResourceResult, error) {
+			return peer.ReadResource(ctx, c.URI, &j.options)
 		})
 	case *commands.Subscribe:
 		j.method, j.name = wire.Subscribe, c.Server
-		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (struct{}, error) {
-			return struct{}{}, j.subscribe(ctx, s, c.URI)
+		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (struct{}, error) {
+			return struct{}{}, j.subscribe(ctx, peer, c.URI)
 		})
 	case *commands.Request:
 		j.method, j.name, j.size = c.Method, c.Server, len(c.Params)
 		j.options = c.Options
-		request(j, &c.Future, func(ctx context.Context, s *client.Session, _ string) (json.RawMessage, error) {
-			return s.Request(ctx, c.Method, c.Params, &j.options)
+		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (json.RawMessage, error) {
+			return peer.Request(ctx, c.Method, c.Params, &j.options)
 		})
 	default:
 		return nil
@@ -74,8 +74,8 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 
 // request makes f the job's work. If the job is about a prompt, f gets the
 // server's own name for it.
-func request[T any](j *job, future *commands.Future[T], f func(ctx context.Context, s *client.Session, prompt string) (T, error)) {
-	j.request = func(ctx context.Context, s *client.Session, catalogue *client.Catalogue) (func(), error) {
+func request[T any](j *job, future *commands.Future[T], f func(ctx context.Context, peer *client.Session, prompt string) (T, error)) {
+	j.request = func(ctx context.Context, peer *client.Session, catalogue *client.Catalogue) (func(), error) {
 		var original string
 		if j.prompt {
 			prompt := catalogue.Prompt(j.name)
@@ -84,11 +84,11 @@ func request[T any](j *job, future *commands.Future[T], f func(ctx context.Conte
 			}
 			original = prompt.OriginalName
 		}
-		value, err := f(ctx, s, original)
+		value, err := f(ctx, peer, original)
 		return func() { future.Resolve(value, nil) }, err
 	}
 }
 
 func list[T any](j *job, future *commands.Future[T], f func(*client.Session, context.Context) (T, error)) {
-	request(j, future, func(ctx context.Context, s *client.Session, _ string) (T, error) { return f(s, ctx) })
+	request(j, future, func(ctx context.Context, peer *client.Session, _ string) (T, error) { return f(peer, ctx) })
 }

@@ -49,8 +49,8 @@ func (a *rootSet) equal(b *rootSet) bool {
 }
 
 // offeredRoots returns the roots of the actor's instance.
-func (s *shared) offeredRoots() []*mcp.Root {
-	return cmp.Or(s.row.roots.Load(), s.rt.currentRoots.Load()).roots
+func (a *actorCore) offeredRoots() []*mcp.Root {
+	return cmp.Or(a.row.roots.Load(), a.rt.currentRoots.Load()).roots
 }
 
 func (m *manager) setRoots(c *commands.SetRoots) error {

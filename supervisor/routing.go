@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/names"
 )
 
 // How the manager finds the actor for a job.
@@ -110,7 +112,7 @@ func (m *manager) place(j *job) {
 
 func (m *manager) reroute(msg rerouteMsg) {
 	j := msg.job
-	if j.binding != nil && j.binding.session.ended {
+	if j.binding != nil && j.binding.ended {
 		j.refuse(fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded))
 		return
 	}
@@ -163,4 +165,34 @@ func (rt *Runtime) storedLogin(ctx context.Context, server config.Server, user s
 		return loginNone
 	}
 	return loginOwn
+}
+
+// mayOwn returns the entries that could have a prompt, or a tool that is not
+// listed: those with its prefix that have it or are not connected. The caller holds the lock.
+func (b *board) mayOwn(s *session, name string, prompt bool) []*entry {
+	var sure, possible []*entry
+	for _, e := range b.entries {
+		state, prefix := e.stateFor(s), e.server.Prefix
+		switch {
+		case prompt && e.offerFor(s).prompt(name) != nil:
+			sure = append(sure, e)
+		case prefix == "" && state != commands.Starting && state != commands.Idle:
+			// Any name could be its, and a mistyped one must not be blamed on it.
+		case state != commands.Connected && names.MayOwn(prefix, name):
+			possible = append(possible, e)
+		}
+	}
+	if len(sure) > 0 {
+		return []*entry{slices.MinFunc(sure, byName)}
+	}
+	slices.SortFunc(possible, byName)
+	return possible
+}
+
+// stateFor returns the state that a session's next read would find. The caller holds the lock.
+func (e *entry) stateFor(s *session) commands.State {
+	if r := e.rowFor(s); r != nil {
+		return r.status.State
+	}
+	return e.statusWithoutRow(s).State
 }

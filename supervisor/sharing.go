@@ -24,7 +24,7 @@ func (s *settings) sharingOf(server config.Server) sharing {
 	}
 }
 
-func (r *row) stateless() bool { return r.entry.sharing.stateless || r.noSession }
+func (r *row) stateless() bool { return r.entry.sharing.stateless || r.noSessionID }
 
 // exclusive reports whether a write makes the row's instance one session's own.
 func (r *row) exclusive() bool { return !r.entry.sharing.shared && !r.stateless() }
@@ -42,18 +42,25 @@ func (r *row) fits(s *session) bool {
 		return writer == nil || writer == s || r.stateless()
 	case owner.id != "" || rules.personal:
 		return false
-	case rules.remote:
-		// A user without a login can be a guest of the runtime's own connection.
+	}
+
+	// The row is the runtime's own, and the session is another user's.
+	if rules.remote {
+		// A user without a login can be a guest of a connection that has none either.
 		return r.stateless() && r.anonymous && s.user.loginAt(r.entry.name) != loginOwn
 	}
-	return r.stateless() || !r.callers.any
+	// A process that keeps state goes to the first user who comes: see [manager.bind].
+	return r.stateless() || !r.usedBy.anybody
 }
 
 // mayRun is the actor's last look at a call for an exclusive instance. A write of
 // another session's may have come first, or a tool may not be read-only after all.
 func (r *row) mayRun(s *session, write bool) bool {
 	writer := r.writer.Load()
-	return r.user.Load() == s.user && (writer == s || (writer == nil && !write))
+	if r.user.Load() != s.user {
+		return false
+	}
+	return writer == s || (writer == nil && !write)
 }
 
 // rowFor returns the row that a session's next read would go to, or nil if that needs a new one.
@@ -61,41 +68,41 @@ func (e *entry) rowFor(s *session) *row {
 	if bd := s.bindings[e.name]; bd != nil && bd.row != nil && bd.row.fits(s) {
 		return bd.row
 	}
-	var others *row
+	var anothers *row // the oldest that fits and is not its user's
 	for _, r := range e.rows {
 		switch {
 		case !r.fits(s):
 		case r.user.Load() == s.user:
 			return r
-		case others == nil:
-			others = r
+		case anothers == nil:
+			anothers = r
 		}
 	}
-	return others
+	return anothers
 }
 
-// callers sums up who has ever used a row.
-type callers struct {
-	any          bool
+// usedBy sums up who has ever used a row.
+type usedBy struct {
+	anybody      bool
 	severalUsers bool
 	// owner is the one user, and the one session if there was only one.
 	owner commands.Owner
 }
 
-func (c *callers) add(owner commands.Owner) {
+func (u *usedBy) add(owner commands.Owner) {
 	switch {
-	case !c.any:
-		c.any, c.owner = true, owner
-	case c.severalUsers || c.owner.User != owner.User:
-		c.severalUsers, c.owner = true, commands.Owner{}
-	case c.owner.Session != owner.Session:
-		c.owner.Session = ""
+	case !u.anybody:
+		u.anybody, u.owner = true, owner
+	case u.severalUsers || u.owner.User != owner.User:
+		u.severalUsers, u.owner = true, commands.Owner{}
+	case u.owner.Session != owner.Session:
+		u.owner.Session = ""
 	}
 }
 
 // usedOnlyBy reports whether no other user has ever used a row.
 func (r *row) usedOnlyBy(u *user) bool {
-	return !r.callers.any || (!r.callers.severalUsers && r.callers.owner.User == u.id)
+	return !r.usedBy.anybody || (!r.usedBy.severalUsers && r.usedBy.owner.User == u.id)
 }
 
 // owner returns whose a row's instance is. It is the runtime's if several users share it.
@@ -111,10 +118,10 @@ func (r *row) owner() commands.Owner {
 func (b *board) causeOf(r *row) (owner commands.Owner, known bool) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	if !r.callers.any || (r.writer.Load() != nil && r.exclusive()) {
+	if !r.usedBy.anybody || (r.writer.Load() != nil && r.exclusive()) {
 		return r.owner(), true
 	}
-	return r.callers.owner, !r.callers.severalUsers
+	return r.usedBy.owner, !r.usedBy.severalUsers
 }
 
 // siblings returns the actors of the other rows that a row's user has at its entry.

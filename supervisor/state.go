@@ -111,8 +111,8 @@ func (r *stateRecord) endedWith(on *instance) error {
 	return &stateLost{r, r.refusing}
 }
 
-// hasNews reports whether the session could still be told of a loss.
-func (r *stateRecord) hasNews() bool {
+// mustBeKept reports whether the session has writes that it can lose, or a loss that it has not been told of.
+func (r *stateRecord) mustBeKept() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.wroteTo != nil || r.losses > r.noted || r.refusing > r.told

@@ -31,7 +31,7 @@ func (s *subscriptions) unlock() {
 	<-s.turn
 }
 
-func (s *subscriptions) add(ctx context.Context, session *client.Session, uri string) error {
+func (s *subscriptions) add(ctx context.Context, peer *client.Session, uri string) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer s.unlock()
@@ -39,7 +39,7 @@ func (s *subscriptions) add(ctx context.Context, session *client.Session, uri st
 		return notSent(ctx.Err())
 	}
 	if s.counts[uri] == 0 {
-		if err := session.Subscribe(ctx, uri); err != nil {
+		if err := peer.Subscribe(ctx, uri); err != nil {
 			return err
 		}
 	}
@@ -47,28 +47,28 @@ func (s *subscriptions) add(ctx context.Context, session *client.Session, uri st
 	return nil
 }
 
-// remove takes back count subscriptions. It needs no session: a new one simply is not subscribed.
-func (s *subscriptions) remove(ctx context.Context, session *client.Session, uri string, count int) {
+// remove takes back count subscriptions. peer may be nil, since the next connection starts with none.
+func (s *subscriptions) remove(ctx context.Context, peer *client.Session, uri string, count int) {
 	s.turn <- struct{}{}
 	defer s.unlock()
 	if s.counts[uri] > count {
 		s.counts[uri] -= count
 		return
 	}
-	if s.counts[uri] > 0 && session != nil {
-		_ = session.Unsubscribe(ctx, uri) // at worst some more events come
+	if s.counts[uri] > 0 && peer != nil {
+		_ = peer.Unsubscribe(ctx, uri) // at worst some more events come
 	}
 	delete(s.counts, uri)
 }
 
 // subscribe is the work of a job. It notes the subscription as its session's.
-func (j *job) subscribe(ctx context.Context, session *client.Session, uri string) error {
+func (j *job) subscribe(ctx context.Context, peer *client.Session, uri string) error {
 	a, bd := j.actor, j.binding
-	if err := a.subscriptions.add(ctx, session, uri); err != nil {
+	if err := a.subscriptions.add(ctx, peer, uri); err != nil {
 		return err
 	}
 	if !a.rt.board.noteSubscription(bd, a.row, uri) {
-		a.subscriptions.remove(ctx, session, uri, 1)
+		a.subscriptions.remove(ctx, peer, uri, 1)
 		return notSent(errMoved)
 	}
 	return nil
@@ -109,41 +109,41 @@ func (m *manager) unsubscribe(c *commands.Unsubscribe, owner commands.Owner) {
 }
 
 func (a *actor) unsubscribe(m unsubscribeMsg) {
-	session := a.session
+	peer := a.peer
 	a.startTask(m, func() {
 		for uri, count := range m.uris {
-			a.subscriptions.remove(m.ctx, session, uri, count)
+			a.subscriptions.remove(m.ctx, peer, uri, count)
 		}
 		m.reply.send(commands.Status{}, nil)
 	})
 }
 
 func (a *actor) adoptSubscriptions(m adoptSubscriptionsMsg) {
-	s, session := a.subscriptions, a.session
+	s, peer := a.subscriptions, a.peer
 	a.startTask(m, func() {
 		s.turn <- struct{}{}
-		defer a.send(subscriptionsAddedMsg{session: session})
+		defer a.send(subscriptionsAddedMsg{peer: peer})
 		defer s.unlock()
 		for uri, count := range m.uris {
-			if s.counts[uri] == 0 && session != nil {
-				a.restore(a.rt.manager.closing, session, uri)
+			if s.counts[uri] == 0 && peer != nil {
+				a.restore(a.rt.manager.closing, peer, uri)
 			}
 			s.counts[uri] += count
 		}
 	})
 }
 
-// subscriptionsAdded sees to it that a connection has them, if session did not.
-func (a *actor) subscriptionsAdded(session *client.Session) {
-	if a.session == nil {
+// subscriptionsAdded gets a connection for adopted subscriptions, and makes them there unless peer has them.
+func (a *actor) subscriptionsAdded(peer *client.Session) {
+	if a.peer == nil {
 		a.step(lifecycle.Event{Kind: lifecycle.CallWaits})
-	} else if a.session != session {
-		a.resubscribe(a.attempt.ctx, a.session)
+	} else if a.peer != peer {
+		a.resubscribe(a.attempt.ctx, a.peer)
 	}
 }
 
 // resubscribe restores the subscriptions on a new connection.
-func (a *actor) resubscribe(ctx context.Context, session *client.Session) {
+func (a *actor) resubscribe(ctx context.Context, peer *client.Session) {
 	s := a.subscriptions
 	if !s.any() && len(s.turn) == 0 {
 		return
@@ -152,16 +152,16 @@ func (a *actor) resubscribe(ctx context.Context, session *client.Session) {
 		s.turn <- struct{}{}
 		defer s.unlock()
 		for uri := range s.counts {
-			a.restore(ctx, session, uri)
+			a.restore(ctx, peer, uri)
 		}
 	})
 }
 
 // restore subscribes again. The resource may have changed meanwhile, so it is reported as updated.
-func (s *shared) restore(ctx context.Context, session *client.Session, uri string) {
-	if err := session.Subscribe(ctx, uri); err != nil {
-		s.log.Warn("a subscription could not be restored", zap.Error(s.masker.Error(err)))
+func (a *actorCore) restore(ctx context.Context, peer *client.Session, uri string) {
+	if err := peer.Subscribe(ctx, uri); err != nil {
+		a.log.Warn("a subscription could not be restored", zap.Error(a.masker.Error(err)))
 		return
 	}
-	s.rt.board.announceFrom(s.row, commands.Event{Kind: commands.ResourceUpdated, Server: s.name, URI: uri})
+	a.rt.board.announceFrom(a.row, commands.Event{Kind: commands.ResourceUpdated, Server: a.name, URI: uri})
 }

@@ -39,7 +39,7 @@ func (s toolSource) unlistedServers() (servers []string) {
 			return
 		}
 		r := e.rowFor(session)
-		woken := r != nil && r.status.State == commands.Starting && (!r.first || e.server.Lazy && r.callers.any)
+		woken := r != nil && r.status.State == commands.Starting && (!r.first || e.server.Lazy && r.usedBy.anybody)
 		if woken || e.stateFor(session) == commands.Idle {
 			servers = append(servers, e.name)
 		}

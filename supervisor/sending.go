@@ -25,16 +25,16 @@ const (
 
 // target is where an actor runs a job.
 type target struct {
-	session   *client.Session
+	peer      *client.Session
 	instance  *instance
 	catalogue *client.Catalogue
 	// These come from the entry.
 	shared, remote, retryIdempotent bool
 }
 
-// run is one sending of a job.
-type run struct {
-	session  *client.Session
+// sending is one try to have a server run a job.
+type sending struct {
+	peer     *client.Session
 	instance *instance
 	// wrote says that it counts as a write in the session's record.
 	wrote bool
@@ -44,12 +44,12 @@ type run struct {
 	mayRepeat bool
 }
 
-// run starts the job's request. It is called by the actor, and does not block.
-func (j *job) run(on target) {
+// start sends the job's request. It is called by the actor, and does not block.
+func (j *job) start(on target) {
 	a := j.actor
 	a.load.running.Add(1)
 	j.runningOn.Store(a)
-	j.last = run{session: on.session, instance: on.instance}
+	j.sending = sending{peer: on.peer, instance: on.instance}
 	if j.options.OnElicitation == nil && !j.rt.noElicit {
 		j.options.OnElicitation = j.binding.ask
 	}
@@ -64,7 +64,9 @@ func (j *job) run(on target) {
 			j.finished(notSent(err))
 			return
 		}
-		on.session.Start(&client.Call{Context: j.contextOn(on), Tool: tool, Arguments: j.tool.Arguments, Options: &j.options, Done: j.called})
+		on.peer.Start(&client.Call{
+			Context: j.contextOn(on), Tool: tool, Arguments: j.tool.Arguments, Options: &j.options, Done: j.called,
+		})
 		return
 	}
 
@@ -74,7 +76,7 @@ func (j *job) run(on target) {
 	}
 	ctx := j.contextOn(on)
 	a.startTask(j, func() {
-		resolve, err := j.request(ctx, on.session, on.catalogue)
+		resolve, err := j.request(ctx, on.peer, on.catalogue)
 		if j.finished(err) {
 			j.record(commands.OutcomeOK)
 			resolve()
@@ -107,7 +109,8 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 	if tool == nil || (j.guessed && !j.rt.board.ownsName(a.row.entry, j.name)) {
 		return nil, commands.ErrUnknownTool
 	}
-	j.guessed, j.entries, j.write = false, j.entries[:1], !tool.ReadOnly
+	j.guessed, j.entries = false, j.entries[:1] // its server is found
+	j.write = !tool.ReadOnly
 	if !j.mayRunOn(on) {
 		return nil, errMoved
 	}
@@ -123,8 +126,9 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.last.loss, j.last.wrote = loss, j.write && !on.instance.stateless
-	j.last.mayRepeat = on.retryIdempotent && (tool.ReadOnly || tool.Idempotent)
+	j.sending.loss = loss
+	j.sending.wrote = j.write && !on.instance.stateless
+	j.sending.mayRepeat = on.retryIdempotent && (tool.ReadOnly || tool.Idempotent)
 	return tool, nil
 }
 
@@ -153,13 +157,15 @@ func (j *job) called(raw json.RawMessage, err error) {
 	}
 }
 
-// finished takes the outcome of a run, and reports whether it is a success
+// finished takes the outcome of a sending, and reports whether it is a success
 // that the caller must now give as the reply.
 func (j *job) finished(err error) bool {
 	j.stopRunning()
-	unsent, again := errors.Is(err, commands.ErrNotSent), j.again(err)
-	if j.last.wrote {
-		j.binding.state.settleWrite(j.last.instance, !unsent && !again)
+	unsent := errors.Is(err, commands.ErrNotSent)
+	again := j.useAnotherTry(err)
+	mayHaveWritten := j.sending.wrote && !unsent && !again
+	if j.sending.wrote {
+		j.binding.state.settleWrite(j.sending.instance, mayHaveWritten)
 	}
 	if err == nil {
 		j.leave()
@@ -176,23 +182,23 @@ func (j *job) finished(err error) bool {
 		j.reroute(loginUnknown)
 	case unsent && (errors.Is(err, j.unknown()) || errors.Is(err, commands.ErrNeedsAuth)):
 		j.passOn(err)
-	case j.last.wrote && !unsent && !again && errors.Is(err, commands.ErrUnavailable) && j.last.session.Err() != nil:
-		j.fail(fmt.Errorf("%w; %w", err, j.binding.state.endedWith(j.last.instance)))
+	case mayHaveWritten && errors.Is(err, commands.ErrUnavailable) && j.sending.peer.Err() != nil:
+		j.fail(fmt.Errorf("%w; %w", err, j.binding.state.endedWith(j.sending.instance)))
 	default:
 		j.fail(err)
 	}
 	return false
 }
 
-// again decides whether a failed job goes to another connection.
-func (j *job) again(err error) bool {
+// useAnotherTry reports whether a failed job goes to another connection, and counts that.
+func (j *job) useAnotherTry(err error) bool {
 	switch {
 	case !errors.Is(err, commands.ErrUnavailable) && !errors.Is(err, errMoved):
 		return false
 	case errors.Is(err, commands.ErrNotSent):
 		j.resends++
 		return j.resends <= maxResends
-	case j.last.mayRepeat && !j.repeated:
+	case j.sending.mayRepeat && !j.repeated:
 		j.repeated = true
 		return true
 	}

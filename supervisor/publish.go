@@ -23,8 +23,8 @@ func (a *actor) status() commands.Status {
 	if a.heldUp() {
 		s.Warnings = append(s.Warnings, heldUpNotice)
 	}
-	if a.session != nil {
-		s.PID = a.session.PID()
+	if a.peer != nil {
+		s.PID = a.peer.PID()
 	}
 	l := a.offer.listing
 	if l == nil {
@@ -43,7 +43,7 @@ func (a *actor) status() commands.Status {
 func (a *actor) summary() summary {
 	s := summary{
 		status: a.status(), stderr: a.last.stderr, generation: a.generation,
-		noSession: a.last.noSession, anonymous: a.last.anonymous,
+		noSessionID: a.last.noSessionID, anonymous: a.last.anonymous,
 	}
 	if a.attempt != nil && a.life.Cause == nil {
 		s.stderr = a.attempt.stderr // a slow start may be saying why; a failure's lines stay until success
