@@ -7,7 +7,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -55,6 +63,8 @@ type frontend struct {
 
 var frontends = []frontend{
 	{"library", true, startLibrary},
+	{"serve to legacy clients", true, startGateway(legacy)},
+	{"serve to modern clients", false, startGateway(modern)},
 }
 
 func startLibrary(t *testing.T, server entry, _ ...string) func(string, fillForm) agent {
@@ -95,4 +105,71 @@ func startLibrary(t *testing.T, server entry, _ ...string) func(string, fillForm
 			return resultText(res)
 		}
 	}
+}
+
+// startGateway runs mcpvisor serve with a token for each user, and connects go-sdk clients of the protocol.
+func startGateway(protocol string) func(*testing.T, entry, ...string) func(string, fillForm) agent {
+	return func(t *testing.T, server entry, users ...string) func(string, fillForm) agent {
+		tokens := map[string]string{}
+		var callers []map[string]string
+		for _, user := range users {
+			tokens[user] = "the-test-token-of-" + user
+			callers = append(callers, map[string]string{"token": user, "profile": "all"})
+		}
+		all := map[string][]string{"servers": {"*"}, "tools": {"*"}}
+		url := serve(t, must(json.Marshal(map[string]any{
+			"mcpServers":    map[string]entry{"s": server},
+			"auth":          map[string]any{"tokens": tokens},
+			"authorization": map[string]any{"profiles": map[string]any{"all": all}, "callers": callers},
+		})))
+		return func(user string, fill fillForm) agent { return dialGateway(t, url, tokens[user], protocol, fill) }
+	}
+}
+
+// serve runs mcpvisor serve until the test ends, and returns its URL.
+func serve(t *testing.T, config []byte) string {
+	home := t.TempDir()
+	file := filepath.Join(home, "mcp.json")
+	check(t, os.WriteFile(file, config, 0o600))
+	cmd := exec.Command(cli, "serve", "-c", file, "--http", "127.0.0.1:0")
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home}
+	log := background(t, cmd, syscall.SIGTERM)
+
+	url := regexp.MustCompile(`http://127\S+/mcp`)
+	eventually(t, func() bool { return url.MatchString(log()) })
+	return url.FindString(log())
+}
+
+func dialGateway(t *testing.T, url, token, protocol string, fill fillForm) agent {
+	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{
+		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept", Content: fill(req.Params.Message)}, nil
+		},
+	})
+	web := &bearer{token: token}
+	t.Cleanup(web.CloseIdleConnections)
+	transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: web}}
+	session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
+	check(t, err)
+	t.Cleanup(func() { _ = session.Close() })
+	wantEqual(t, session.InitializeResult().ProtocolVersion, protocol)
+
+	return func(ctx context.Context, tool, args string) (string, error) {
+		res, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(args)})
+		if err != nil {
+			return "", err
+		}
+		return resultText(commands.NewResult(must(json.Marshal(res))))
+	}
+}
+
+type bearer struct {
+	http.Transport
+	token string
+}
+
+func (b *bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+b.token)
+	return b.Transport.RoundTrip(r)
 }
