@@ -177,10 +177,6 @@ func (l *logins) catchUp(ctx context.Context, r *request) bool {
 func (l *logins) begin(ctx context.Context, r *request, server hostedServer) (string, error) {
 	owner := r.view.Owner()
 	if server.State == commands.NeedsAuth {
-		if server.stage != login.Open && l.connects(ctx, r, server.Server) {
-			l.tellClients(owner.User)
-			return "", nil
-		}
 		// The login is to outlast this session. One for more scopes cannot, since only the session's instance knows them.
 		owner.Session = ""
 	}
@@ -194,12 +190,6 @@ func (l *logins) begin(ctx context.Context, r *request, server hostedServer) (st
 			return l.authenticate(commands.WithOwner(ctx, owner), server.Server, handler)
 		},
 	})
-}
-
-// connects tries a server again, so that nobody is sent to log in whose token is in the store.
-func (l *logins) connects(ctx context.Context, r *request, server string) bool {
-	status, err := r.view.Restart(ctx, server)
-	return err == nil && status.State == commands.Connected
 }
 
 func (l *logins) authenticate(ctx context.Context, server string, handler commands.OAuthHandler) error {

@@ -232,7 +232,8 @@ func TestAServerThatListsForAllCanNeedALoginForACall(t *testing.T) {
 	w.entry.URL = listingForAll(t, w)
 	alice := w.replica(t).dial(t, dialing{token: aliceToken})
 	equal(t, "the tools before", alice.tools(), words("s__erase s__forbidden s__hello"))
-	linkIn(t, alice.call("s__hello", "").text())
+	link := linkIn(t, alice.call("s__hello", "").text())
+	equal(t, "the link of the login tool", linkIn(t, alice.call("s__login", "").text()), link)
 	equal(t, "the login tool is listed", slices.Contains(alice.tools(), "s__login"), true)
 }
 
