@@ -64,14 +64,13 @@ func newCountingServer(entry config.Server) *mcp.Server {
 		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 	})
 	server.AddResource(&mcp.Resource{Name: "count", URI: countURI}, nil)
-	var add func(string, bool, func(context.Context, *mcp.CallToolRequest) string)
-	add = func(name string, readOnly bool, run func(context.Context, *mcp.CallToolRequest) string) {
+	add := func(name string, readOnly bool, run func(context.Context, *mcp.CallToolRequest) string) {
 		tool := &mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`), Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly}}
 		server.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			text := run(ctx, req)
-			var in struct{ MS time.Duration }
+			var in struct{ MS int }
 			if json.Unmarshal(req.Params.Arguments, &in) == nil && in.MS > 0 {
-				backoff.Sleep(ctx, in.MS*time.Millisecond)
+				backoff.Sleep(ctx, time.Duration(in.MS)*time.Millisecond)
 			}
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 		})
@@ -88,7 +87,7 @@ func newCountingServer(entry config.Server) *mcp.Server {
 		return ""
 	})
 	add("roots", true, func(ctx context.Context, req *mcp.CallToolRequest) string {
-		listed, err := req.Session.ListRoots(ctx, nil) //nolint:staticcheck // roots are what is tested
+		listed, err := req.Session.ListRoots(ctx, nil)
 		if err != nil {
 			return err.Error()
 		}

@@ -73,7 +73,7 @@ func TestAPanicAtAnyPointLeavesEveryCommandAnswered(t *testing.T) {
 	}
 }
 
-func useEveryCommand(t *testing.T, ctx context.Context, log *zap.Logger) { //nolint:revive // t comes first in a test's helper
+func useEveryCommand(t *testing.T, ctx context.Context, log *zap.Logger) {
 	entry := config.Server{Name: "a", Limits: config.Limits{Concurrent: 2}}
 	rt := spawn(t, inMemory(entry).WithLogger(log))
 	var callers sync.WaitGroup

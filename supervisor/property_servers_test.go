@@ -63,7 +63,7 @@ func (w *world) runTool(ctx context.Context, req *mcp.CallToolRequest, in *insta
 
 	var root string
 	if o.server == "old" && o.tool == "read" {
-		if listed, err := req.Session.ListRoots(ctx, nil); err == nil { //nolint:staticcheck // roots are what is tested
+		if listed, err := req.Session.ListRoots(ctx, nil); err == nil {
 			root = listed.Roots[0].URI
 		}
 	}

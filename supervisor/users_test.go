@@ -74,7 +74,7 @@ func TestSessionsShareAnInstanceUntilOneWrites(t *testing.T) {
 			}
 			c.wantAlive(t, step.alive)
 		}
-		for range changes { //nolint:revive // it must have been closed
+		for range changes {
 		}
 		wantEnd(t, &rt.View, commands.EndedBySession)
 		wantText(t, two, "add", "1") // a session that has ended has nothing to lose

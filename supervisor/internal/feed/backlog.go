@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// GroupPosts and GroupBytes are how far a reader may fall behind a group before it misses anything.
+	// GroupPosts is how many values a reader may fall behind a group before it misses anything.
 	GroupPosts = 256
+	// GroupBytes is the same limit in bytes.
 	GroupBytes = 4 << 20
 	// maxGroups bounds a backlog whose sources keep changing their names.
 	maxGroups = 4096
