@@ -107,11 +107,34 @@ func (h *handshake) discover(ctx context.Context) (answered bool) {
 		}
 		status, ok := errors.AsType[*transport.StatusError](d.err)
 		passing := ok && status.Code >= http.StatusInternalServerError && status.RetryAfter == 0
-		if !passing || try == discoverTries {
+		again := passing || asksForModernVersion(d.err)
+		if !again || try == discoverTries {
 			return true
 		}
 		backoff.Sleep(ctx, 100*time.Millisecond)
 	}
+}
+
+// asksForModernVersion reports whether err refuses a version and lists a modern
+// one that we speak. The protocol then has the client try again, and not fall back.
+func asksForModernVersion(err error) bool {
+	refusal := refusalIn(err)
+	if refusal == nil || refusal.Code != wire.CodeUnsupportedVersion {
+		return false
+	}
+	supported := jsonx.Lenient[[]string](jsonx.Field(refusal.Data, "supported"))
+	return wire.IsModern(wire.Newest(supported))
+}
+
+// refusalIn returns the JSON-RPC error that a server answered with, under any HTTP status, or nil.
+func refusalIn(err error) *wire.Error {
+	if own, ok := errors.AsType[*commands.ServerError](err); ok {
+		return &wire.Error{Code: own.Code, Message: own.Message, Data: own.Data}
+	}
+	if status, ok := errors.AsType[*transport.StatusError](err); ok {
+		return status.Refusal
+	}
+	return nil
 }
 
 func (d *discovery) await(limit time.Duration) (done bool) {
@@ -151,14 +174,11 @@ func (h *handshake) initialize(ctx context.Context, offer string) (mcp.Initializ
 // versionNamedIn returns the newest legacy version, other than the refused one,
 // that a server's error names in its data or its message. There may be none.
 func versionNamedIn(err error, refused string) string {
-	var words string
-	if own, ok := errors.AsType[*commands.ServerError](err); ok {
-		words = own.Message + string(own.Data)
-	} else if status, ok := errors.AsType[*transport.StatusError](err); ok && status.Refusal != nil {
-		words = status.Refusal.Message + string(status.Refusal.Data)
-	} else {
+	refusal := refusalIn(err)
+	if refusal == nil {
 		return ""
 	}
+	words := refusal.Message + string(refusal.Data)
 	named := regexp.MustCompile(`\d{4}-\d\d-\d\d`).FindAllString(words, 100)
 	named = slices.DeleteFunc(named, func(version string) bool { return version == refused || wire.IsModern(version) })
 	return wire.Newest(named)

@@ -1,7 +1,10 @@
 package client_test
 
 import (
+	"io"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/client"
@@ -39,5 +42,22 @@ func TestUnknownVersionIsRefusedByName(t *testing.T) {
 	entry := testserver.Entry("s", testserver.Script{Legacy: true, Version: "2099-01-01"})
 	if _, err := client.Connect(t.Context(), entry, client.Options{}); err == nil || !strings.Contains(err.Error(), "2099-01-01") {
 		t.Errorf("Connect gave %v", err)
+	}
+}
+
+func TestARefusalThatListsAModernVersionIsNoReasonToFallBack(t *testing.T) {
+	server := &testserver.HTTP{}
+	var refused atomic.Bool
+	entry := httpEntry(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if refused.Swap(true) {
+			server.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32022,"message":"no","data":{"supported":["2026-07-28"]}}}`)
+	}))
+	if got := connect(t, entry, client.Options{}).InitializeResult().ProtocolVersion; got != "2026-07-28" {
+		t.Errorf("the version is %s", got)
 	}
 }

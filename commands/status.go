@@ -38,6 +38,8 @@ const (
 type Status struct {
 	Server    string
 	Transport config.Transport
+	// Prefix begins the names of the server's tools and prompts. It is empty if they have none.
+	Prefix string
 	// Required says that the server's entry or RequireAll marks it so.
 	Required bool
 	// Instance numbers the server's processes or HTTP sessions, from 1. It is the

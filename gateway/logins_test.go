@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"go.uber.org/zap"
@@ -287,7 +286,7 @@ func TestALoginIsFoundUnderAPrefixAndThroughCallTool(t *testing.T) {
 	w.entry.Prefix, w.config.MetaTools = "p", true
 	r := w.replica(t)
 	alice := r.dial(t, dialing{token: aliceToken})
-	equal(t, "a login tool is listed", slices.ContainsFunc(alice.tools(), func(name string) bool { return strings.HasSuffix(name, "__login") }), true)
+	equal(t, "a login tool is listed", slices.Contains(alice.tools(), "p__login"), true)
 	code := r.consent(t, linkIn(t, alice.call("call_tool", `{"name":"p__hello"}`).text()))
 	contains(t, "the reply", alice.call("call_tool", `{"name":"p__login","arguments":`+withCode(code)+`}`).text(), "is logged in")
 	lacks(t, "the audit trail", r.audit.data.String(), code)

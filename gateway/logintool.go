@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,7 +23,7 @@ const loginTool = "login"
 const loginSchema = `{"type":"object","properties":{"code":{"type":"string",` +
 	`"description":"The code that the user was shown after logging in. Leave it out to get the link."}}}`
 
-func (s hostedServer) toolName() string { return names.Join(s.Server, loginTool) }
+func (s hostedServer) toolName() string { return names.Join(cmp.Or(s.Prefix, s.Server), loginTool) }
 
 func (s hostedServer) toolDefinition() json.RawMessage {
 	return serve.Encode(struct {

@@ -132,11 +132,19 @@ func (j *job) leave() {
 		return
 	}
 	now := int64(j.rt.board.now())
-	j.binding.usedAt.Store(now)
-	a.load.lastJobEnd.Store(now)
+	advance(&j.binding.usedAt, now)
+	advance(&a.load.lastJobEnd, now)
 	a.load.leave(j.size)
 	j.binding.calls.Add(-1) // after the actor's count, as [row.worksForOthers] needs
 	a.noteJobEnded()
+}
+
+// advance moves a time on, unless it is within a tenth of a millisecond. Under load
+// that spares most calls a write to memory that other cores read.
+func advance(at *atomic.Int64, now int64) {
+	if now-at.Load() > int64(100*time.Microsecond) {
+		at.Store(now)
+	}
 }
 
 // noteJobEnded wakes the actor if it has something to do once a job has ended.

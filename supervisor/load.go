@@ -14,6 +14,9 @@ import (
 // unless its entry allows messages of more than a quarter of that.
 const argumentBytes = 256 << 20
 
+// smallArguments is the size up to which the limit on the number of calls is bound enough.
+const smallArguments = 4 << 10
+
 // load counts a server's jobs against its limits. The manager admits a job before
 // it is in the actor's mail, which is what bounds that. It is safe for concurrent use.
 type load struct {
@@ -48,7 +51,7 @@ func (l *load) admit(size int) error {
 	if limit := l.messageBytes.Load(); int64(size) > limit {
 		return fmt.Errorf("%w: the arguments are over the limit of %d bytes", commands.ErrTooLarge, limit)
 	}
-	if !l.bytes.Take(size) {
+	if size > smallArguments && !l.bytes.Take(size) {
 		return fmt.Errorf("%w: the arguments of its running and waiting calls are limited to %d bytes", commands.ErrBusy, l.bytes.Limit())
 	}
 	limit := l.capacity.Load()
@@ -60,7 +63,9 @@ func (l *load) admit(size int) error {
 }
 
 func (l *load) leave(size int) {
-	l.bytes.Give(size)
+	if size > smallArguments {
+		l.bytes.Give(size)
+	}
 	l.admitted.Add(-1)
 }
 

@@ -64,7 +64,7 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 	}
 	// Two users may well give their callers the same id.
 	if j.options.Caller != "" && j.owner.User != "" {
-		j.options.Caller = strconv.Quote(j.owner.User) + "\x00" + j.options.Caller
+		j.options.Caller = strconv.Itoa(len(j.owner.User)) + "\x00" + j.owner.User + j.options.Caller
 	}
 	if rt.telemetry != nil {
 		j.trace.taken()

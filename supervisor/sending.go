@@ -137,7 +137,7 @@ func (j *job) mayRunOn(on target) bool {
 	r := j.actor.row
 	// Even at a stateless server, a call can leave a cookie in a user's own connection.
 	if !on.instance.stateless || (on.remote && r.user.Load().id != "") {
-		on.instance.called.Store(true)
+		setOnce(&on.instance.called)
 	}
 	return on.instance.stateless || on.shared || r.mayRun(j.binding.session, j.write)
 }
@@ -161,17 +161,20 @@ func (j *job) called(raw json.RawMessage, err error) {
 // that the caller must now give as the reply.
 func (j *job) finished(err error) bool {
 	j.stopRunning()
+	if err == nil {
+		if j.sending.wrote {
+			j.binding.state.settleWrite(j.sending.instance, true)
+		}
+		j.leave()
+		return true
+	}
+
 	unsent := errors.Is(err, commands.ErrNotSent)
 	again := j.useAnotherTry(err)
 	mayHaveWritten := j.sending.wrote && !unsent && !again
 	if j.sending.wrote {
 		j.binding.state.settleWrite(j.sending.instance, mayHaveWritten)
 	}
-	if err == nil {
-		j.leave()
-		return true
-	}
-
 	// The actor sends it on its next connection, or gives it back if it has retired.
 	if again && !errors.Is(err, errMoved) && j.actor.mail.Put(j) {
 		return false

@@ -22,6 +22,13 @@ type instance struct {
 	idledOut atomic.Bool
 }
 
+// setOnce spares all calls but the first a write to memory that other cores read.
+func setOnce(flag *atomic.Bool) {
+	if !flag.Load() {
+		flag.Store(true)
+	}
+}
+
 // stateRecord remembers where a session has written at one server, and whether it
 // has been told of each loss. It is safe for concurrent use.
 //
@@ -36,16 +43,13 @@ type stateRecord struct {
 
 	losses   int
 	refusing int // the latest loss for which writes are refused
-	told     int // the latest loss that an error has told of
 	noted    int // the latest that an error or a result has told of
+	// told is the latest that an error has told of. The manager reads it for each call, without the lock.
+	told atomic.Int64
 }
 
 // lossesTold is what a call must bring to begin.
-func (r *stateRecord) lossesTold() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.told
-}
+func (r *stateRecord) lossesTold() int { return int(r.told.Load()) }
 
 // begin notes a call that is about to be sent to an instance, or refuses it. told
 // is what lossesTold gave when the call came in. If loss is above 0, the call's
@@ -70,7 +74,7 @@ func (r *stateRecord) begin(on *instance, write bool, told int, canWait bool) (l
 	if write {
 		r.wroteTo = on
 		r.open++
-		on.written.Store(true)
+		setOnce(&on.written)
 	}
 	if r.losses > r.noted {
 		return r.losses, nil
@@ -115,7 +119,7 @@ func (r *stateRecord) endedWith(on *instance) error {
 func (r *stateRecord) mustBeKept() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.wroteTo != nil || r.losses > r.noted || r.refusing > r.told
+	return r.wroteTo != nil || r.losses > r.noted || r.refusing > r.lossesTold()
 }
 
 // resultTold notes that a result has told the caller of a loss. Writes are still refused for it.
@@ -138,7 +142,8 @@ func (e *stateLost) delivered() {
 	r := e.record
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.told, r.noted = max(r.told, e.loss), max(r.noted, e.loss)
+	r.told.Store(int64(max(r.lossesTold(), e.loss)))
+	r.noted = max(r.noted, e.loss)
 }
 
 // Undelivered implements [commands.Undeliverable].
@@ -146,5 +151,6 @@ func (e *stateLost) Undelivered() {
 	r := e.record
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.told, r.noted = min(r.told, e.loss-1), min(r.noted, e.loss-1)
+	r.told.Store(int64(min(r.lossesTold(), e.loss-1)))
+	r.noted = min(r.noted, e.loss-1)
 }

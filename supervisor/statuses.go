@@ -56,7 +56,8 @@ func (r *row) statusFor(s *session) shownStatus {
 
 func (e *entry) statusWithoutRow(s *session) commands.Status {
 	status := commands.Status{
-		Server: e.name, Transport: e.server.Transport, Required: e.required, Owner: commands.Owner{User: s.user.id},
+		Server: e.name, Prefix: e.server.Prefix, Transport: e.server.Transport, Required: e.required,
+		Owner: commands.Owner{User: s.user.id},
 		State: commands.Idle, Since: e.since, Warnings: e.server.Warnings, LastEnd: e.lastEndFor(s),
 	}
 	if end := status.LastEnd; end != nil {

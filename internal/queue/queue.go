@@ -52,26 +52,35 @@ func (q *Queue[T]) Edit(change func(waiting []T, closed bool) []T) {
 
 // Take removes and returns the oldest item, if there is one. It does not wait.
 func (q *Queue[T]) Take() (item T, ok bool) {
+	item, ok, _ = q.take()
+	return item, ok
+}
+
+func (q *Queue[T]) take() (item T, ok, closed bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.head == len(q.items) {
-		return item, false
+		return item, false, q.closed
 	}
 	item, q.items[q.head] = q.items[q.head], item
 	q.head++
 	if q.head == len(q.items) {
 		q.items, q.head = q.items[:0], 0
 	}
-	return item, true
+	return item, true, q.closed
 }
 
 // Next is Take that waits. It reports false once the queue is closed and empty,
 // or when it is empty and stop is closed. stop may be nil.
 func (q *Queue[T]) Next(stop <-chan struct{}) (item T, ok bool) {
 	for {
-		closed := q.Closed() // first, so that an item put just before the closing is not missed
-		if item, ok = q.Take(); ok || closed {
+		item, ok, closed := q.take()
+		if ok || closed {
 			return item, ok
+		}
+		if stop == nil {
+			<-q.ready
+			continue
 		}
 		select {
 		case <-q.ready:
