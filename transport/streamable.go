@@ -22,6 +22,7 @@ type streamable struct {
 	version atomic.Pointer[string] // nil until negotiated
 	session atomic.Pointer[string] // nil unless the server gave an id
 	closing sync.Once
+	closed  chan struct{} // made by the first Close, and closed when that returns
 }
 
 func dialStreamable(s config.Server, opts Options, r Receiver) (Conn, error) {
@@ -124,14 +125,21 @@ func (c *streamable) negotiated() string {
 	return ""
 }
 
+// Close lets a second caller wait on a channel. Waiting inside the Once would
+// stop the clock of testing/synctest, which the first needs for its grace to pass.
 func (c *streamable) Close(grace time.Duration) {
-	c.closing.Do(func() {
-		c.workers.stop()
-		if c.session.Load() != nil {
-			c.endSession(grace)
-		}
-		c.receiver.Ended(errClosed)
-	})
+	first := false
+	c.closing.Do(func() { first, c.closed = true, make(chan struct{}) })
+	if !first {
+		<-c.closed
+		return
+	}
+	defer close(c.closed)
+	c.workers.stop()
+	if c.session.Load() != nil {
+		c.endSession(grace)
+	}
+	c.receiver.Ended(errClosed)
 }
 
 // endSession tells the server that it can forget us.
