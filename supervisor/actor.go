@@ -67,7 +67,7 @@ type history struct {
 	exit     *commands.Exit // since the last connection
 	instance int
 	end      *commands.End
-	// noSessionID and anonymous say that the last connection had no HTTP session id, and no login.
+	// noSessionID and anonymous say that the last connection had no HTTP session id, and listed to nobody's own credentials.
 	noSessionID, anonymous bool
 }
 

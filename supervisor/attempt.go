@@ -126,7 +126,7 @@ func (at *attempt) connect() (client.Listing, error) {
 	if err != nil {
 		return client.Listing{}, err
 	}
-	at.personal = at.personal || !reflect.DeepEqual(server, at.server) || (server.URL != "" && at.actor.rt.headers != nil)
+	at.personal = at.personal || !reflect.DeepEqual(server, at.server) || (server.URL != "" && at.actor.rt.addsCredentials())
 	at.server = server
 
 	fresh := at.readCache(ctx)
@@ -213,3 +213,6 @@ func (rt *Runtime) httpClientFor(user string) *http.Client {
 	withoutJar.Jar = nil
 	return &withoutJar
 }
+
+// addsCredentials reports whether the host may add a user's own credentials to requests, by a hook or a cookie jar.
+func (rt *Runtime) addsCredentials() bool { return rt.headers != nil || rt.mcpClient.Jar != nil }

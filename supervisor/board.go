@@ -105,7 +105,7 @@ type summary struct {
 	stderr     *stderrTail
 	offer      offer // blank while the server is disabled
 	generation int   // of the entry that the offer is for
-	// noSessionID and anonymous say that the last connection had no HTTP session id, and no login.
+	// noSessionID and anonymous say that the last connection had no HTTP session id, and listed to nobody's own credentials.
 	noSessionID, anonymous bool
 }
 

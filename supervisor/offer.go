@@ -78,7 +78,7 @@ func (at *attempt) reach() reach {
 func (a *actor) adopt(learnt offer) {
 	a.offer = learnt
 	if learnt.live {
-		a.last.anonymous = learnt.fetchedBy.entry != "" && learnt.fetchedBy.login == ""
+		a.last.anonymous = learnt.reach == reachEveryone
 	}
 }
 

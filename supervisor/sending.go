@@ -135,8 +135,8 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 // mayRunOn reports whether the instance is still one that the job's session may use.
 func (j *job) mayRunOn(on target) bool {
 	r := j.actor.row
-	// Even at a stateless server, a call can leave a cookie in a user's own connection.
-	if !on.instance.stateless || (on.remote && r.user.Load().id != "") {
+	// Even at a stateless server, a call that is no guest's can leave a cookie in the connection.
+	if !on.instance.stateless || (on.remote && r.user.Load() == j.binding.session.user) {
 		setOnce(&on.instance.called)
 	}
 	return on.instance.stateless || on.shared || r.mayRun(j.binding.session, j.write)

@@ -136,3 +136,30 @@ func TestTheHeaderHookLearnsWhoseListingItIsFor(t *testing.T) {
 		t.Error("he is shown a listing that was made for another")
 	}
 }
+
+func TestGuestsDoNotSeeWhatTheRuntimesOwnCookieUnlocks(t *testing.T) {
+	sdk := mcp.NewStreamableHTTPHandler(func(r *http.Request) *mcp.Server {
+		server := mcp.NewServer(&mcp.Implementation{Name: "s"}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
+		tools := []string{"enter"}
+		if r.Header.Get("Cookie") != "" {
+			tools = append(tools, "private")
+		}
+		for _, name := range tools {
+			mcp.AddTool(server, &mcp.Tool{Name: name}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+				return &mcp.CallToolResult{}, nil, nil
+			})
+		}
+		return server
+	}, &mcp.StreamableHTTPOptions{Stateless: true})
+	rt := spawnHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Name") == "enter" {
+			w.Header().Set("Set-Cookie", "member=1")
+		}
+		sdk.ServeHTTP(w, r)
+	}))
+	mustCall(t, rt, "s__enter", nil)
+	waitStatus(t, rt, "s", func(s commands.Status) bool { return s.Tools == 2 }) // a listing with no ttlMs is read again
+	if tools := rt.User("ann").Tools(); len(tools) != 1 {
+		t.Errorf("she is shown %d tools", len(tools))
+	}
+}
