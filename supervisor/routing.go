@@ -28,18 +28,20 @@ func (msg rerouteMsg) abandon(err error) { msg.job.abandon(err) }
 
 // dispatch gives a new job to an actor, or fails it.
 func (m *manager) dispatch(j *job) {
-	b := m.board
-	b.mu.RLock()
-	s := b.findSession(j.owner)
-	j.entries = b.candidates(s, j)
-	bd := j.readyBinding(s)
-	b.mu.RUnlock()
-
-	if bd != nil {
+	if bd := m.board.lookUp(j); bd != nil {
 		j.forward(bd)
 	} else {
 		m.place(j)
 	}
+}
+
+// lookUp finds the job's entries, and returns its binding if that is ready.
+func (b *board) lookUp(j *job) *binding {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	s := b.findSession(j.owner)
+	j.entries = b.candidates(s, j)
+	return j.readyBinding(s)
 }
 
 // candidates returns the entries that may be able to run j, best first. The caller holds the lock.
