@@ -47,7 +47,9 @@ func newCatalogue(servers []string, lists map[string]registry.ToolList) *catalog
 		Catalogue: &access.Catalogue{Servers: servers, Lists: lists},
 		registries: sync.OnceValue(func() registries {
 			// It fails only for a missing policy, or for operations of the host's.
-			tools, _ := registry.New(registry.Config{Policy: profilePolicy, Source: fixedSource(lists), SkipToolOutput: true, AppTools: true})
+			tools, _ := registry.New(registry.Config{
+				Policy: profilePolicy, Source: fixedSource(lists), SkipToolInput: true, SkipToolOutput: true, AppTools: true,
+			})
 			return registries{tools, tools.Meta()}
 		}),
 	}

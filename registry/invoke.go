@@ -41,16 +41,22 @@ func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage
 
 func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage, opts []commands.CallOption) (res *commands.Result, err error) {
 	defer recoverInto(&err)
+	args = bytes.TrimSpace(args)
+	if jsonx.IsNull(args) {
+		args = json.RawMessage("{}")
+	}
 	doc, err := parseArguments(args)
 	if err != nil {
 		return nil, invalidArguments(op, err)
 	}
 	for range maxDecisions {
-		valid, err := op.validArguments(doc)
-		if err != nil {
-			return nil, invalidArguments(op, err)
+		req := Request{Action: Execute, Operation: op, Arguments: args, opts: opts, onElicitation: r.onElicitation}
+		if !r.skipToolInput || op.Tool == nil {
+			req.Arguments, err = op.validArguments(doc)
+			if err != nil {
+				return nil, invalidArguments(op, err)
+			}
 		}
-		req := Request{Action: Execute, Operation: op, Arguments: valid, opts: opts, onElicitation: r.onElicitation}
 		if err := r.authorize(ctx, req); err != nil {
 			return nil, err
 		}
@@ -71,10 +77,6 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 }
 
 func parseArguments(args json.RawMessage) (schema.Document, error) {
-	args = bytes.TrimSpace(args)
-	if jsonx.IsNull(args) {
-		args = json.RawMessage("{}")
-	}
 	doc, err := schema.Parse(args)
 	if err == nil && !jsonx.IsObject(args) {
 		err = errors.New("they must be a JSON object")
@@ -123,8 +125,11 @@ func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.R
 	if res.IsError {
 		return res, fmt.Errorf("%s: %w", op.Name, ErrFailed)
 	}
+	if r.skipToolOutput && op.Tool != nil {
+		return res, nil
+	}
 	output := op.schemas().output
-	if output == nil || r.skipToolOutput && op.Tool != nil {
+	if output == nil {
 		return res, nil
 	}
 	err := checkOutput(output, res.Raw)

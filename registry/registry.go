@@ -33,6 +33,9 @@ type Config struct {
 	// AppTools lets List, Inspect and Invoke reach the tools that only an MCP App's
 	// page may call, for the host of such pages. Search and [Registry.Meta] never do.
 	AppTools bool
+	// SkipToolInput passes the arguments of servers' tools on as they are, for a
+	// proxy whose servers judge them. JSON that parsers read differently is still refused.
+	SkipToolInput bool
 	// SkipToolOutput leaves the results of servers' tools unread, for a proxy
 	// whose clients check them. The application's own are always checked.
 	SkipToolOutput bool
@@ -60,6 +63,7 @@ type ToolList struct {
 type Registry struct {
 	policy         Policy
 	onElicitation  func(*commands.Elicitation)
+	skipToolInput  bool
 	skipToolOutput bool
 	appTools       bool
 	lazy           LazySource // nil unless the source is one
@@ -98,6 +102,7 @@ func New(cfg Config) (*Registry, error) {
 	return &Registry{
 		policy:         cfg.Policy,
 		onElicitation:  cfg.OnElicitation,
+		skipToolInput:  cfg.SkipToolInput,
 		skipToolOutput: cfg.SkipToolOutput,
 		appTools:       cfg.AppTools,
 		lazy:           lazy,
