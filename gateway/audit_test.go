@@ -17,18 +17,16 @@ import (
 )
 
 func TestAuditRecords(t *testing.T) {
-	s := script(t, false)
-	s.Tools = []string{`{"name":"strict","inputSchema":{"type":"object","required":["x"]}}`}
-	r := serve(t, gateway.Config{}, testserver.Entry("s", s))
+	r := serve(t, gateway.Config{}, testserver.Entry("s", script(t, false)))
 	c := r.dial(t, dialing{})
 	c.call("s__echo", `{"text":"a secret"}`)
 	c.call("s__fail", "")
 	c.call("s__refuse", `{"code":-32000}`)
-	contains(t, "the refusal of bad arguments", c.call("s__strict", "").text(), "invalid arguments")
+	contains(t, "the refusal of bad arguments", c.call("s__echo", `{"text":"a","text":"b"}`).text(), "invalid arguments")
 	r.dial(t, dialing{legacy: true}).call(`forged\"}\n{`, "")
 	equal(t, "the audit", r.audit.calls(), []string{
 		"local s s__echo ok", "local s s__fail tool_error", "local s s__refuse server_error",
-		"local s s__strict invalid", "local  forged\"}\n{ unknown_tool",
+		"local s s__echo invalid", "local  forged\"}\n{ unknown_tool",
 	})
 	first, _, _ := strings.Cut(r.audit.data.String(), "\n")
 	form := `^\{"v":1,"time":"[-\d]+T[:.\d]+Z","event":"call","caller":"local","profile":"","server":"s","tool":"s__echo","outcome":"ok","duration_us":[1-9]\d*\}$`

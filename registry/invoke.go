@@ -41,16 +41,12 @@ func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage
 
 func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage, opts []commands.CallOption) (res *commands.Result, err error) {
 	defer recoverInto(&err)
-	args = bytes.TrimSpace(args)
-	if jsonx.IsNull(args) {
-		args = json.RawMessage("{}")
-	}
 	doc, err := parseArguments(args)
 	if err != nil {
 		return nil, invalidArguments(op, err)
 	}
 	for range maxDecisions {
-		req := Request{Action: Execute, Operation: op, Arguments: args, opts: opts, onElicitation: r.onElicitation}
+		req := Request{Action: Execute, Operation: op, Arguments: orEmpty(args), opts: opts, onElicitation: r.onElicitation}
 		if !r.skipToolInput || op.Tool == nil {
 			req.Arguments, err = op.validArguments(doc)
 			if err != nil {
@@ -76,7 +72,17 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 	return nil, refuse("%s: %w: the tool's definition keeps changing", op.Name, commands.ErrUnavailable)
 }
 
+// orEmpty returns {} for arguments that are absent or null.
+func orEmpty(args json.RawMessage) json.RawMessage {
+	args = bytes.TrimSpace(args)
+	if jsonx.IsNull(args) {
+		return json.RawMessage("{}")
+	}
+	return args
+}
+
 func parseArguments(args json.RawMessage) (schema.Document, error) {
+	args = orEmpty(args)
 	doc, err := schema.Parse(args)
 	if err == nil && !jsonx.IsObject(args) {
 		err = errors.New("they must be a JSON object")

@@ -161,6 +161,29 @@ func TestABrokenSchemaDoesNotCostAServerItsTool(t *testing.T) {
 	}
 }
 
+func TestAProxyLeavesArgumentsToTheServer(t *testing.T) {
+	listed := tool("s", "t", "")
+	listed.InputSchema = raw(`{"type":"object","properties":{"n":{"type":"number"}},"required":["x"]}`)
+	var seen string
+	policy := registry.AllowRegistered()
+	policy.Authorize = func(_ context.Context, req registry.Request) error {
+		seen = string(req.Arguments)
+		return nil
+	}
+	proxy := newRegistry(t, registry.Config{Source: newSource(listed), Policy: policy, SkipToolInput: true})
+
+	const asWritten = `{"n": "5", "f": 1.50, "o": null}`
+	must(proxy.Invoke(t.Context(), "s__t", raw(asWritten)))
+	if seen != asWritten {
+		t.Errorf("the tool got %s", seen)
+	}
+	for _, ambiguous := range []string{`{"n":1,"n":2}`, `{"s":"\ud800"}`, `[]`} {
+		if _, err := proxy.Invoke(t.Context(), "s__t", raw(ambiguous)); !errors.Is(err, commands.ErrInvalidArguments) {
+			t.Errorf("%s: got %v", ambiguous, err)
+		}
+	}
+}
+
 func TestResults(t *testing.T) {
 	listed := tool("s", "t", "")
 	listed.OutputSchema = raw(`{"required":["n"]}`)

@@ -110,8 +110,9 @@ func TestAPanicInHostCodeCostsOneCall(t *testing.T) {
 			}
 			h.set("s", tool("s", "old", "Sends mail."))
 			hook.set(func() { panic("boom") })
-			if _, ok := errors.AsType[*registry.PanicError](call()); !ok {
-				t.Errorf("%s does not report a panic in %s", method, name)
+			err := call()
+			if _, ok := errors.AsType[*registry.PanicError](err); !ok {
+				t.Fatalf("%s does not report a panic in %s: %v", method, name, err)
 			}
 			wantHits(t, reg, "s__old")
 		}

@@ -78,7 +78,7 @@ func (s *Server) answerInBatch(ctx context.Context, c Client, data []byte, strea
 	if err := r.check(); err != nil {
 		return newReply(m.ID, nil, err), nil
 	}
-	if err := r.start(ctx, c.Session.ctx); err != nil {
+	if err := r.start(ctx, s.life); err != nil {
 		return newReply(m.ID, nil, err), nil
 	}
 	result, err := s.answer(r)

@@ -118,14 +118,11 @@ func (s *Server) serveRequest(client context.Context, r *Request, out *response)
 		return
 	}
 
-	ctx, life := client, s.life
-	if hadSession {
-		life = r.Session.ctx
-	}
+	ctx := client
 	if !r.Modern {
 		ctx = context.WithoutCancel(ctx) // only a modern client cancels by hanging up
 	}
-	if err := r.start(ctx, life); err != nil {
+	if err := r.start(ctx, s.life); err != nil {
 		out.finish(http.StatusBadRequest, newReply(r.ID, nil, err))
 		return
 	}

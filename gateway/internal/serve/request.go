@@ -40,7 +40,7 @@ type Request struct {
 
 	ctx       context.Context
 	cancel    context.CancelFunc
-	unlink    func() bool // from the life of its session or server
+	unlink    func() bool // from the life of the server
 	tracker   *Session    // that knows it by its id, or nil
 	withdrawn atomic.Bool // the client has sent notifications/cancelled
 }
@@ -53,16 +53,21 @@ func newRequest(c Client, m *wire.Message, stream sender) *Request {
 	return &Request{Client: c, ID: m.ID, Method: m.Method, Params: params, Modern: modern, mistyped: !ok, stream: stream}
 }
 
-// start gives r a context that ends with parent, with life, and when the client cancels r.
+// start gives r a context that ends with parent, with its session or else with
+// the server's life, and when the client cancels r.
 func (r *Request) start(parent, life context.Context) *wire.Error {
 	r.ctx, r.cancel = context.WithCancel(parent)
-	if r.Session != nil && !r.Session.running.Add(string(r.ID), r) {
+	if r.Session == nil {
+		r.unlink = context.AfterFunc(life, r.cancel)
+		return nil
+	}
+	if !r.Session.running.Add(string(r.ID), r) {
 		r.cancel()
 		return errIDInUse
 	}
 	r.tracker = r.Session
-	if life != parent {
-		r.unlink = context.AfterFunc(life, r.cancel)
+	if r.Session.ctx.Err() != nil { // it may have cancelled its requests before r was among them
+		r.cancel()
 	}
 	return nil
 }

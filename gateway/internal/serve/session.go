@@ -48,6 +48,7 @@ type handshake struct {
 func newSession(ctx context.Context, c Client) *Session {
 	s := &Session{Name: rand.Text(), Notices: NewNotices(c.Account), inputEnded: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(ctx)
+	context.AfterFunc(s.ctx, s.cancelRequests)
 	s.caller.Store(c.Caller)
 	s.SetLogLevel("info")
 	s.http.lastUsed.Store(time.Now().UnixNano())
@@ -107,6 +108,12 @@ func (s *Session) SetLogLevel(level string) bool {
 func (s *Session) end() {
 	s.cancel()
 	s.Notices.Close()
+}
+
+func (s *Session) cancelRequests() {
+	for _, r := range s.running.Values() {
+		r.cancel()
+	}
 }
 
 // receive takes a message that gets no reply. s may be nil. One that is unknown, or comes too late, is dropped.

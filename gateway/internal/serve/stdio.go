@@ -136,7 +136,7 @@ func (c *stdioClient) serveRequest(r *Request) {
 		return
 	}
 	// The request is started before the next line is read, which may cancel it.
-	if err := r.start(c.Session.ctx, c.Session.ctx); err != nil {
+	if err := r.start(context.WithoutCancel(c.Session.ctx), c.server.life); err != nil {
 		c.out.sendReply(newReply(nil, nil, err)) // with the id, it would pass for the other request's reply
 		return
 	}

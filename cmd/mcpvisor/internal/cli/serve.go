@@ -28,7 +28,7 @@ const (
 	lastWordsWait = time.Second
 	// heapFloor is counted as live, and never touched. The heap is otherwise so
 	// small that under load the collector would run every few hundred calls.
-	heapFloor = 8 << 20
+	heapFloor = 32 << 20
 )
 
 func (a *app) serveCommand() *cobra.Command {
