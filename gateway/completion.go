@@ -38,12 +38,12 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 	}
 	partial := commands.Partial{Argument: params.Argument.Name, Value: params.Argument.Value, Filled: params.Context.Arguments}
 	if params.Ref.Type == "ref/prompt" {
-		server, err := c.prompts.serverOf(ctx, r, params.Ref.Name)
+		prompt, err := c.prompts.find(ctx, r, params.Ref.Name)
 		if err != nil {
 			return nil, err
 		}
-		c.relay.noteTarget(r, server)
-		partial.Prompt = params.Ref.Name
+		c.relay.noteTarget(r, prompt.Server)
+		partial.Prompt = prompt.Name
 	} else {
 		server, err := c.resources.serverOf(ctx, r, params.Ref.URI)
 		if err != nil {

@@ -18,6 +18,8 @@ type request struct {
 	*serve.Request
 	config *activeConfig
 	view   *view
+	// log has a bounded rate, for what a caller can cause at will.
+	log *zap.Logger
 	// catalogue and profile are the view's tools and what the caller gets of them, as of the last refresh.
 	catalogue *catalogue
 	profile   *access.Permissions
@@ -31,6 +33,9 @@ type request struct {
 func (r *request) refresh() {
 	r.catalogue = r.view.catalogue()
 	r.profile = r.catalogue.Under(r.config.policy.ProfileOf(r.Caller))
+	if r.Server != "" {
+		r.profile = r.profile.Only(r.Server)
+	}
 }
 
 type requestKey struct{}
@@ -53,19 +58,21 @@ type method struct {
 type dispatcher struct {
 	life    context.Context // the gateway's
 	methods map[string]method
-	configs *configs
-	views   *views
-	tools   *tools
-	relay   *relay
-	errors  *errorWriter
-	log     *zap.Logger
+	// extension is for the methods that are not among those.
+	extension method
+	configs   *configs
+	views     *views
+	tools     *tools
+	relay     *relay
+	errors    *errorWriter
+	log       *zap.Logger
 
 	draining atomic.Bool
 }
 
 // serve is the gateway's [serve.Handler].
 func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Result, *wire.Error) {
-	r := &request{Request: req, config: d.configs.current(), view: d.views.of(ownerOf(req.Client))}
+	r := &request{Request: req, config: d.configs.current(), view: d.views.of(ownerOf(req.Client)), log: d.errors.log}
 	ctx = context.WithValue(ctx, requestKey{}, r)
 
 	var result serve.Result
@@ -79,7 +86,10 @@ func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Resul
 
 func (d *dispatcher) admitAndHandle(ctx context.Context, r *request) (serve.Result, error) {
 	r.refresh()
-	method := d.methods[r.Method]
+	method, known := d.methods[r.Method]
+	if !known {
+		method = d.extension
+	}
 	neededInDrain := r.Method == wire.Ping
 	if method.counted {
 		// The request is counted first, so that a drain either waits for it or is seen by it.

@@ -6,22 +6,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/internal/version"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // instructionsWait bounds the wait for the servers' instructions. Clients give a handshake little time.
 const instructionsWait = 5 * time.Second
-
-var serverInfo = serve.Encode(mcp.Implementation{Name: "mcpvisor", Version: version.String()})
-
-// capabilities has everything, since a reload can bring a server that has it.
-var capabilities = json.RawMessage(`{"completions":{},"logging":{},"prompts":{"listChanged":true},` +
-	`"resources":{"listChanged":true,"subscribe":true},"tools":{"listChanged":true}}`)
 
 // handshake answers the first request of a client of either era.
 type handshake struct {
@@ -44,22 +35,24 @@ func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, e
 	if r.OnStdio() {
 		l.watcher.holdUntil(r.Session.Context())
 	}
+	instructions := h.instructions(ctx, r) // first, since it waits for the servers to describe themselves
 	return r.ownResult(struct {
 		Version      string          `json:"protocolVersion"`
 		Capabilities json.RawMessage `json:"capabilities"`
 		ServerInfo   json.RawMessage `json:"serverInfo"`
 		Instructions string          `json:"instructions,omitempty"`
-	}{protocolVersion, capabilities, serverInfo, h.instructions(ctx, r)}), nil
+	}{protocolVersion, r.serverCapabilities(), r.serverInfo(), instructions}), nil
 }
 
 func (h *handshake) discover(ctx context.Context, r *request) (serve.Result, error) {
+	instructions := h.instructions(ctx, r)
 	return r.ownResult(struct {
 		Versions     []string        `json:"supportedVersions"`
 		Capabilities json.RawMessage `json:"capabilities"`
 		Instructions string          `json:"instructions,omitempty"`
 		TTL          int             `json:"ttlMs"`
 		CacheScope   string          `json:"cacheScope"`
-	}{wire.Versions(), capabilities, h.instructions(ctx, r), 0, "private"}), nil
+	}{wire.Versions(), r.serverCapabilities(), instructions, 0, "private"}), nil
 }
 
 // instructions puts each server's under its name, unless only one has any.

@@ -44,6 +44,7 @@ type listeners struct {
 // add returns a new listener for r's client, which must be removed.
 func (ls *listeners) add(r *request, caller func() *access.Caller, notices *serve.Notices, lists []string) *listener {
 	l := &listener{view: r.view.View, account: r.Account, caller: caller, notices: notices, lists: lists, subscribed: subscribedURIs{}}
+	l.server = r.Server
 	l.watcher = &watcher{listener: l, views: ls.views, configs: ls.configs, workers: ls.workers}
 	l.watcher.wake()
 	ls.byNotices.Set(notices, l)
@@ -111,6 +112,7 @@ type listener struct {
 	caller  func() *access.Caller // with the latest token
 	notices *serve.Notices
 	lists   []string // the list changes that it wants
+	server  string   // the one that it is served, or "" for all
 
 	mu         sync.Mutex
 	ended      bool

@@ -44,7 +44,7 @@ func (l *logins) definitions(ctx context.Context, r *request, ops []*registry.Op
 	for _, op := range ops {
 		isReplaced := slices.ContainsFunc(wanting, func(s hostedServer) bool { return s.toolName() == op.Name })
 		if !isReplaced {
-			definitions = append(definitions, op.Definition())
+			definitions = append(definitions, r.definitionOf(op))
 		}
 	}
 	for _, server := range wanting {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // NewHTTPServer returns an HTTP server for [NewMux]. It has a deadline for every
@@ -20,9 +22,9 @@ func NewHTTPServer(s *Server) *http.Server {
 	return web
 }
 
-// NewMux serves s over streamable HTTP at /mcp, beside /healthz, /readyz,
-// /metrics and, with [Auth.Resource], the protected resource metadata. Only /mcp
-// needs a token; the others name no server, tool or caller. With [Auth], /mcp/login
+// NewMux serves s over streamable HTTP at /mcp, and each server alone at /mcp/SERVER, beside
+// /healthz, /readyz, /metrics and, with [Auth.Resource], the protected resource metadata. Only
+// the first two need a token; the others name no server, tool or caller. With [Auth], /mcp/login
 // takes the redirects of users' logins, and names the server to whoever has logged in.
 //
 // Without [Auth] it answers only requests from loopback whose Host and Origin are loopback too.
@@ -33,7 +35,7 @@ func NewMux(s *Server) *http.ServeMux {
 	e := endpoints{s}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/mcp", e.serveMCP)
-	mux.HandleFunc("GET /mcp"+redirectPath, e.withoutToken(s.logins.ServeHTTP))
+	mux.HandleFunc("/mcp/{server...}", e.serveBelowMCP)
 	mux.HandleFunc(access.MetadataPath, e.withoutToken(e.serveMetadata))
 	mux.HandleFunc(access.MetadataPath+"/", e.withoutToken(e.serveMetadata))
 	mux.HandleFunc("GET /healthz", e.withoutToken(serveHealth))
@@ -62,13 +64,38 @@ type endpoints struct{ *Server }
 
 func (e endpoints) auth() *access.Authenticator { return e.configs.current().policy.Auth }
 
+// serveBelowMCP tells a login's redirect from a request to a server that is called "login".
+func (e endpoints) serveBelowMCP(w http.ResponseWriter, r *http.Request) {
+	fromClient := r.Method != http.MethodGet || r.Header.Get(wire.HeaderSession) != ""
+	if "/"+r.PathValue("server") == redirectPath && !fromClient {
+		e.withoutToken(e.logins.ServeHTTP)(w, r)
+		return
+	}
+	e.serveMCP(w, r)
+}
+
 func (e endpoints) serveMCP(w http.ResponseWriter, r *http.Request) {
+	caller := e.identify(w, r)
+	if caller == nil {
+		return
+	}
+	server := cmp.Or(r.PathValue("server"), e.oneServer)
+	if server != "" && !e.serves(server, caller) {
+		serve.IgnoreBody(w, r)
+		http.Error(w, "there is no such server", http.StatusNotFound)
+		return
+	}
+	e.protocol.ServeHTTP(w, r, caller, server)
+}
+
+// identify returns r's caller, or else refuses r and returns nil.
+func (e endpoints) identify(w http.ResponseWriter, r *http.Request) *access.Caller {
 	auth := e.auth()
 	if auth == nil {
-		if e.admitLocal(w, r) {
-			e.protocol.ServeHTTP(w, r, e.local)
+		if !e.admitLocal(w, r) {
+			return nil
 		}
-		return
+		return e.local
 	}
 	caller, err := auth.Identify(r)
 	if err != nil {
@@ -76,9 +103,9 @@ func (e endpoints) serveMCP(w http.ResponseWriter, r *http.Request) {
 		e.callerLog.Warn("a request was not authenticated", zap.String("remote", r.RemoteAddr), zap.Error(err))
 		serve.IgnoreBody(w, r)
 		auth.Reject(w, err)
-		return
+		return nil
 	}
-	e.protocol.ServeHTTP(w, r, caller)
+	return caller
 }
 
 func (e endpoints) withoutToken(next http.HandlerFunc) http.HandlerFunc {

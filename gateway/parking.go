@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -150,7 +151,13 @@ func (r *request) parkingError(err error) error {
 }
 
 // subject is what r calls.
-func (r *request) subject() string { return r.Method + " " + r.Params.Name + " " + r.Params.URI }
+func (r *request) subject() string {
+	subject := r.Method + " " + r.Params.Name + " " + r.Params.URI
+	if r.Server != "" {
+		return strconv.Quote(r.Server) + subject
+	}
+	return subject
+}
 
 // ownSubject keeps a parked call to its user and session, since callers with one ID share only their limits.
 func (r *request) ownSubject() string {

@@ -11,15 +11,16 @@ import (
 
 // prompts lists and fills in prompts.
 type prompts struct {
-	startup *startup
-	relay   *relay
+	startup   *startup
+	relay     *relay
+	resources *resources
 }
 
 func (p *prompts) list(ctx context.Context, r *request) (serve.Result, error) {
 	return r.listResult(ctx, p.startup.await, "prompts", func() (definitions []json.RawMessage) {
 		for _, prompt := range r.view.Prompts() {
 			if r.profile.Reaches(prompt.Server) {
-				definitions = append(definitions, withMember(prompt.Raw, "name", prompt.Name))
+				definitions = append(definitions, withMember(prompt.Raw, "name", r.nameOfPrompt(prompt)))
 			}
 		}
 		return definitions
@@ -31,13 +32,13 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 	if r.Params.Arguments != nil && jsonx.Unmarshal(r.Params.Arguments, &arguments) != nil {
 		return nil, serve.InvalidParams("the arguments of a prompt must be strings")
 	}
-	server, err := p.serverOf(ctx, r, r.Params.Name)
+	prompt, err := p.find(ctx, r, r.Params.Name)
 	if err != nil {
 		return nil, err
 	}
-	p.relay.noteTarget(r, server)
+	p.relay.noteTarget(r, prompt.Server)
 	res, err := p.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
-		res, err := r.view.GetPrompt(ctx, r.Params.Name, arguments, opt)
+		res, err := r.view.GetPrompt(ctx, prompt.Name, arguments, opt)
 		if err != nil {
 			return serverResult{}, err
 		}
@@ -49,15 +50,15 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 	return r.passOn(res), nil
 }
 
-// serverOf fails alike for a prompt that is not the caller's and for one that does not exist.
-func (p *prompts) serverOf(ctx context.Context, r *request, name string) (string, error) {
+// find fails alike for a prompt that is not the caller's and for one that does not exist.
+func (p *prompts) find(ctx context.Context, r *request, name string) (commands.Prompt, error) {
 	if err := p.startup.await(ctx, r); err != nil {
-		return "", err
+		return commands.Prompt{}, err
 	}
 	for _, prompt := range r.view.Prompts() {
-		if prompt.Name == name && r.profile.Reaches(prompt.Server) {
-			return prompt.Server, nil
+		if r.nameOfPrompt(prompt) == name && r.profile.Reaches(prompt.Server) {
+			return prompt, nil
 		}
 	}
-	return "", unknownName("prompt", name)
+	return commands.Prompt{}, unknownName("prompt", name)
 }

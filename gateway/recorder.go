@@ -36,7 +36,7 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 	if err == nil && res.resultType == wire.ResultInputRequired {
 		c.Outcome = audit.InputRequired
 	}
-	if c.Server == "" && !c.isMeta {
+	if c.Server == "" && c.Tool != "" && !c.isMeta {
 		tool, _ := c.view.Tool(c.Tool)
 		c.Server = tool.Server
 	}

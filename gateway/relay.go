@@ -106,7 +106,7 @@ func (rl *relay) askLegacy(ctx context.Context, r *request, method string, param
 	}
 	rl.expectVisit(r, question)
 
-	reply, err := r.Ask(ctx, method, params)
+	reply, err := r.askInItsVersion(ctx, method, params)
 	switch {
 	case err != nil:
 		return unanswered(method)

@@ -14,15 +14,26 @@ import (
 const uncachedMembers = `"ttlMs":0,"cacheScope":"private"`
 
 var (
-	// ownMembers begin each result that the gateway makes for a modern client.
-	ownMembers = wire.CompleteMember + `,"_meta":{"` + wire.MetaServerInfo + `":` + string(serverInfo) + `}`
-	comma      = []byte(",")
+	gatewayMembers = membersNaming(gatewayInfo)
+	comma          = []byte(",")
 )
+
+func membersNaming(serverInfo json.RawMessage) string {
+	return wire.CompleteMember + `,"_meta":{"` + wire.MetaServerInfo + `":` + string(serverInfo) + `}`
+}
+
+// ownMembers begin each result that the gateway makes for a modern client.
+func (r *request) ownMembers() string {
+	if r.Server == "" {
+		return gatewayMembers
+	}
+	return membersNaming(r.serverInfo())
+}
 
 // ownResult returns a result of the gateway's making, with the fields of a struct.
 func (r *request) ownResult(fields any) serve.Result {
 	if r.Modern {
-		return prepend(ownMembers, serve.Encode(fields))
+		return prepend(r.ownMembers(), serve.Encode(fields))
 	}
 	return serve.Result{serve.Encode(fields)}
 }
@@ -39,7 +50,7 @@ func (r *request) listResult(ctx context.Context, await func(context.Context, *r
 	}
 	head := `"` + key + `":[`
 	if r.Modern {
-		head = ownMembers + "," + uncachedMembers + "," + head
+		head = r.ownMembers() + "," + uncachedMembers + "," + head
 	}
 	result := serve.Result{[]byte("{" + head)}
 	for i, item := range items() {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -25,6 +26,8 @@ type Server struct {
 	client *http.Client
 	// loginOptions are those of WithLogins.
 	loginOptions Logins
+	// oneServer is the name given to WithOneServer, or "".
+	oneServer string
 	// callerLog is log, at a bounded rate, for what callers can cause at will.
 	callerLog      *zap.Logger
 	flushCallerLog func()
@@ -80,6 +83,9 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	if err := s.loginOptions.validate(); err != nil {
 		return nil, err
 	}
+	if _, exists := rt.Status(s.oneServer); s.oneServer != "" && !exists {
+		return nil, errNoSuchServer(s.oneServer)
+	}
 	s.life, s.cancel = context.WithCancel(ctx)
 	s.assemble(rt)
 	if err := s.Reconfigure(cfg); err != nil {
@@ -115,7 +121,8 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	errs := &errorWriter{log: s.callerLog, metrics: s.metrics}
 	relay := &relay{parked: s.parked, rounds: &openRounds{}, listeners: s.listeners, errors: errs}
 	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
-	tools := newTools(s.startup, relay, recorder, errs, s.logins)
+	resources := &resources{startup: s.startup, relay: relay, log: s.log}
+	tools := newTools(s.startup, relay, recorder, errs, s.logins, resources)
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, errors: errs, log: s.log}
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
@@ -125,10 +132,11 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	s.dispatcher.configs, s.listeners.configs = s.configs, s.configs
 
 	handshake := &handshake{startup: s.startup, protocol: s.protocol, listeners: s.listeners, views: s.views}
-	prompts := &prompts{startup: s.startup, relay: relay}
-	resources := &resources{startup: s.startup, relay: relay, log: s.log}
+	prompts := &prompts{startup: s.startup, relay: relay, resources: resources}
 	completion := &completion{prompts: prompts, resources: resources, relay: relay}
 	subscriptions := &subscriptions{protocol: s.protocol, listeners: s.listeners, resources: resources, relay: relay}
+	extensions := &extensions{startup: s.startup, relay: relay, recorder: recorder}
+	s.dispatcher.extension = method{handle: extensions.request, counted: true}
 	s.dispatcher.methods = map[string]method{
 		wire.Initialize:    {handle: handshake.initialize},
 		wire.Discover:      {handle: handshake.discover},
@@ -173,7 +181,10 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) er
 	if policy.Rules != nil && policy.ProfileOf(s.local) == policy.Fallback {
 		return errors.New(`gateway: the client on stdio has no profile: add {"local": true, "profile": ...} to "authorization.callers"`)
 	}
-	return s.protocol.ServeStdio(ctx, in, out, s.local)
+	if s.oneServer != "" && !s.serves(s.oneServer, s.local) {
+		return fmt.Errorf("gateway: the profile of the client on stdio does not have the server %q", s.oneServer)
+	}
+	return s.protocol.ServeStdio(ctx, in, out, s.local, s.oneServer)
 }
 
 // sweepUntilClosed clears away what has expired, and follows a rotation of the audit file.

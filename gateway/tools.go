@@ -17,31 +17,33 @@ import (
 
 // tools lists and calls tools.
 type tools struct {
-	startup  *startup
-	relay    *relay
-	recorder *recorder
-	errors   *errorWriter
-	logins   *logins
+	startup   *startup
+	relay     *relay
+	recorder  *recorder
+	errors    *errorWriter
+	logins    *logins
+	resources *resources
 	// whileAudited stops a call that was waiting for its server when the audit log broke.
 	whileAudited commands.CallOption
 }
 
-func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWriter, logins *logins) *tools {
+func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWriter, logins *logins, resources *resources) *tools {
 	whileAudited := commands.Admit(func(commands.Tool) error {
 		if recorder.audit.Broken() {
 			return audit.ErrBroken
 		}
 		return nil
 	})
-	return &tools{start, relay, recorder, errs, logins, whileAudited}
+	return &tools{start, relay, recorder, errs, logins, resources, whileAudited}
 }
 
 func isMetaTool(name string) bool {
 	return name == registry.SearchTool || name == registry.InspectTool || name == registry.CallTool
 }
 
+// offersMetaTools does not go by deferred tools for a server that is served alone, which lists them as it would directly.
 func (r *request) offersMetaTools() bool {
-	return (r.config.MetaTools && len(r.profile.Servers) > 0) || r.profile.HasDeferred()
+	return (r.config.MetaTools && len(r.profile.Servers) > 0) || (r.Server == "" && r.profile.HasDeferred())
 }
 
 func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
@@ -82,6 +84,9 @@ func newToolCall(r *request) *toolCall {
 		Start: time.Now(), Caller: r.Caller.ID, Profile: r.profile.Name, Tool: r.Params.Name, Arguments: r.Params.Arguments,
 	}}
 	c.isMeta = isMetaTool(c.Tool) && r.offersMetaTools()
+	if !c.isMeta {
+		c.Tool = r.catalogueName(c.Tool)
+	}
 	if c.isMeta && c.Tool == registry.CallTool {
 		if name, arguments, err := registry.Target(c.Arguments); err == nil {
 			c.Tool, c.Arguments = name, arguments
@@ -208,7 +213,7 @@ func (t *tools) failure(r *request, c *toolCall, err error) (serve.Result, error
 		words = t.errors.explain(r, err)
 	case outcome == audit.Denied || outcome == audit.UnknownTool:
 		if !c.isMeta && !c.Indirect {
-			return nil, unknownName("tool", c.Tool)
+			return nil, unknownName("tool", r.Params.Name)
 		}
 		words = err.Error()
 	case outcome == audit.Invalid && isModelsMistake(err):

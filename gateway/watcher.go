@@ -135,13 +135,16 @@ func (w *watcher) profile() *access.Profile {
 }
 
 func (w *watcher) reaches(server string) bool {
+	if !w.listener.concerns(server) {
+		return false
+	}
 	profile := w.profile()
 	return profile.Includes(server) && w.views.of(w.listener.view.Owner()).catalogue().Under(profile).Reaches(server)
 }
 
 func (w *watcher) onTools(server string) {
 	// A profile that has just lost the server for a faulty name is told too.
-	if w.profile().Includes(server) {
+	if w.listener.concerns(server) && w.profile().Includes(server) {
 		w.listener.listsChanged(wire.ToolsChanged)
 	}
 }

@@ -66,6 +66,8 @@ type Permissions struct {
 	tools map[string]*serverTools // for each server that has tools
 	// servers holds the names that a pattern can belong to.
 	servers []string
+	// narrowed remembers the answers of [Permissions.Only].
+	narrowed table.Table[string, *Permissions]
 }
 
 // Reaches reports whether the server's prompts, resources and instructions are the profile's.

@@ -32,18 +32,24 @@ type Record struct {
 	Took            time.Duration
 	Caller, Profile string
 	Server, Tool    string
-	Arguments       json.RawMessage
-	Outcome         commands.Outcome
+	// Method is set in place of Tool for an extension's method.
+	Method    string
+	Arguments json.RawMessage
+	Outcome   commands.Outcome
 	// Indirect says that the call came through call_tool, whose arguments can be any text.
 	Indirect bool
 }
 
 func (r *Record) appendLine(b []byte, withArguments bool) []byte {
-	b = appendLineStart(b, r.Start, "call")
+	event, key, name := "call", "tool", r.Tool
+	if r.Method != "" {
+		event, key, name = "request", "method", r.Method
+	}
+	b = appendLineStart(b, r.Start, event)
 	b = appendText(b, "caller", r.Caller)
 	b = appendText(b, "profile", r.Profile)
 	b = appendText(b, "server", r.Server)
-	b = appendText(b, "tool", text.Cut(r.Tool, MaxName))
+	b = appendText(b, key, text.Cut(name, MaxName))
 	b = appendText(b, "outcome", string(r.Outcome))
 	b = append(b, `,"duration_us":`...)
 	b = strconv.AppendInt(b, r.Took.Microseconds(), 10)

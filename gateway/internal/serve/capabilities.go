@@ -7,9 +7,14 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
+// AppsExtension is the id of the extension MCP Apps.
+const AppsExtension = "io.modelcontextprotocol/ui"
+
 // Capabilities are what a client says that it can do.
 type Capabilities struct {
 	forms, urls, sampling bool
+	// Apps says that the client knows MCP Apps, and so keeps a page's tools from its model.
+	Apps bool
 	// ForServers holds the capabilities that servers are told of. The others, such
 	// as tasks, would need methods that the gateway does not pass on.
 	ForServers json.RawMessage
@@ -27,6 +32,9 @@ func readCapabilities(raw json.RawMessage) Capabilities {
 			c.forms = jsonx.IsObject(jsonx.Field(value, "form")) || (jsonx.IsObject(value) && !c.urls)
 		case "sampling":
 			c.sampling = jsonx.IsObject(value)
+		case "extensions":
+			c.Apps = jsonx.IsObject(jsonx.Field(value, AppsExtension))
+			return
 		case "roots":
 		default:
 			return

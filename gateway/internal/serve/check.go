@@ -2,6 +2,7 @@ package serve
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -44,7 +45,10 @@ func (r *Request) check() *wire.Error {
 			return err
 		}
 	}
-	rules := requestMethods[r.Method]
+	rules, known := requestMethods[r.Method]
+	if !known && mayBeExtension(r.Method) {
+		rules = methodRules{legacy: true, modern: true}
+	}
 	handshake := r.Session.currentHandshake()
 	switch {
 	case r.Modern && !rules.modern, !r.Modern && !rules.legacy:
@@ -62,6 +66,13 @@ func (r *Request) check() *wire.Error {
 		r.Capabilities = handshake.capabilities
 	}
 	return nil
+}
+
+// mayBeExtension reports whether a method that we do not know is for the handler to
+// judge. Those that only a client serves are not, nor those of tasks, which belong to a caller.
+func mayBeExtension(method string) bool {
+	family, _, _ := strings.Cut(method, "/")
+	return !slices.Contains([]string{"", "notifications", "sampling", "elicitation", "roots", "tasks"}, family)
 }
 
 func checkModernMeta(meta *Meta) *wire.Error {

@@ -14,13 +14,14 @@ import (
 const reopenMargin = 5 * time.Second
 
 // ServeHTTP serves one request to the MCP endpoint, from a caller who has been identified.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request, caller *access.Caller) {
-	c := Client{Caller: caller, Account: s.accounts.Open(caller.ID)}
+// server becomes [Client.Server].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request, caller *access.Caller, server string) {
+	c := Client{Caller: caller, Account: s.accounts.Open(caller.ID), Server: server}
 	defer c.Account.Close()
 
 	version := r.Header.Get(wire.HeaderVersion)
 	if id := r.Header.Get(wire.HeaderSession); id != "" && !wire.IsModern(version) {
-		c.Session = s.sessions.enter(id, caller)
+		c.Session = s.sessions.enter(id, c)
 		if c.Session == nil {
 			refuse(w, r, http.StatusNotFound, "session not found")
 			return

@@ -16,6 +16,8 @@ type Client struct {
 	Account *access.Account
 	// Session is nil for a modern client over HTTP, and for a legacy one until [Server.Initialize].
 	Session *Session
+	// Server names the one server that the client is served, or is "" for all.
+	Server string
 }
 
 // Request is a client's request.
@@ -104,3 +106,14 @@ func (r *Request) LogLevel() string {
 
 // OnStdio reports whether r's client is the one on stdio, whose stream is open for as long as its session lasts.
 func (r *Request) OnStdio() bool { return r.Session != nil && r.Session.http.id == "" }
+
+// Version is the protocol version that r's client speaks. Before a handshake it is the last legacy one.
+func (r *Request) Version() string {
+	if r.Modern {
+		return r.Params.Meta.Version
+	}
+	if handshake := r.Session.currentHandshake(); handshake != nil {
+		return handshake.version
+	}
+	return wire.LastLegacy
+}

@@ -19,6 +19,8 @@ import (
 type Session struct {
 	// Name tells sessions apart. Unlike the id in the HTTP header, it gives no access.
 	Name string
+	// Server is [Client.Server] of the request that began it. No other can use it.
+	Server string
 	// Notices wait here for the session's stream.
 	Notices *Notices
 
@@ -46,7 +48,7 @@ type handshake struct {
 }
 
 func newSession(ctx context.Context, c Client) *Session {
-	s := &Session{Name: rand.Text(), Notices: NewNotices(c.Account), inputEnded: make(chan struct{})}
+	s := &Session{Name: rand.Text(), Server: c.Server, Notices: NewNotices(c.Account), inputEnded: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	context.AfterFunc(s.ctx, s.cancelRequests)
 	s.caller.Store(c.Caller)

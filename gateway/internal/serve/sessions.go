@@ -122,12 +122,12 @@ func (ss *sessions) idle(match func(*Session) bool) []*Session {
 }
 
 // enter returns the session with this id if it is c's, and keeps it from being idle until leave.
-func (ss *sessions) enter(id string, c *access.Caller) *Session {
+func (ss *sessions) enter(id string, c Client) *Session {
 	session := ss.byID.Get(id)
-	if session == nil || session.Caller().User != c.User {
+	if session == nil || session.Caller().User != c.Caller.User || session.Server != c.Server {
 		return nil
 	}
-	session.caller.Store(c)
+	session.caller.Store(c.Caller)
 	session.http.open.Add(1)
 	session.http.overdue.Store(false)
 	return session

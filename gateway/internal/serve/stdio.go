@@ -26,14 +26,14 @@ type stdioClient struct {
 }
 
 // ServeStdio serves one client until the end of in, of ctx or of the server. See gateway.Server.ServeStdio.
-func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller *access.Caller) error {
+func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller *access.Caller, server string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(s.life, stop)()
 
 	account := s.accounts.Open(caller.ID)
 	defer account.Close()
-	c := &stdioClient{Client: Client{Caller: caller, Account: account}, server: s, out: newLineWriter(account), workers: NewWorkers()}
+	c := &stdioClient{Client: Client{Caller: caller, Account: account, Server: server}, server: s, out: newLineWriter(account), workers: NewWorkers()}
 	c.Session = newSession(ctx, c.Client)
 	s.sessions.hooks.Connected(c.Session.ctx, c.Session)
 	defer s.sessions.hooks.Ended(c.Session)

@@ -32,28 +32,32 @@ const (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var address string
+	var address, server string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve all servers as one, on stdio or HTTP",
 		Long: `Serve all servers as one MCP server: on stdio, or with --http at /mcp.
+Each is also served alone, under its own names, at /mcp/SERVER. With --server,
+only that one is started and served.
 
 The config is read again on SIGHUP, and whenever it or a file that it includes
 changes. Its keys "auth", "authorization", "audit" and "gateway" set tokens,
 profiles, the audit log and limits. Without "auth", only this machine is served.
 SIGTERM lets calls finish first.`,
 		Example: `  mcpvisor serve -c mcp.json
-  mcpvisor serve -c mcp.json --http :8080`,
+  mcpvisor serve -c mcp.json --http :8080
+  mcpvisor serve -c mcp.json --server git`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.serve(cmd.Context(), address, cmd.Flags().Changed("http"))
+			return a.serve(cmd.Context(), address, server, cmd.Flags().Changed("http"))
 		},
 	}
 	cmd.Flags().StringVar(&address, "http", "", "serve streamable HTTP on `ADDR`, such as :8080")
+	cmd.Flags().StringVar(&server, "server", "", "serve only the server `NAME`, under its own names")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
+func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) error {
 	files, err := a.files()
 	if err != nil {
 		return err
@@ -74,7 +78,13 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 
 	log, stopLog := logqueue.New(a.serviceLog()) // nobody may be reading standard error
 	defer stopLog()
-	rt, err := gateway.Prepare(a.builder()).WithLogger(log).WithInputs(presetInput).FromJSONFiles(files...).WatchFiles().WithStartWait(0).Spawn(ctx)
+	b := gateway.Prepare(a.builder()).WithLogger(log).WithInputs(presetInput).FromJSONFiles(files...).WatchFiles().WithStartWait(0)
+	if server != "" {
+		if err := a.startOnly(b, server); err != nil {
+			return err
+		}
+	}
+	rt, err := b.Spawn(ctx)
 	if errors.Is(err, commands.ErrUnavailable) {
 		return failed(err)
 	} else if err != nil {
@@ -86,7 +96,7 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 	var reloading sync.WaitGroup
 	defer reloading.Wait()
 	defer stop()
-	gw, err := startGateway(ctx, rt, cfg, log)
+	gw, err := startGateway(ctx, rt, cfg, server, log)
 	if err != nil {
 		return misuse(err)
 	}
@@ -119,7 +129,7 @@ func (a *app) serve(ctx context.Context, address string, overHTTP bool) error {
 	return nil
 }
 
-func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, log *zap.Logger) (*gateway.Server, error) {
+func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, server string, log *zap.Logger) (*gateway.Server, error) {
 	if cfg.Authorization != nil {
 		wait, cancel := context.WithTimeout(ctx, profileCheckWait)
 		defer cancel()
@@ -129,7 +139,7 @@ func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Confi
 	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
 		logins.Store = oauth.NewFileStore(dir) // the runtime's, which replicas share
 	}
-	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log), gateway.WithLogins(logins))
+	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log), gateway.WithLogins(logins), gateway.WithOneServer(server))
 }
 
 func closeHTTP(web *http.Server) {
