@@ -91,11 +91,13 @@ func (p *pendingCalls) noteProgress(id int64, progress commands.Progress) {
 	}
 }
 
-// noteLog gives a log message to the caller who caused it, if that is known.
-func (p *pendingCalls) noteLog(via int64, message commands.LogMessage) {
+// noteLog gives a log message to the caller who caused it. It reports false if that is not known.
+func (p *pendingCalls) noteLog(via int64, message commands.LogMessage) (hasOwner bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c := p.originLocked(via).owner; c != nil && c.Options.OnLog != nil {
+	c := p.originLocked(via).owner
+	if c != nil && c.Options.OnLog != nil {
 		c.queueCallback(p.core.log, func() { c.Options.OnLog(message) })
 	}
+	return c != nil
 }

@@ -15,6 +15,11 @@ type clientDescription struct {
 }
 
 func describe(opts *Options) clientDescription {
+	if d := opts.Declared; d != nil && len(d.Info) > 0 {
+		return clientDescription{info: d.Info, capabilities: d.Capabilities}
+	} else if d != nil {
+		return clientDescription{info: encode(&opts.Info), capabilities: d.Capabilities}
+	}
 	capabilities := map[string]json.RawMessage{}
 	if opts.Elicit != nil {
 		capabilities["elicitation"] = json.RawMessage(`{"form":{},"url":{}}`)

@@ -23,7 +23,7 @@ func (h *handlers) elicit(ctx context.Context, params json.RawMessage, from orig
 	ctx, cancel := context.WithTimeout(ctx, questionLife)
 	defer cancel()
 
-	handler, relay := h.core.opts.Elicit, from.relay()
+	handler, relay := h.core.opts.Elicit, h.relayFor(from)
 	if from.owner != nil && from.owner.Options.OnElicitation != nil {
 		handler = from.owner.Options.OnElicitation
 	}

@@ -19,14 +19,14 @@ type handlers struct{ core *core }
 
 // serve answers a request of the server's, in either era.
 func (h *handlers) serve(ctx context.Context, method string, params json.RawMessage, from origin) (json.RawMessage, error) {
-	switch relay := from.relay(); {
+	switch relay := h.relayFor(from); {
 	case method == wire.Ping:
 		return json.RawMessage("{}"), nil
 	case method == wire.ListRoots:
 		return h.delegate(ctx, h.listRoots)
 	case method == wire.Elicit:
 		return h.elicit(ctx, params, from)
-	case method == wire.Sample && relay != nil:
+	case relay != nil: // sampling, or a method that only the proxy's client knows
 		return h.delegate(ctx, func() (json.RawMessage, error) { return relay(ctx, method, params) })
 	case method == wire.Sample && h.core.opts.Sample != nil:
 		return h.delegate(ctx, func() (json.RawMessage, error) { return h.core.opts.Sample(ctx, params) })
@@ -34,11 +34,15 @@ func (h *handlers) serve(ctx context.Context, method string, params json.RawMess
 	return nil, &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the client does not support " + method}
 }
 
-func (o origin) relay() func(context.Context, string, json.RawMessage) (json.RawMessage, error) {
-	if o.owner == nil || o.owner.Options.Relay == nil {
+// relayFor returns what passes a request on to a proxy's client, or nil.
+func (h *handlers) relayFor(from origin) func(context.Context, string, json.RawMessage) (json.RawMessage, error) {
+	switch {
+	case from.owner == nil && h.core.opts.Untied != nil:
+		return h.core.opts.Untied()
+	case from.owner == nil || from.owner.Options.Relay == nil:
 		return nil
 	}
-	return o.owner.Options.Relay.Serve
+	return from.owner.Options.Relay.Serve
 }
 
 // delegate has the host answer. Its errors may quote its own secrets, so the

@@ -56,7 +56,7 @@ func (s *serverRequests) receive(m wire.Message, via int64) {
 		return
 	}
 	var from origin
-	if m.Method == wire.Elicit || m.Method == wire.Sample {
+	if m.Method != wire.Ping && m.Method != wire.ListRoots {
 		from = s.calls.tie(request, via)
 		if from.causeEnded || openCount > maxQuestions {
 			cancel(nil) // it is answered, but nobody is asked

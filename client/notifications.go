@@ -52,7 +52,10 @@ func (r *receiver) onLog(m wire.Message, via int64) {
 		}
 		entry.Write(zap.String("source", r.core.printable(message.Logger)), zap.String("text", r.core.printable(data)))
 	}
-	r.calls.noteLog(via, message)
+	hasOwner := r.calls.noteLog(via, message)
+	if log := r.core.opts.Log; log != nil && !hasOwner {
+		_ = guard.Run(r.core.log, "the log handler", func() { log(message) })
+	}
 }
 
 // onCancelled acts on the end of a server's request or, in the modern era, of one of our subscriptions.

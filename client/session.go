@@ -38,9 +38,19 @@ type Options struct {
 	// Extensions are the declared extensions: the settings of each, as a JSON object,
 	// by its identifier. Both eras get them in the capabilities.
 	Extensions map[string]json.RawMessage
+	// Declared, if set, is what the server is told in place of all that, and of Info if it has one.
+	Declared *Declared
+	// Untied returns what answers a request of the server's that belongs to no
+	// call, ahead of Elicit and Sample. It may return nil.
+	Untied func() func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
+	// Log gets the log messages that belong to no call. It must not block.
+	Log func(commands.LogMessage)
 	// Notify gets the notifications that the session does not act on itself. It must not block.
 	Notify func(method string, params json.RawMessage)
 }
+
+// Declared is another client's name and capabilities, as JSON objects.
+type Declared struct{ Info, Capabilities json.RawMessage }
 
 // Session is a negotiated connection. It is safe for concurrent use.
 type Session struct {

@@ -35,8 +35,10 @@ type actor struct {
 	predecessors atomic.Pointer[[]*actor]
 
 	// The rest belongs to the actor's goroutine.
-	server     config.Server // for its user, with defaults; Disabled follows the commands
-	generation int           // of server
+	server      config.Server  // for its user, with defaults; Disabled follows the commands
+	generation  int            // of server
+	written     *config.Server // server, as it is for all users
+	declaration *declaration
 	// perUser and ownFolder say that the entry has ${user.id}, and has it in its cwd.
 	perUser, ownFolder bool
 	life               lifecycle.Machine
@@ -54,6 +56,7 @@ type actor struct {
 
 	waiting      []*job
 	afterAttempt replies // answered by the outcome of the next attempt
+	afterListing replies // answered then, or sooner if the cache has a listing
 	afterStop    replies // answered when the server has no process
 
 	// What it is working on, so that a panic leaves neither unanswered.
@@ -112,7 +115,7 @@ func newActor(rt *Runtime, r *row, from inheritance) *actor {
 	core.credentials = newCredentials(rt, r.user.Load().id, core.log, core.masker)
 
 	a := &actor{
-		actorCore: core, gone: newLatch(), generation: r.entry.generation,
+		actorCore: core, gone: newLatch(), generation: r.entry.generation, declaration: r.declaration.Load(),
 		oldAttempts: oldAttempts{forced: rt.forced},
 		connection:  newConnection(core, from.predecessors), offer: from.offer, last: history{end: from.lastEnd},
 	}
@@ -294,12 +297,13 @@ func (a *actor) setAlarm() {
 
 // settle answers those who wait for the outcome of an attempt.
 func (a *actor) settle() {
-	if len(a.afterAttempt) > 0 {
+	if len(a.afterAttempt)+len(a.afterListing) > 0 {
 		var err error
 		if state := a.life.State; state != commands.Connected && state != commands.Idle && state != commands.Disabled {
 			err = a.masker.Error(fmt.Errorf("server %q: %w", a.name, a.refusal()))
 		}
 		a.afterAttempt.send(a.rt.board.statusOf(a.row), err)
+		a.afterListing.send(commands.Status{}, err)
 	}
 	a.markTried()
 }
@@ -314,5 +318,7 @@ func (a *actor) markTried() {
 
 // interrupt answers those who wait for an attempt that will not be finished.
 func (a *actor) interrupt(reason error) {
-	a.afterAttempt.send(a.rt.board.statusOf(a.row), fmt.Errorf("server %q: %w", a.name, reason))
+	err := fmt.Errorf("server %q: %w", a.name, reason)
+	a.afterAttempt.send(a.rt.board.statusOf(a.row), err)
+	a.afterListing.send(commands.Status{}, err)
 }

@@ -33,7 +33,10 @@ type attempt struct {
 	timeout time.Duration
 	stderr  *stderrTail
 	// instance is what the attempt starts.
-	instance *instance
+	instance    *instance
+	written     *config.Server // the entry, as it is for all users
+	declaration *declaration
+	roots       rootsExchange
 	// onlyToList says that the server is lazy, and is not started if its listing is cached.
 	onlyToList bool
 	// ownFolder says that the server's cwd is named after its user, and may not exist yet.
@@ -69,6 +72,7 @@ func (at *attempt) run() error {
 	at.instance.stateless = at.server.Stateless || at.peer.Stateless()
 	before := at.learn(listing)
 	listing.Tools, listing.Prompts = at.offer.listing.raw.Tools, at.offer.listing.raw.Prompts // so that equal ones are held once
+	at.forgetSlow()
 	at.actor.send(connectedMsg{at.from(), at.peer, at.offer})
 	at.writeCache(before)
 	at.peer.Follow(at.ctx, listing, func(listing client.Listing) {
@@ -178,7 +182,10 @@ func (at *attempt) options(ctx context.Context) client.Options {
 			Factory: rt.inProcess[a.name].server, Transport: rt.inProcess[a.name].transport,
 		},
 		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,
-		Mask: a.masker.Hide, Notify: a.notified,
+		Mask: a.masker.Hide, Notify: a.notified, Log: a.logToClient, Untied: a.serveByClient,
+	}
+	if d := at.declaration; d != nil {
+		opts.Declared = &client.Declared{Info: d.info, Capabilities: d.capabilities}
 	}
 	if at.server.URL != "" {
 		opts.Authorizer = a.credentials.authorizerFor(ctx, at.server)
@@ -195,8 +202,8 @@ func (at *attempt) options(ctx context.Context) client.Options {
 			return rt.onSample(commands.WithOwner(ctx, owner), a.name, params)
 		}
 	}
-	if rt.roots != nil {
-		opts.Roots = a.offeredRoots
+	if rt.roots != nil || at.declaration != nil {
+		opts.Roots = at.offerRoots
 	}
 	if rt.tracers != nil {
 		opts.Meta = traceContext

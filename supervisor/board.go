@@ -26,6 +26,7 @@ import (
 //     is the runtime's own.
 //   - A binding ties a session to one row of an entry, and remembers where it has written.
 //   - A guest is a user who calls over the runtime's connection to a stateless remote server.
+//   - A declaration is what a server is told of its client: a name and capabilities.
 //   - A listing is a server's tools, prompts and handshake. An offer is a listing
 //     together with who may be shown it.
 //   - A job is a command that needs a connection, such as a call.
@@ -62,6 +63,8 @@ type entry struct {
 	listed latch // set then, or sooner if the cache has the server's tools
 	// instances counts those that have connected, and so numbers them.
 	instances atomic.Int64
+	// slow says that the server was given up on before it had listed, and has not listed since.
+	slow atomic.Bool
 
 	// The rest is guarded by the board's lock.
 	server     *config.Server // with defaults; Disabled follows the commands. It is replaced, never changed
@@ -73,7 +76,7 @@ type entry struct {
 	rows     []*row // oldest first
 	listings map[listingDigest]*listing
 	// common is what a new instance lists for anybody, if that is known.
-	common  offer
+	common  offers
 	lastEnd *commands.End
 	// pastRestarts counts those of the rows that have ended.
 	pastRestarts int
@@ -87,13 +90,17 @@ type row struct {
 	// first says that it was started with its entry, and not by a call.
 	first bool
 
-	// The manager sets these three, and the actor reads them before each call.
+	// The manager sets these, and the actor reads the first three before each call.
 	user   atomic.Pointer[user]    // whose it is
 	writer atomic.Pointer[session] // the session that has made it its own, or nil
 	roots  atomic.Pointer[rootSet] // nil to follow the runtime's
+	// declaration is what its server is told of its client.
+	declaration atomic.Pointer[declaration]
 
 	// The rest is guarded by the board's lock.
 	summary
+	// held says that it waits for a client, and has not been started.
+	held     bool
 	bindings map[*binding]bool
 	usedBy   usedBy
 	ended    bool
@@ -103,8 +110,9 @@ type row struct {
 type summary struct {
 	status     commands.Status
 	stderr     *stderrTail
-	offer      offer // blank while the server is disabled
-	generation int   // of the entry that the offer is for
+	offer      offer        // blank while the server is disabled
+	generation int          // of the entry that the offer is for
+	declared   *declaration // that the offer is for
 	// noSessionID and anonymous say that the last connection had no HTTP session id, and listed to nobody's own credentials.
 	noSessionID, anonymous bool
 }
@@ -148,18 +156,24 @@ func (b *board) update(r *row, next summary) *listing {
 	audience := u
 	offerChanged := next.offer.listing != old.offer.listing || next.offer.reach != old.offer.reach
 	if offerChanged && next.generation == e.generation && !e.server.Disabled {
-		if next.offer.reach == reachEveryone && next.offer.listing != e.common.listing {
+		key := next.declared.listingKey()
+		if next.offer.reach == reachEveryone && next.offer.listing != e.common[key].listing {
 			audience = nil
 		}
-		b.remember(e, u, next.offer)
+		if next.offer.listing != nil || next.declared == old.declared { // else it has only turned to another client
+			b.remember(e, u, key, next.offer)
+		}
 	}
 	b.drop(e, old.offer.listing)
-	if offerChanged || next.noSessionID != old.noSessionID || next.anonymous != old.anonymous {
+	if offerChanged || next.declared != old.declared || next.noSessionID != old.noSessionID || next.anonymous != old.anonymous {
 		b.version.Add(1)
 	}
 	b.refresh(e, audience)
 	return next.offer.listing
 }
+
+// isOutdated reports whether the row's summary is from before it was given to another client. The caller holds the lock.
+func (r *row) isOutdated() bool { return r.declared != r.declaration.Load() }
 
 // has reports whether an entry has not been removed. The caller is the manager, or holds the lock.
 func (b *board) has(e *entry) bool { return b.entries[e.name] == e }

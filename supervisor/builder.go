@@ -40,6 +40,7 @@ type settings struct {
 	watchFiles bool
 	requireAll bool
 	startWait  *time.Duration
+	clientWait time.Duration
 	cacheDir   string
 	cacheOnly  bool
 	// wholeConfig is nil unless the runtime has only a part of the host's entries.

@@ -90,7 +90,7 @@ type cacheKey struct {
 	NoElicitation, Sampling, Roots                       bool
 	HostHeaders                                          http.Header                `json:",omitempty"`
 	Extensions                                           map[string]json.RawMessage `json:",omitempty"`
-	User                                                 string                     `json:",omitempty"`
+	User, Declared                                       string                     `json:",omitempty"`
 }
 
 // key takes a prepared entry, its user, and the headers that the host adds to it.
@@ -104,7 +104,7 @@ func (c *cache) key(s config.Server, user string, hostHeaders http.Header) cache
 	}
 	return cacheKey{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user,
+		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user, "",
 	}
 }
 
@@ -190,7 +190,7 @@ func (c *cache) forget(key cacheKey, login string) {
 		key.NoElicitation, key.Sampling, key.Roots = set&1 != 0, set&2 != 0, set&4 != 0
 		c.remove(key.digest())
 	}
-	for _, path := range c.files() {
+	for _, path := range c.files("listing") {
 		if file, _ := readCacheFile(path); login != "" && file.Login == login {
 			_ = os.Remove(path)
 		}
@@ -198,16 +198,16 @@ func (c *cache) forget(key cacheKey, login string) {
 }
 
 func (c *cache) removeOld() {
-	for _, path := range c.files() {
+	for _, path := range append(c.files("listing"), c.files("slow")...) {
 		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > cacheLife {
 			_ = os.Remove(path)
 		}
 	}
 }
 
-// files returns the paths of the listings. The folder may hold other things too.
-func (c *cache) files() (paths []string) {
-	pattern := "listing-" + strings.Repeat("[0-9a-f]", 2*sha256.Size) + ".json"
+// files returns the paths of one kind of file. The folder may hold other things too.
+func (c *cache) files(kind string) (paths []string) {
+	pattern := kind + "-" + strings.Repeat("[0-9a-f]", 2*sha256.Size) + ".json"
 	entries, _ := os.ReadDir(c.cacheDir)
 	for _, entry := range entries {
 		if ours, _ := filepath.Match(pattern, entry.Name()); ours {

@@ -16,13 +16,21 @@ func (e *entry) offerFor(s *session) offer {
 	if e.server.Disabled {
 		return offer{}
 	}
-	if r := e.rowFor(s); r != nil {
+	if r := e.rowFor(s); r != nil && !r.isOutdated() {
 		return r.offer
 	}
-	if a := s.user.accounts[e.name]; a != nil && (a.offer.listing != nil || a.needsLogin != nil) {
-		return a.offer
+	return e.rememberedFor(s)
+}
+
+// rememberedFor returns what a new instance would list for a session. The caller holds the lock.
+func (e *entry) rememberedFor(s *session) offer {
+	client := s.declarationAt(e)
+	if a := s.user.accounts[e.name]; a != nil {
+		if own := a.offers.find(client); own.listing != nil || a.needsLogin != nil {
+			return own
+		}
 	}
-	return e.common
+	return e.common.find(client)
 }
 
 // eachListing calls f for each server that lists something for an owner.

@@ -61,6 +61,7 @@ func (c *connection) close() {
 func (a *actor) dial() {
 	at := &attempt{
 		actor: a.actorCore, server: a.server, offer: a.offer, instance: &instance{},
+		written: a.written, declaration: a.declaration,
 		personal: a.perUser, ownFolder: a.ownFolder,
 		timeout:    a.life.StartTimeout(a.server.Timeouts.Start),
 		onlyToList: a.life.OnlyToList,

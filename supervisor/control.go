@@ -14,7 +14,7 @@ import (
 
 // configure takes an entry as it is written, and as it is for the actor's user.
 func (a *actor) configure(written, resolved config.Server) {
-	a.server = resolved
+	a.written, a.server = &written, resolved
 	a.perUser = written.PerUser()
 	a.ownFolder = written.Cwd != resolved.Cwd
 	a.load.configure(a.server)
@@ -100,12 +100,6 @@ func (a *actor) retire(why ending) {
 	}
 	a.hasMoved.Store(why.cause == nil)
 	a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Retire, Err: cmp.Or(why.cause, errMoved)})
-}
-
-func (a *actor) rootsChanged() {
-	if a.peer != nil {
-		a.peer.RootsChanged()
-	}
 }
 
 // reconfigure applies a changed entry. Our own settings hold at once. For any

@@ -24,7 +24,7 @@ func (a *actor) accept(j *job) {
 // canRun sees that the peer is lost before the attempt has reported it, so that a
 // job which has just come back from it is not sent there again.
 func (a *actor) canRun() bool {
-	if a.peer == nil || a.load.running.Load() >= int64(a.server.Limits.Concurrent) {
+	if a.peer == nil || a.load.running.Load() >= int64(a.server.Limits.Concurrent) || a.attempt.roots.holdsCalls() {
 		return false
 	}
 	select {

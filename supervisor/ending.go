@@ -112,7 +112,7 @@ func (m *manager) endSession(s *session, all *join) {
 
 func (b *board) forgetAccount(u *user, server string) {
 	if e := b.entries[server]; e != nil {
-		b.replaceOffer(e, &u.accounts[server].offer, offer{})
+		b.clearOffers(e, &u.accounts[server].offers)
 	}
 	delete(u.accounts, server)
 	b.version.Add(1)

@@ -98,6 +98,7 @@ func (m *manager) setDisabled(e *entry, disabled bool, outcome *reply) {
 		server.Disabled = disabled
 		m.setServer(e, server)
 		for _, r := range e.rows {
+			m.release(r)
 			if disabled {
 				m.sendLater(r.actor, disableMsg{order{all.add()}})
 			} else {
@@ -137,6 +138,7 @@ func (m *manager) reconfigure(e *entry, server config.Server, switched bool, out
 		} else {
 			m.setServer(e, server)
 			for _, r := range e.rows {
+				m.release(r)
 				m.sendLater(r.actor, reconfigureMsg{order{all.add()}, e.server, r.resolvedEntry(), e.generation})
 			}
 			if anotherServer && len(e.rows) == 0 {

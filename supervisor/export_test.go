@@ -16,13 +16,19 @@ func (rt *Runtime) MiscountedListings() (wrong int) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	for _, e := range b.entries {
-		holders := map[*listing]int{e.common.listing: 1}
+		holders := map[*listing]int{}
+		count := func(kept offers) {
+			for _, o := range kept {
+				holders[o.listing]++
+			}
+		}
+		count(e.common)
 		for _, r := range e.rows {
 			holders[r.offer.listing]++
 		}
 		for _, u := range b.users {
 			if a := u.accounts[e.name]; a != nil {
-				holders[a.offer.listing]++
+				count(a.offers)
 			}
 		}
 		for _, l := range e.listings {

@@ -28,7 +28,8 @@ type identity struct {
 }
 
 // identify returns the identity that requests with a prepared entry have now.
-func (c *credentials) identify(ctx context.Context, server config.Server) (identity, error) {
+func (at *attempt) identify(ctx context.Context) (identity, error) {
+	c, server := at.actor.credentials, at.server
 	var id identity
 	var err error
 	if server.URL != "" {
@@ -41,7 +42,12 @@ func (c *credentials) identify(ctx context.Context, server config.Server) (ident
 	if err != nil {
 		return identity{}, err
 	}
-	id.entry = c.rt.cache.key(server, c.user, headers).digest()
+	key := c.rt.cache.key(server, c.user, headers)
+	key.Declared = at.declaration.listingKey()
+	if at.declaration != nil && at.actor.row.roots.Load() != nil {
+		key.User = at.actor.row.user.Load().id // the listing may show their roots
+	}
+	id.entry = key.digest()
 	return id, nil
 }
 
@@ -61,7 +67,7 @@ func (c *credentials) headersForCache(ctx context.Context, server config.Server)
 // for that identity. It reports whether the cache has a fresh listing.
 func (at *attempt) readCache(ctx context.Context) (fresh bool) {
 	a := at.actor
-	id, err := a.credentials.identify(ctx, at.server)
+	id, err := at.identify(ctx)
 	if err != nil {
 		a.log.Debug("the cache is passed over", zap.Error(a.masker.Error(err)))
 		return false // the attempt meets the same error, and reports it
@@ -92,7 +98,7 @@ func (at *attempt) readCache(ctx context.Context) (fresh bool) {
 func (at *attempt) identityAfterListing() identity {
 	ctx, cancel := context.WithTimeout(at.ctx, at.timeout)
 	defer cancel()
-	id, _ := at.actor.credentials.identify(ctx, at.server) // after an error it is nobody's, and nothing is cached
+	id, _ := at.identify(ctx) // after an error it is nobody's, and nothing is cached
 	return id
 }
 

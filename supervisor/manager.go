@@ -39,6 +39,8 @@ type manager struct {
 	afterGone map[*actor]replies
 	outbox    []delivery
 	sweeper   *time.Timer // nil unless a sweep is planned
+	// awaitsClient says that the time of [Builder.AwaitClient] is running.
+	awaitsClient bool
 
 	// What it is working on, so that a panic leaves neither unanswered.
 	commandInHand commands.McpCommand
@@ -70,6 +72,10 @@ func newManager(rt *Runtime) *manager {
 	}
 	m.closing, m.refuse = context.WithCancel(rt.forced)
 	context.AfterFunc(rt.forced, func() { m.mail.Put(closeMsg{}) })
+	if rt.clientWait > 0 {
+		m.awaitsClient = true
+		time.AfterFunc(rt.clientWait, func() { m.mail.Put(noClientMsg{}) })
+	}
 	return m
 }
 
@@ -137,6 +143,10 @@ func (m *manager) receive(msg message) {
 		m.reconcile(msg)
 	case rerouteMsg:
 		m.reroute(msg)
+	case listMsg:
+		m.list(msg)
+	case noClientMsg:
+		m.stopAwaitingClient()
 	case sweepMsg:
 		m.sweep()
 	case shutdownMsg, closeMsg:
@@ -217,6 +227,8 @@ func (m *manager) control(cmd commands.McpCommand) error {
 		m.readConfig(c.Context(), load, configReadMsg{answer: answerer(m, &c.Future), exact: true})
 	case *commands.SetRoots:
 		return m.setRoots(c)
+	case *commands.Declare:
+		return m.declare(c)
 	case *commands.EndOwner:
 		m.endOwner(c)
 	default:

@@ -63,9 +63,13 @@ type (
 		notice
 		ending
 	}
-	rootsChangedMsg struct{ notice }
-	shutdownMsg     struct{ notice }
-	closeMsg        struct{ notice }
+	rootsChangedMsg struct {
+		notice
+		// onlyIfMissed says that they have only become known, which is news to a server that did not wait for them.
+		onlyIfMissed bool
+	}
+	shutdownMsg struct{ notice }
+	closeMsg    struct{ notice }
 )
 
 // What the actor's timer, jobs and tasks tell it.
@@ -168,10 +172,14 @@ func (a *actor) receive(m message) {
 		a.unsubscribe(m)
 	case adoptSubscriptionsMsg:
 		a.adoptSubscriptions(m)
+	case redeclareMsg:
+		a.redeclare(m)
+	case listMsg:
+		a.list(m.reply)
 	case retireMsg:
 		a.retire(m.ending)
 	case rootsChangedMsg:
-		a.rootsChanged()
+		a.rootsChanged(m)
 	case shutdownMsg:
 		a.step(lifecycle.Event{Kind: lifecycle.Drain})
 	case closeMsg:

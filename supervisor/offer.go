@@ -65,10 +65,13 @@ func (at *attempt) learn(raw client.Listing) (before identity) {
 func (at *attempt) reach() reach {
 	o, in := at.offer, at.instance
 	mayHaveLogin := o.fetchedBy.login != "" || (o.ownerUnknown && at.server.URL != "")
+	// Most clients of a proxy have roots. If each had to start every server to see its
+	// tools, nothing could be cached, so one user's clients stand in for each other.
+	hasRoots := at.actor.row.roots.Load() != nil
 	switch {
-	case o.fetchedBy.entry == "" || at.actor.row.roots.Load() != nil || in.written.Load():
+	case o.fetchedBy.entry == "" || (hasRoots && at.declaration == nil) || in.written.Load():
 		return reachInstance
-	case at.personal || mayHaveLogin || in.called.Load():
+	case at.personal || mayHaveLogin || hasRoots || in.called.Load():
 		return reachUser
 	}
 	return reachEveryone
@@ -82,35 +85,73 @@ func (a *actor) adopt(learnt offer) {
 	}
 }
 
-// remember keeps an offer for the sessions that have no instance, as far as it reaches.
-func (b *board) remember(e *entry, u *user, o offer) {
-	switch {
-	case o.reach == reachUser:
-		b.replaceOffer(e, &u.account(e.name, b.now()).offer, o)
-		return
-	case o.reach == reachEveryone:
-		b.replaceOffer(e, &e.common, o)
-	case o.listing != nil:
-		return
+// offers are kept for sessions that have no instance, by the listingKey of the client that each was made to.
+type offers map[string]offer
+
+// maxOffers bounds them, since clients choose their own names and capabilities.
+const maxOffers = 32
+
+func (kept offers) find(client *declaration) offer {
+	if o, found := kept[client.listingKey()]; found {
+		return o
 	}
-	if a := u.accounts[e.name]; a != nil {
-		b.replaceOffer(e, &a.offer, offer{})
+	if runtimes := kept[""]; runtimes.isModern() { // such a server lists the same for every client
+		return runtimes
+	}
+	return offer{}
+}
+
+// remember keeps an offer to a client for the sessions that have no instance, as far as it reaches.
+func (b *board) remember(e *entry, u *user, key string, o offer) {
+	a := u.accounts[e.name]
+	switch {
+	case o.listing == nil && a != nil: // as after a change of login
+		b.clearOffers(e, &a.offers)
+	case o.reach == reachUser:
+		b.replaceOffer(e, &u.account(e.name, b.now()).offers, key, o)
+	case o.reach == reachEveryone:
+		b.replaceOffer(e, &e.common, key, o)
+		if a != nil {
+			b.replaceOffer(e, &a.offers, key, offer{})
+		}
 	}
 }
 
-func (b *board) replaceOffer(e *entry, kept *offer, next offer) {
-	old := kept.listing
-	next.listing = b.hold(e, next.listing)
-	*kept = next
+func (b *board) replaceOffer(e *entry, kept *offers, key string, next offer) {
+	old := (*kept)[key].listing
+	delete(*kept, key)
+	if next.listing != nil {
+		b.makeRoomForOffer(e, kept)
+		next.listing = b.hold(e, next.listing)
+		(*kept)[key] = next
+	}
 	b.drop(e, old)
+}
+
+// makeRoomForOffer drops any one if need be, but not the runtime's own.
+func (b *board) makeRoomForOffer(e *entry, kept *offers) {
+	if *kept == nil {
+		*kept = offers{}
+	}
+	for key := range *kept {
+		if len(*kept) >= maxOffers && key != "" {
+			b.replaceOffer(e, kept, key, offer{})
+		}
+	}
+}
+
+func (b *board) clearOffers(e *entry, kept *offers) {
+	for key := range *kept {
+		b.replaceOffer(e, kept, key, offer{})
+	}
 }
 
 // forgetOffers drops what is known of an entry beside its rows.
 func (b *board) forgetOffers(e *entry) {
-	b.replaceOffer(e, &e.common, offer{})
+	b.clearOffers(e, &e.common)
 	for _, u := range b.users {
 		if a := u.accounts[e.name]; a != nil {
-			b.replaceOffer(e, &a.offer, offer{})
+			b.clearOffers(e, &a.offers)
 			a.needsLogin = nil
 		}
 	}

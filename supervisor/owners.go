@@ -21,9 +21,9 @@ type user struct {
 
 // account is what is known of one user at one server, with or without an instance.
 type account struct {
-	// offer is what a new instance lists for this user, if that is not what it lists for all.
-	offer offer
-	login loginState
+	// offers are what a new instance lists for this user, if that is not what it lists for all.
+	offers offers
+	login  loginState
 	// needsLogin is why the user's last instance could not connect, if it wanted a login.
 	needsLogin error
 	lastEnd    *commands.End
@@ -47,6 +47,7 @@ type session struct {
 	id       string
 	bindings map[string]*binding // by server
 	roots    *rootSet            // nil to follow the runtime's
+	client   *sessionClient      // nil unless it has declared one
 
 	clients   int                        // how many keep it alive
 	watch     *watch                     // nil while nobody watches
@@ -130,7 +131,11 @@ func (b *board) openSession(owner commands.Owner) *session {
 // forgetIfBlank drops the record of a session that holds nothing, and then of
 // such a user. The caller holds the lock for writing.
 func (b *board) forgetIfBlank(s *session) {
-	inUse := s.hasClient() || s.watch != nil || s.questions != nil || s.roots != nil || len(s.bindings) > 0
+	hasSettings := s.roots != nil
+	if s.client != nil {
+		hasSettings = b.now()-s.client.declaredAt < idleLimit
+	}
+	inUse := s.hasClient() || s.watch != nil || s.questions != nil || hasSettings || len(s.bindings) > 0
 	if !inUse && s.user.sessions[s.id] == s {
 		delete(s.user.sessions, s.id)
 	}

@@ -29,6 +29,10 @@ func (m *manager) bindingFor(s *session, e *entry) (*binding, error) {
 		return nil, errLoginUnknown
 	}
 	m.unbind(bd, commands.EndedBySession)
+	if spare := e.spareRowFor(s); spare != nil && (r == nil || r.held) {
+		m.redeclare(spare, s)
+		r = spare
+	}
 	if r == nil {
 		var err error
 		if r, err = m.startRowFor(s, e); err != nil {
@@ -59,6 +63,7 @@ func (m *manager) bind(bd *binding, r *row) {
 		a.guest = cmp.Or(a.guest, new(transport.Guest))
 		bd.guest.Store(a.guest)
 	}
+	m.release(r)
 	bd.row = r
 	r.bindings[bd] = true
 	r.usedBy.add(s.owner())
@@ -156,7 +161,7 @@ func (m *manager) keepSubscriptions(bd *binding, e *entry) {
 // userOfNewRow returns whose a row is that is started for a session. One for everybody is the runtime's.
 func (b *board) userOfNewRow(s *session, e *entry) *user {
 	rules := e.sharing
-	sameForAll := rules.stateless && !rules.remote && !rules.personal && s.roots == nil
+	sameForAll := rules.stateless && !rules.remote && !rules.personal && s.rootsAt(e) == nil
 	if rules.shared || sameForAll {
 		return b.plain.user
 	}
@@ -174,9 +179,8 @@ func (m *manager) startRowFor(s *session, e *entry) (*row, error) {
 	}
 	r := &row{entry: e}
 	r.user.Store(u)
-	if !e.sharing.shared {
-		r.roots.Store(s.roots)
-	}
+	r.roots.Store(s.rootsAt(e))
+	r.declaration.Store(s.declarationAt(e))
 	m.startRow(r, inheritance{offer: e.offerFor(s), lastEnd: e.lastEndFor(s)}, nil)
 	if a := u.accounts[e.name]; a != nil {
 		a.needsLogin = nil
@@ -191,9 +195,9 @@ func (m *manager) startFirstRow(e *entry, known offer, outcome *reply) {
 	rules := e.sharing
 	fitsOtherUsers := rules.shared || (!rules.personal && !rules.remote)
 	if known.reach == reachInstance || (known.reach == reachUser && fitsOtherUsers) {
-		known = e.common
+		known = e.common.find(nil)
 	}
-	r := &row{entry: e, first: true}
+	r := &row{entry: e, first: true, held: m.awaitsClient && outcome == nil}
 	r.user.Store(m.board.plain.user)
 	m.startRow(r, inheritance{offer: known, lastEnd: e.lastEnd}, outcome)
 }
@@ -217,5 +221,7 @@ func (m *manager) startRow(r *row, from inheritance, outcome *reply) {
 	m.actors[r.actor] = true
 	m.rt.tree.Add(r.actor)
 	m.rt.tree.Add(r.actor.connection)
-	m.sendLater(r.actor, startMsg{order{outcome}})
+	if !r.held {
+		m.sendLater(r.actor, startMsg{order{outcome}})
+	}
 }

@@ -42,7 +42,7 @@ func (a *actor) status() commands.Status {
 
 func (a *actor) summary() summary {
 	s := summary{
-		status: a.status(), stderr: a.last.stderr, generation: a.generation,
+		status: a.status(), stderr: a.last.stderr, generation: a.generation, declared: a.declaration,
 		noSessionID: a.last.noSessionID, anonymous: a.last.anonymous,
 	}
 	if a.attempt != nil && a.life.Cause == nil {

@@ -15,6 +15,7 @@ import (
 func (a *actor) cached(cached offer) {
 	a.adopt(cached)
 	a.step(lifecycle.Event{Kind: lifecycle.Cached})
+	a.afterListing.send(commands.Status{}, nil)
 	if a.row.first {
 		a.row.entry.listed.set()
 	}
@@ -31,6 +32,9 @@ func (a *actor) connected(m connectedMsg) {
 		for _, warning := range a.offer.listing.catalogue.Load().Warnings {
 			a.outputLog.Warn(a.masker.Hide(warning))
 		}
+	}
+	if set := a.row.roots.Load(); set == nil || set.isKnown() {
+		a.rootsChanged(rootsChangedMsg{onlyIfMissed: true})
 	}
 	a.step(lifecycle.Event{Kind: lifecycle.Connected})
 	if a.peer != nil {

@@ -30,6 +30,7 @@ func (m *manager) restart(e *entry, owner commands.Owner, outcome *reply) {
 			rows = e.rows[:1] // the command's outcome has to be that of a start
 		}
 		for _, r := range rows {
+			r.held = false
 			m.sendLater(r.actor, restartMsg{order{all.add()}})
 		}
 	})

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -35,22 +34,67 @@ func parseRoots(roots []string) ([]*mcp.Root, error) {
 	return parsed, nil
 }
 
-// rootSet is the roots that a server is offered. It never changes.
+// rootSet is the roots that a server is offered. Once they are known, they never change.
 type rootSet struct {
 	roots []*mcp.Root
+	// awaited is nil, or is closed when a client has told its roots.
+	awaited chan struct{}
 }
 
-// equal takes nil, which stands for the runtime's roots, as equal only to itself.
+func (a *rootSet) isKnown() bool {
+	if a.awaited == nil {
+		return true
+	}
+	select {
+	case <-a.awaited:
+		return true
+	default:
+		return false
+	}
+}
+
+// list returns none if a is nil or not known.
+func (a *rootSet) list() []*mcp.Root {
+	if a == nil || !a.isKnown() {
+		return nil
+	}
+	return a.roots
+}
+
+// equal takes nil, which stands for the runtime's roots, and roots that are not known as equal only to themselves.
 func (a *rootSet) equal(b *rootSet) bool {
-	if a == nil || b == nil {
+	if a == b || a == nil || b == nil {
 		return a == b
 	}
-	return a == b || slices.EqualFunc(a.roots, b.roots, func(a, b *mcp.Root) bool { return a.URI == b.URI })
+	return a.isKnown() && b.isKnown() && slices.EqualFunc(a.roots, b.roots, func(a, b *mcp.Root) bool { return a.URI == b.URI })
 }
 
-// offeredRoots returns the roots of the actor's instance.
-func (a *actorCore) offeredRoots() []*mcp.Root {
-	return cmp.Or(a.row.roots.Load(), a.rt.currentRoots.Load()).roots
+// rootsAt returns the session's roots for an entry, or nil if that gets the runtime's. The caller holds the lock.
+func (s *session) rootsAt(e *entry) *rootSet {
+	withheld := s.client != nil && s.client.Remote && !e.sharing.remote
+	if e.sharing.shared || withheld {
+		return nil
+	}
+	return s.roots
+}
+
+// takeClientRoots applies the roots that a session's client has declared, which are nil until it has told them.
+func (m *manager) takeClientRoots(s *session, roots []*mcp.Root) {
+	switch {
+	case s.roots == nil && roots == nil:
+		m.setSessionRoots(s, &rootSet{awaited: make(chan struct{})})
+	case roots == nil:
+	case s.roots == nil || s.roots.isKnown():
+		m.setSessionRoots(s, &rootSet{roots: roots})
+	default: // to learn them is no change, and so claims no instance
+		s.roots.roots = roots
+		close(s.roots.awaited)
+		for _, bd := range s.bindings {
+			if bd.row != nil {
+				m.sendLater(bd.row.actor, rootsChangedMsg{onlyIfMissed: true})
+			}
+		}
+	}
 }
 
 func (m *manager) setRoots(c *commands.SetRoots) error {
@@ -63,9 +107,9 @@ func (m *manager) setRoots(c *commands.SetRoots) error {
 	}
 	m.change(func(b *board) {
 		if s := b.openSession(commands.OwnerOf(c.Context())); s.isPlain() {
-			m.setRuntimeRoots(&rootSet{parsed})
+			m.setRuntimeRoots(&rootSet{roots: parsed})
 		} else {
-			m.setSessionRoots(s, &rootSet{parsed})
+			m.setSessionRoots(s, &rootSet{roots: parsed})
 		}
 	})
 	c.Resolve(struct{}{}, nil)
@@ -92,7 +136,7 @@ func (m *manager) setSessionRoots(s *session, roots *rootSet) {
 	s.roots = roots
 	for _, bd := range s.bindings {
 		r := bd.row
-		if r == nil || r.entry.sharing.shared {
+		if r == nil || s.rootsAt(r.entry) == nil {
 			continue
 		}
 		if !r.canTakeRoots(bd) {

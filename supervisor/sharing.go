@@ -31,12 +31,14 @@ func (r *row) exclusive() bool { return !r.entry.sharing.shared && !r.stateless(
 
 // fits reports whether a row may serve a session.
 func (r *row) fits(s *session) bool {
+	e := r.entry
+	return e.sharing.shared || (r.roots.Load().equal(s.rootsAt(e)) && r.isDeclaredFor(s) && r.admits(s))
+}
+
+// admits is fits, whatever the row's server was told of its client.
+func (r *row) admits(s *session) bool {
 	rules, owner := r.entry.sharing, r.user.Load()
 	switch {
-	case rules.shared:
-		return true
-	case !r.roots.Load().equal(s.roots):
-		return false
 	case owner == s.user:
 		writer := r.writer.Load()
 		return writer == nil || writer == s || r.stateless()

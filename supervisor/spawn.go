@@ -127,7 +127,7 @@ func newRuntime(s settings) *Runtime {
 		rt.mcpClient = &http.Client{Transport: new(transport.Pool)}
 	}
 	if s.roots != nil {
-		rt.currentRoots.Store(&rootSet{s.roots})
+		rt.currentRoots.Store(&rootSet{roots: s.roots})
 	}
 	rt.sources = newSources(&rt.settings)
 	rt.cache = &cache{settings: &rt.settings}

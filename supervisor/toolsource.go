@@ -21,12 +21,18 @@ type toolSource struct{ *View }
 func (s toolSource) Version() uint64                     { return s.rt.board.version.Load() }
 func (s toolSource) Tools() map[string]registry.ToolList { return s.rt.board.toolsByServer(s.owner) }
 
-func (s toolSource) Await(ctx context.Context, server string) error { return s.connect(ctx, server) }
+func (s toolSource) Await(ctx context.Context, server string) error {
+	entries, err := s.rt.board.named([]string{server})
+	if err == nil && s.rt.board.needOfListing(s.owner, entries[0]).unlisted {
+		return s.list(ctx, entries[0])
+	}
+	return s.connect(ctx, server)
+}
 
 func (s toolSource) ListLazy(ctx context.Context) {
 	var starts sync.WaitGroup
 	for _, server := range s.unlistedServers() {
-		starts.Go(func() { _ = s.connect(ctx, server) }) // a failure shows in the server's status
+		starts.Go(func() { _ = s.Await(ctx, server) }) // a failure shows in the server's status
 	}
 	starts.Wait()
 }

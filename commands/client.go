@@ -1,0 +1,42 @@
+package commands
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// Client is the MCP client that a proxy's session stands for.
+type Client struct {
+	// Info and Capabilities are JSON objects, in the client's bytes. Info may be empty.
+	Info, Capabilities json.RawMessage
+
+	// Roots count if Capabilities has "roots" and the runtime has none of its own.
+	// While they are nil they are not known, and a server that asks waits up to 5 s for them.
+	Roots []*mcp.Root
+	// Remote says that the client is on another machine. Its roots then go only to servers
+	// that have a URL, since a process of ours may take them as leave to open those folders.
+	Remote bool
+
+	// Serve and OnLog get what belongs to no call, from an instance that only this
+	// session uses. Serve is like [Relay.Serve], and OnLog must not block. Either may be nil.
+	Serve func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
+	OnLog func(server string, message LogMessage)
+}
+
+// Declare makes the session that its context names stand for a client. The
+// instances that are started for it are told of that client in place of the runtime,
+// and it shares a legacy server only with sessions that declared the same capabilities.
+//
+// Declare again when the roots are known or have changed. A session with no instance,
+// watch or KeepAlive is forgotten 30 minutes after it was last declared.
+type Declare struct {
+	Future[struct{}]
+	Client Client
+}
+
+// NewDeclare returns a command that declares a session's client. See [WithOwner].
+func NewDeclare(ctx context.Context, client Client) *Declare {
+	return &Declare{newFuture[struct{}](ctx), client}
+}

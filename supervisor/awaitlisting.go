@@ -1,0 +1,161 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
+)
+
+// How a session waits for a server's listing, which may come from the cache long before a connection.
+
+// cacheReadWait is how long a server that is known to be slow is still waited for, since its listing may be cached.
+const cacheReadWait = 100 * time.Millisecond
+
+var errSlowToList = fmt.Errorf("%w: it has not listed in time", commands.ErrUnavailable)
+
+// AwaitListing returns when a server has listed for the view, or was found in the
+// cache. It starts the server if need be, also a lazy one.
+//
+// It gives up once the server has been starting for patience. Until that server has
+// listed it is then not waited for again, not even by a later runtime with the same cache.
+func (v *View) AwaitListing(ctx context.Context, server string, patience time.Duration) error {
+	entries, err := v.rt.board.named([]string{server})
+	if err != nil {
+		return err
+	}
+	e := entries[0]
+	need := v.rt.board.needOfListing(v.owner, e)
+	if !need.unlisted {
+		return nil
+	}
+	wasSlow := e.slow.Load() || v.rt.cache.wasSlow(*need.server)
+	giveUp := need.since.Add(patience)
+	if wasSlow {
+		giveUp = need.since.Add(min(patience, cacheReadWait))
+	}
+	wait, cancel := context.WithDeadline(ctx, giveUp)
+	defer cancel()
+	err = v.list(wait, e)
+	if err == nil || wait.Err() == nil || ctx.Err() != nil {
+		return err
+	}
+	if !wasSlow {
+		e.slow.Store(true)
+		v.rt.cache.noteSlow(*need.server)
+	}
+	return fmt.Errorf("server %q: %w", server, errSlowToList)
+}
+
+// listingNeed says whether a session lacks a server's listing that a first attempt could still bring.
+type listingNeed struct {
+	unlisted bool
+	server   *config.Server
+	since    time.Time // when that attempt began, or now
+}
+
+func (b *board) needOfListing(owner commands.Owner, e *entry) listingNeed {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	s := b.findSession(owner)
+	need := listingNeed{server: e.server, since: time.Now()}
+	if e.offerFor(s).listing != nil {
+		return need
+	}
+	r := e.rowFor(s)
+	if r == nil {
+		need.unlisted = e.statusWithoutRow(s).State == commands.Idle
+		r = e.spareRowFor(s) // it goes on starting, for this session
+	} else {
+		need.unlisted = r.isOutdated() || mayStillList(r.status)
+	}
+	if r != nil && (r.status.State == commands.Starting || r.status.State == commands.Restarting) {
+		need.since = r.status.Since
+	}
+	return need
+}
+
+// mayStillList reports whether a server has not failed since it was last asked to start.
+func mayStillList(status commands.Status) bool {
+	state := status.State
+	return state == commands.Idle || state == commands.Starting || (state == commands.Restarting && status.Cause == nil)
+}
+
+// listMsg asks for the listing of an owner's row. The manager finds that, and passes the message on.
+type listMsg struct {
+	order
+	owner commands.Owner
+	entry *entry
+}
+
+// list returns when the view's row of e has a listing, or has failed. The server goes on starting after ctx has ended.
+func (v *View) list(ctx context.Context, e *entry) error {
+	if v.err != nil {
+		return notSent(v.err)
+	}
+	outcome := make(chan error, 1)
+	answer := newReply(func(_ commands.Status, err error) { outcome <- err })
+	if !v.rt.manager.mail.Put(listMsg{order{answer}, v.owner, e}) {
+		return notSent(commands.ErrClosed)
+	}
+	select {
+	case err := <-outcome:
+		if err != nil && !errors.Is(err, commands.ErrNotSent) {
+			err = notSent(err)
+		}
+		return err
+	case <-ctx.Done():
+		return notSent(ctx.Err())
+	}
+}
+
+func (m *manager) list(msg listMsg) {
+	var err error
+	m.change(func(b *board) { err = m.passOnList(msg) })
+	if errors.Is(err, errLoginUnknown) { // the session would be a guest of a connection that has listed
+		msg.reply.send(commands.Status{}, nil)
+	} else if err != nil {
+		msg.abandon(err)
+	}
+}
+
+func (m *manager) passOnList(msg listMsg) error {
+	switch {
+	case m.closing.Err() != nil:
+		return commands.ErrClosed
+	case !m.board.has(msg.entry):
+		return commands.ErrUnknownServer
+	}
+	bd, err := m.bindingFor(m.board.openSession(msg.owner), msg.entry)
+	if err != nil {
+		return err
+	}
+	a := bd.row.actor
+	if a.load.awaitingPerson.Load() >= maxUnanswered {
+		return commands.ErrBusy
+	}
+	m.sendLater(a, listMsg{order: order{a.load.holdUntil(msg.reply)}})
+	return nil
+}
+
+func (a *actor) list(r *reply) {
+	switch {
+	case a.life.State == commands.Idle:
+		a.afterListing.add(r)
+		start := lifecycle.Start
+		if a.server.Lazy && a.rt.cache.wants(a.server) {
+			start = lifecycle.StartToList
+		}
+		a.stopAndStep(stop{noLimit, commands.EndedByHost}, lifecycle.Event{Kind: start})
+	case a.offer.listing != nil:
+		r.send(commands.Status{}, nil)
+	case a.life.Attempting:
+		a.afterListing.add(r)
+	default:
+		a.refuse(r)
+	}
+}
