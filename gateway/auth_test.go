@@ -168,6 +168,73 @@ func TestKeysRotateAndAnIssuerMayBeDown(t *testing.T) {
 	equal(t, "a token that was verified before", status(first), http.StatusOK)
 }
 
+// publishedAt starts an issuer with this path, whose good metadata is at one
+// address only. others answers at the rest.
+func publishedAt(t *testing.T, path, address string, others func(*issuer, http.ResponseWriter)) *issuer {
+	i := &issuer{}
+	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case address:
+			fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":"http://%s/keys"}`, i.url, r.Host)
+		case "/keys":
+			i.ServeHTTP(w, r)
+		default:
+			others(i, w)
+		}
+	}))
+	i.url = "http://" + web.Listener.Addr().String() + path
+	i.rotate()
+	web.Start()
+	t.Cleanup(web.Close)
+	return i
+}
+
+func TestAnIssuersMetadataIsFoundAtAnyWellKnownAddress(t *testing.T) {
+	const openID, oauth = "/.well-known/openid-configuration", "/.well-known/oauth-authorization-server"
+	missing := func(_ *issuer, w http.ResponseWriter) { w.WriteHeader(http.StatusNotFound) }
+	for _, test := range []struct {
+		name, path, address string
+		others              func(*issuer, http.ResponseWriter)
+	}{
+		{"RFC 8414", "", oauth, missing},
+		{"RFC 8414 with a slash", "/", oauth, missing},
+		{"RFC 8414 with a path", "/t/a/", oauth + "/t/a", missing},
+		{"RFC 8414 after the path", "/t/a", "/t/a" + oauth, missing},
+		{"OpenID with a path", "/t/a", "/t/a" + openID, missing},
+		{"OpenID before the path", "/t/a", openID + "/t/a", missing},
+		{"after a page", "", oauth, func(_ *issuer, w http.ResponseWriter) { fmt.Fprint(w, "<html>") }},
+		{"after a failure", "", oauth, func(_ *issuer, w http.ResponseWriter) { w.WriteHeader(http.StatusInternalServerError) }},
+		{"after no keys", "", oauth, func(i *issuer, w http.ResponseWriter) { fmt.Fprintf(w, `{"issuer":%q}`, i.url) }},
+		{"after another issuer", "", oauth, func(i *issuer, w http.ResponseWriter) {
+			fmt.Fprintf(w, `{"issuer":"%s/other","jwks_uri":"%[1]s/keys"}`, i.url)
+		}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			i := publishedAt(t, test.path, test.address, test.others)
+			r := serve(t, i.config())
+			status, _, _ := r.try(t, i.mint(nil))
+			equal(t, "a good token", status, http.StatusOK)
+			status, _, _ = r.try(t, i.mint(jwt.MapClaims{"iss": i.url + "/other"}))
+			equal(t, "another issuer's", status, http.StatusUnauthorized)
+		})
+	}
+}
+
+func TestOnlyAFinalSlashMayDifferInAnIssuersName(t *testing.T) {
+	for _, test := range []struct {
+		named, configured string
+		status            int
+	}{{"/", "", http.StatusOK}, {"", "/", http.StatusOK}, {"/other", "", http.StatusServiceUnavailable}} {
+		i := publishedAt(t, test.named, "/.well-known/oauth-authorization-server", func(*issuer, http.ResponseWriter) {})
+		cfg := i.config()
+		cfg.Auth.Issuer = strings.TrimSuffix(i.url, test.named) + test.configured
+		r := serve(t, cfg)
+		status, _, _ := r.try(t, i.mint(nil))
+		equal(t, fmt.Sprint("the status for ", test), status, test.status)
+		equal(t, "the log names the mismatch", r.logged("the metadata names the issuer"), status != http.StatusOK)
+	}
+}
+
 func TestRulesMapCallersToProfiles(t *testing.T) {
 	i := newIssuer(t)
 	r := serve(t, i.config(

@@ -172,19 +172,14 @@ func (i *issuer) discover() (*discovery, error) {
 }
 
 func (i *issuer) newVerifier() (*oidc.IDTokenVerifier, error) {
-	ctx := oidc.ClientContext(context.Background(), i.client)
-	provider, err := oidc.NewProvider(ctx, i.url)
+	ctx, cancel := context.WithTimeout(context.Background(), issuerTimeout)
+	defer cancel()
+	found, err := findMetadata(ctx, i.client, i.url)
 	if err != nil {
 		return nil, err
 	}
-	var metadata struct {
-		Keys string `json:"jwks_uri"`
-	}
-	if err := provider.Claims(&metadata); err != nil {
-		return nil, err
-	}
-	keys := keySet{oidc.NewRemoteKeySet(ctx, metadata.Keys)}
-	return oidc.NewVerifier(i.url, keys, &oidc.Config{ClientID: i.audience, SupportedSigningAlgs: asymmetric}), nil
+	keys := keySet{oidc.NewRemoteKeySet(oidc.ClientContext(context.Background(), i.client), found.Keys)}
+	return oidc.NewVerifier(found.Issuer, keys, &oidc.Config{ClientID: i.audience, SupportedSigningAlgs: asymmetric}), nil
 }
 
 // keySet passes its error round the verifier, which keeps only the text. A
