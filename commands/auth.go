@@ -38,6 +38,14 @@ type OAuthGrant struct {
 	// Assertion signs a JWT (RFC 7523) that stands in for the client's secret in
 	// the client credentials grant. The JWT's audience must be issuer.
 	Assertion func(ctx context.Context, clientID, issuer string) (string, error)
+
+	// Identity returns a current JWT of user, who is "" for the runtime's own. It is
+	// a workload's JWT where the entry's oauth.grant is jwt_bearer, and an ID token
+	// where it is enterprise. It is called whenever such an entry needs a token and
+	// has no oauth.assertionFile, and must return when ctx ends.
+	//
+	// For a user who has no JWT, return an error that matches [ErrNeedsAuth].
+	Identity func(ctx context.Context, server, user string) (string, error)
 }
 
 // Grant returns g for every server.

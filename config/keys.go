@@ -79,8 +79,12 @@ var keys = []key{
 	{names: "oauth.issuer", reaches: true, set: func(r *reader) { r.OAuth.Issuer = r.text() }},
 	{names: "oauth.resource oauth_resource", reaches: true, set: (*reader).resource},
 	{names: "oauth.authorizationParams", named: true, reaches: true, set: (*reader).authorizationParam},
-	{names: "oauth.grant oauth.grantType", reaches: true, set: func(r *reader) { r.OAuth.Grant = r.text() }},
+	{names: "oauth.grant oauth.grantType", reaches: true, set: (*reader).grant},
 	{names: "oauth.clientMetadataUrl", reaches: true, set: func(r *reader) { r.OAuth.ClientMetadataURL = r.text() }},
+	{names: "oauth.assertionFile", reaches: true, set: func(r *reader) { r.OAuth.AssertionFile = r.resolve(r.text()) }},
+	{names: "oauth.idpIssuer", reaches: true, set: func(r *reader) { r.OAuth.IDPIssuer = r.text() }},
+	{names: "oauth.idpClientId", reaches: true, set: func(r *reader) { r.OAuth.IDPClientID = r.text() }},
+	{names: "oauth.idpClientSecret", reaches: true, set: func(r *reader) { r.OAuth.IDPClientSecret = r.text() }},
 
 	{names: "tools", foreign: true, adds: true, set: (*reader).tools},
 	{names: "allowTools allowedTools includeTools enabledTools available_tools", set: func(r *reader) { r.allow(r.names()) }},

@@ -9,6 +9,14 @@ import (
 
 func (r *reader) scopes() { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(), " ")) }
 
+// grant also takes the name that the JWT bearer grant has in RFC 7523.
+func (r *reader) grant() {
+	r.OAuth.Grant = r.text()
+	if r.OAuth.Grant == "urn:ietf:params:oauth:grant-type:jwt-bearer" {
+		r.OAuth.Grant = GrantJWTBearer
+	}
+}
+
 // resource reads a URL, or false for none.
 func (r *reader) resource() {
 	r.at.value = r.flagOrValue()
@@ -50,14 +58,26 @@ func (f *faults) checkOAuth(o OAuth) {
 	f.when(o.Resource == "true", `"oauth.resource" must be a URL or false`)
 	f.when(o.Resource != "" && o.NoResource, `"oauth.resource" is both given and switched off`)
 	f.when(o.ClientMetadataURL != "" && !isHTTPSURL(o.ClientMetadataURL), `"oauth.clientMetadataUrl" must be an https URL`)
-	f.when(!slices.Contains([]string{"", GrantAuthorizationCode, GrantClientCredentials}, o.Grant),
-		`"oauth.grant" must be %s or %s`, GrantAuthorizationCode, GrantClientCredentials)
-	f.when(o.Grant == GrantClientCredentials && o.ClientID == "", `"oauth.grant" %s needs "oauth.clientId"`, GrantClientCredentials)
+	f.checkGrant(o)
 	// A login's safety rests on these, or another key sets them.
 	for _, name := range []string{"client_id", "code_challenge", "code_challenge_method", "redirect_uri", "resource", "response_type", "scope", "state"} {
 		_, set := o.AuthorizationParams[name]
 		f.when(set, `"oauth.authorizationParams" cannot set %s, which the login sets itself`, name)
 	}
+}
+
+func (f *faults) checkGrant(o OAuth) {
+	grants := []string{GrantAuthorizationCode, GrantClientCredentials, GrantJWTBearer, GrantEnterprise}
+	f.when(o.Grant != "" && !slices.Contains(grants, o.Grant), `"oauth.grant" must be one of %s`, strings.Join(grants, ", "))
+
+	enterprise := o.Grant == GrantEnterprise
+	f.when((o.Grant == GrantClientCredentials || enterprise) && o.ClientID == "", `"oauth.grant" %s needs "oauth.clientId"`, o.Grant)
+	f.when(o.AssertionFile != "" && o.Grant != GrantJWTBearer && !enterprise,
+		`"oauth.assertionFile" needs "oauth.grant" %s or %s`, GrantJWTBearer, GrantEnterprise)
+	f.when(enterprise && (o.IDPIssuer == "" || o.IDPClientID == ""), `"oauth.grant" %s needs "oauth.idpIssuer" and "oauth.idpClientId"`, o.Grant)
+	f.when(!enterprise && o.IDPIssuer+o.IDPClientID+o.IDPClientSecret != "",
+		`"oauth.idpIssuer", "oauth.idpClientId" and "oauth.idpClientSecret" need "oauth.grant" %s`, GrantEnterprise)
+	f.when(o.IDPIssuer != "" && !isHTTPSURL(o.IDPIssuer) && !isLoopbackURL(o.IDPIssuer), `"oauth.idpIssuer" must be an https URL, or an http one on this machine`)
 }
 
 func isAbsoluteURL(address string) bool {

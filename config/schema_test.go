@@ -82,6 +82,9 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	reached := map[string]bool{"Name": true, "Source": true, "Problems": true, "Dormant": true, "Forbidden": true, "Warnings": true}
 	for path, p := range leaves {
 		base := Server{Name: "s", Command: "x", OAuth: OAuth{ClientID: "id"}}
+		if path == "oauth.assertionFile" || strings.HasPrefix(path, "oauth.idp") {
+			base.OAuth = OAuth{ClientID: "id", Grant: GrantEnterprise, IDPIssuer: "https://idp", IDPClientID: "id"}
+		}
 		for _, example := range p.Examples {
 			file := fileWith(path, example)
 			s := load(t, testLoader, base, file)[0]

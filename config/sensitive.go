@@ -6,11 +6,12 @@ import "github.com/mcpvisor/mcpvisor/internal/redact"
 // learns what to mask in logs and errors; a host has no need to call it.
 func (s Server) Sensitive() redact.Entry {
 	return redact.Entry{
-		Command:      s.Command,
-		Args:         s.Args,
-		Env:          s.Env,
-		URL:          s.URL,
-		Headers:      s.Headers,
-		ClientSecret: s.OAuth.ClientSecret,
+		Command:         s.Command,
+		Args:            s.Args,
+		Env:             s.Env,
+		URL:             s.URL,
+		Headers:         s.Headers,
+		ClientSecret:    s.OAuth.ClientSecret,
+		IDPClientSecret: s.OAuth.IDPClientSecret,
 	}
 }

@@ -115,17 +115,29 @@ type OAuth struct {
 	NoResource bool `json:",omitempty"`
 	// AuthorizationParams are added to the authorization request.
 	AuthorizationParams map[string]string `json:",omitempty"`
-	// Grant is GrantAuthorizationCode, the default, or GrantClientCredentials.
+	// Grant is how a token is obtained. The default is GrantAuthorizationCode.
 	Grant string `json:",omitempty"`
 	// ClientMetadataURL is the address of a client ID metadata document. It is
 	// the client's ID at issuers that take such documents.
 	ClientMetadataURL string `json:",omitempty"`
+
+	// AssertionFile holds the JWT of GrantJWTBearer, or the ID token of
+	// GrantEnterprise. It is read whenever a token is needed. Without ${user.id}
+	// it serves only the runtime's own user, or everybody if the entry is Shared.
+	AssertionFile string `json:",omitempty"`
+	// IDPIssuer is the identity provider of GrantEnterprise.
+	IDPIssuer string `json:",omitempty"`
+	// IDPClientID and IDPClientSecret name the client that the ID token was issued to.
+	IDPClientID     string `json:",omitempty"`
+	IDPClientSecret string `json:",omitempty"`
 }
 
 // The values of [OAuth.Grant].
 const (
 	GrantAuthorizationCode = "authorization_code" // a person logs in with a browser
 	GrantClientCredentials = "client_credentials" // the client logs in as itself
+	GrantJWTBearer         = "jwt_bearer"         // a workload logs in with its platform's JWT (RFC 7523)
+	GrantEnterprise        = "enterprise"         // an identity provider vouches for the holder of an ID token
 )
 
 // ToolFilter selects tools by the server's own names for them. In a pattern,

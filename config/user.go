@@ -42,13 +42,18 @@ func (s Server) PerUser() bool {
 }
 
 // ForUser returns a copy of s in which ${user.id} is replaced by a word for id.
-// If s does not use it, ForUser returns s.
+// If s does not use it, ForUser returns s, but for one thing: an
+// OAuth.AssertionFile without ${user.id} is the program's own identity, and is
+// left out for other users unless s is Shared.
 //
 // The word is safe in a path, an argument, a URL or a header, and no two ids
 // have the same one, even where case is ignored. An id such as "alice" or
 // "u-1042" is its own word. Others are shortened and get a hash. The id "" is the
 // runtime's own user, whose word is "default".
 func (s Server) ForUser(id string) Server {
+	if id != "" && !s.Shared && !namesUser(s.OAuth.AssertionFile) {
+		s.OAuth.AssertionFile = ""
+	}
 	if !s.PerUser() {
 		return s
 	}
@@ -74,11 +79,12 @@ func (s Server) ForUser(id string) Server {
 }
 
 // userTexts returns the single strings of s in which ${user.id} is replaced.
-func (s *Server) userTexts() [9]*string {
+func (s *Server) userTexts() [13]*string {
 	o := &s.OAuth
 	return [...]*string{
 		&s.Command, &s.Cwd, &s.URL,
 		&o.ClientID, &o.ClientSecret, &o.RedirectURI, &o.Issuer, &o.Resource, &o.ClientMetadataURL,
+		&o.AssertionFile, &o.IDPIssuer, &o.IDPClientID, &o.IDPClientSecret,
 	}
 }
 
@@ -118,7 +124,11 @@ func isPlainID(id string) bool {
 
 // forAnyUser returns s as it is for a user of whom nothing is known. Only a
 // wildcard fits their word.
-func (s Server) forAnyUser() Server { return s.ForUser("any user") }
+func (s Server) forAnyUser() Server {
+	resolved := s.ForUser("any user")
+	resolved.OAuth.AssertionFile = s.OAuth.AssertionFile // it is checked, whoever gets it
+	return resolved
+}
 
 // checkUser finds the uses of ${user.id} that [Server.ForUser] cannot serve.
 func (f *faults) checkUser(s Server) {

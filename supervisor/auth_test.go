@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -240,6 +241,72 @@ func TestOAuthDaemonNeedsNoCommand(t *testing.T) {
 		g.wantCount("client_credentials", 2)
 		g.ok(g.call(rt, "erase"))
 	})
+}
+
+func TestOAuthWorkloadsJWTServesOtherUsersOnlyIfShared(t *testing.T) {
+	for _, source := range []string{"file", "handler"} {
+		for _, shared := range []bool{false, true} {
+			t.Run(fmt.Sprint(source, " shared=", shared), func(t *testing.T) {
+				guardedInBothEras(t, func(g *guarded) {
+					jwt := g.issuer.TrustedJWT(g.issuer.URL)
+					g.entry.Shared, g.entry.OAuth.Grant = shared, config.GrantJWTBearer
+					b := supervisor.MCP().RequireAll()
+					if source == "file" {
+						g.entry.OAuth.AssertionFile = filepath.Join(g.TempDir(), "jwt")
+						g.ok(os.WriteFile(g.entry.OAuth.AssertionFile, []byte(jwt), 0o600))
+					} else {
+						b = b.WithOAuthHandler(oauth.WorkloadIdentity(func(context.Context, string) (string, error) { return jwt, nil }))
+					}
+					rt := g.spawn(b)
+					g.ok(g.call(rt, "hello"))
+
+					_, err := rt.User("ann").Call(g.Context(), "hosted__hello", nil)
+					if shared {
+						g.ok(err)
+						return
+					}
+					g.wantNeedsAuth(err)
+					_, err = rt.User("ann").Authenticate(g.Context(), "hosted")
+					if err == nil || !strings.Contains(err.Error(), `"shared": true`) {
+						g.Errorf("got %v, want the advice to share the entry", err)
+					}
+					g.wantCount(authtest.JWTBearer, 1)
+				})
+			})
+		}
+	}
+}
+
+func TestOAuthEachUserLogsInWithTheirOwnJWT(t *testing.T) {
+	for _, source := range []string{"file", "handler"} {
+		t.Run(source, func(t *testing.T) {
+			g, dir := newGuarded(t, false), t.TempDir()
+			jwts := map[string]string{"ann": g.issuer.TrustedJWT(g.issuer.URL), "bob": g.issuer.TrustedJWT(g.issuer.URL)}
+			g.entry.Lazy, g.entry.OAuth.Grant = true, config.GrantJWTBearer
+			b := supervisor.MCP()
+			if source == "file" {
+				g.entry.OAuth.AssertionFile = filepath.Join(dir, "${user.id}")
+				for user, jwt := range jwts {
+					g.ok(os.WriteFile(filepath.Join(dir, user), []byte(jwt), 0o600))
+				}
+			} else {
+				b = b.WithOAuthHandler(commands.OAuthGrant{Identity: func(_ context.Context, _, user string) (string, error) {
+					if jwts[user] == "" {
+						return "", commands.ErrNeedsAuth
+					}
+					return jwts[user], nil
+				}})
+			}
+			rt := g.spawn(b)
+			for user, jwt := range jwts {
+				_, err := rt.User(user).Call(g.Context(), "hosted__hello", nil)
+				g.ok(err)
+				if g.issuer.Last("/token").Form.Get("assertion") != jwt {
+					t.Errorf("%s logged in with another's JWT", user)
+				}
+			}
+		})
+	}
 }
 
 func TestOAuthStoreIsSharedWithinANamespace(t *testing.T) {

@@ -49,6 +49,10 @@ type Options struct {
 // key names the record of the user's tokens.
 func (o Options) key() Key {
 	parts := []string{o.Server.Name, o.Server.URL, o.Server.OAuth.ClientID}
+	if entry := o.Server.OAuth; takesJWT(entry) {
+		// Here the JWT says who logs in, and the client does not.
+		parts = append(parts, entry.Grant, entry.AssertionFile, entry.IDPIssuer)
+	}
 	if o.User != "" {
 		parts = append(parts, o.User)
 	}
@@ -74,9 +78,10 @@ type Authorizer struct {
 	nextSave atomic.Pointer[time.Time]
 
 	// turn is held to read or change tokens, and never while a person is awaited.
-	turn    turn
-	handler commands.OAuthHandler
-	unsaved *unsaved
+	turn       turn
+	handler    commands.OAuthHandler
+	unsaved    *unsaved
+	refusedJWT refusedJWT
 
 	loginTurn turn
 	logins    atomic.Int64

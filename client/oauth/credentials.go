@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -30,6 +31,8 @@ func (a *Authorizer) unattended(l login) (commands.OAuthGrant, bool) {
 
 func (a *Authorizer) checkCredentials(grant commands.OAuthGrant) error {
 	switch client := a.opts.Server.OAuth; {
+	case takesJWT(client):
+		return nil // The JWT is the credential, and is looked for when it is needed.
 	case client.ClientID == "":
 		return errors.New("client credentials need an OAuth client ID in the server's entry")
 	case client.ClientSecret == "" && grant.Assertion == nil:
@@ -38,9 +41,15 @@ func (a *Authorizer) checkCredentials(grant commands.OAuthGrant) error {
 	return nil
 }
 
-// clientCredentials obtains a token that answers c.
-func (a *Authorizer) clientCredentials(ctx context.Context, r *record, grant commands.OAuthGrant, c challenge) error {
-	found, err := a.discover(ctx, c, r, nil)
+// logInUnattended obtains a token that answers c, with client credentials or a JWT.
+func (a *Authorizer) logInUnattended(ctx context.Context, r *record, grant commands.OAuthGrant, c challenge) error {
+	id, err := a.identity(ctx, grant)
+	if err != nil {
+		return err
+	}
+	found, err := a.discover(ctx, c, r, func(issuer *oauthex.AuthServerMeta) error {
+		return a.checkReceiver(id, issuer.Issuer, issuer.TokenEndpoint)
+	})
 	if err != nil {
 		return err
 	}
@@ -58,16 +67,16 @@ func (a *Authorizer) clientCredentials(ctx context.Context, r *record, grant com
 		return fmt.Errorf("%w: the client is not granted the scope %q", commands.ErrNeedsAuth, strings.Join(c.scopes, " "))
 	}
 	r.Issuer = found.issuer
-	return a.grantCredentials(ctx, r, grant, l)
+	return a.grantUnattended(ctx, r, grant, id, l)
 }
 
-// grantCredentials obtains a token of the current issuer, as l describes it.
-func (a *Authorizer) grantCredentials(ctx context.Context, r *record, grant commands.OAuthGrant, l login) error {
-	form := url.Values{"grant_type": {"client_credentials"}}
+// grantUnattended obtains a token of the current issuer, as l describes it.
+func (a *Authorizer) grantUnattended(ctx context.Context, r *record, grant commands.OAuthGrant, id identity, l login) error {
+	form := url.Values{}
 	if len(l.Scopes) > 0 {
 		form.Set("scope", strings.Join(l.Scopes, " "))
 	}
-	if grant.Assertion != nil {
+	if grant.Assertion != nil && l.ClientID != "" {
 		assertion, err := guard.Call(ctx, a.log, "the OAuth handler", func() (string, error) { return grant.Assertion(ctx, l.ClientID, l.Issuer) })
 		if err != nil {
 			return fmt.Errorf("signing the client assertion: %w", err)
@@ -77,12 +86,28 @@ func (a *Authorizer) grantCredentials(ctx context.Context, r *record, grant comm
 		form.Set("client_assertion", assertion)
 		l.AuthStyle = oauth2.AuthStyleInParams
 	}
-	token, err := a.exchange(ctx, l, form)
+
+	var token *oauth2.Token
+	var err error
+	if takesJWT(a.opts.Server.OAuth) {
+		token, err = a.jwtBearer(ctx, id, l, form)
+	} else {
+		token, err = a.clientCredentials(ctx, l, form)
+	}
 	if err != nil {
-		return fmt.Errorf("client credentials: %w", err)
+		return err
 	}
 	a.putRenewed(r, l.with(token))
 	return nil
+}
+
+func (a *Authorizer) clientCredentials(ctx context.Context, l login, form url.Values) (*oauth2.Token, error) {
+	form.Set("grant_type", "client_credentials")
+	token, err := a.exchange(ctx, l, form)
+	if err != nil {
+		return nil, fmt.Errorf("client credentials: %w", err)
+	}
+	return token, nil
 }
 
 // checkIssuer keeps a configured client with the issuer that first accepted it,

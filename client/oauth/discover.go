@@ -87,7 +87,7 @@ func (a *Authorizer) issuerMetadata(ctx context.Context, issuer string) (*oauthe
 	}
 	// An issuer that the entry vouches for may call itself what it likes, as
 	// those do that serve many tenants from one address.
-	vouched := a.opts.Server.OAuth.Issuer != ""
+	vouched := issuer == a.opts.Server.OAuth.Issuer
 
 	var mismatch, failure error
 	for _, address := range wellKnownAddresses(u) {
@@ -101,7 +101,7 @@ func (a *Authorizer) issuerMetadata(ctx context.Context, issuer string) (*oauthe
 		case vouched || issuerKey(metadata.Issuer) == issuerKey(issuer):
 			return metadata, nil
 		default:
-			mismatch = cmp.Or(mismatch, otherIssuer(issuer, metadata.Issuer))
+			mismatch = cmp.Or(mismatch, a.otherIssuer(issuer, metadata.Issuer))
 		}
 	}
 	return nil, cmp.Or(mismatch, failure, errNoMetadata)
@@ -110,7 +110,10 @@ func (a *Authorizer) issuerMetadata(ctx context.Context, issuer string) (*oauthe
 // otherIssuer is the error for metadata that was read from one issuer and names
 // another. If that is on another origin, the advice is to read it from there:
 // this copy may pair an honest login page with a false token endpoint.
-func otherIssuer(asked, named string) error {
+func (a *Authorizer) otherIssuer(asked, named string) error {
+	if asked == a.opts.Server.OAuth.IDPIssuer {
+		return fmt.Errorf("its metadata names another issuer, %q. If you trust that one, %s", named, addKey("idpIssuer", named))
+	}
 	advised := named
 	if sameOrigin(asked, named) {
 		advised = asked

@@ -87,3 +87,17 @@ func ExampleCallback() {
 		<-q.Done()
 	}
 }
+
+func ExampleWorkloadIdentity() {
+	ctx := context.Background()
+	var fetchJWT func(ctx context.Context, audience string) (string, error) // from your platform's SDK
+
+	handler := oauth.WorkloadIdentity(func(ctx context.Context, server string) (string, error) {
+		return fetchJWT(ctx, "https://login.example")
+	})
+	rt, err := supervisor.MCP().FromJSONFiles("mcp.json").WithOAuthHandler(handler).Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+}

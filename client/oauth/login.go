@@ -64,8 +64,11 @@ func (a *Authorizer) login(ctx context.Context, h commands.OAuthHandler, ready *
 		if err := a.checkCredentials(grant); err != nil {
 			return err
 		}
-		c.stepUp = false // A login tries again: the client may have been granted more.
-		return a.save(ctx, h, func(r *record) error { return a.clientCredentials(ctx, r, grant, c) })
+		return a.save(ctx, h, func(r *record) error {
+			// A login tries again: the client may have been granted more.
+			c.stepUp, a.refusedJWT = false, refusedJWT{}
+			return a.logInUnattended(ctx, r, grant, c)
+		})
 	}
 
 	held, err := a.held(ctx)
@@ -102,7 +105,7 @@ func (a *Authorizer) chooseGrant(h commands.OAuthHandler) (grant commands.OAuthG
 		}
 	}
 	switch wanted := a.opts.Server.OAuth.Grant; {
-	case wanted == config.GrantClientCredentials:
+	case wanted == config.GrantClientCredentials, takesJWT(a.opts.Server.OAuth):
 		grant.Fetch = nil
 	case h == nil:
 		return grant, errors.New("there is no OAuth handler: give one to the builder or to the command")

@@ -68,7 +68,7 @@ type addressPolicy struct {
 
 func newAddressPolicy(entry config.Server) addressPolicy {
 	var p addressPolicy
-	for _, address := range []string{entry.URL, entry.OAuth.Issuer} {
+	for _, address := range []string{entry.URL, entry.OAuth.Issuer, entry.OAuth.IDPIssuer} {
 		if u, err := url.Parse(address); err == nil && u.Host != "" {
 			p.trusted = append(p.trusted, origin(u))
 		}

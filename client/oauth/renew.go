@@ -46,7 +46,7 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 			return nil
 		}
 		if grant, ok := a.unattended(r.current()); ok {
-			return a.clientCredentials(ctx, r, grant, c)
+			return a.logInUnattended(ctx, r, grant, c)
 		}
 		if c.stepUp {
 			return fmt.Errorf("%w with the scope %q", commands.ErrNeedsAuth, strings.Join(c.scopes, " "))
@@ -67,7 +67,11 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 
 func (a *Authorizer) renew(ctx context.Context, r *record) error {
 	if grant, ok := a.unattended(r.current()); ok && r.current().TokenURL != "" {
-		return a.grantCredentials(ctx, r, grant, r.current())
+		id, err := a.identity(ctx, grant)
+		if err != nil {
+			return err
+		}
+		return a.grantUnattended(ctx, r, grant, id, r.current())
 	}
 	return a.refresh(ctx, r)
 }

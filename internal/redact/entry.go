@@ -11,12 +11,13 @@ import (
 // Entry is the part of a server's config entry that may hold secrets.
 type Entry struct {
 	// Command is no secret, but tells which of Args are none either.
-	Command      string
-	Args         []string
-	Env          map[string]string
-	URL          string
-	Headers      map[string]string
-	ClientSecret string
+	Command         string
+	Args            []string
+	Env             map[string]string
+	URL             string
+	Headers         map[string]string
+	ClientSecret    string
+	IDPClientSecret string
 }
 
 // Server is a server's config entry.
@@ -24,7 +25,7 @@ type Server interface{ Sensitive() Entry }
 
 // secretsOf takes every value of an entry for a secret, but those that are known to be none.
 func secretsOf(s Entry) []secret {
-	values := slices.Concat(pieces(s.ClientSecret), urlSecrets(s.URL), keysInPath(s.URL))
+	values := slices.Concat(pieces(s.ClientSecret), pieces(s.IDPClientSecret), urlSecrets(s.URL), keysInPath(s.URL))
 	for _, value := range s.Headers {
 		values = append(values, pieces(value)...)
 	}

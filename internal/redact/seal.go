@@ -29,7 +29,7 @@ func Sealer(s Server) (seal, unseal *strings.Replacer) {
 // sealedValues comes longest first, so that sealing a part never leaves the rest of a value showing.
 func sealedValues(s Entry) []string {
 	const shortest = 8
-	given := append([]string{s.ClientSecret}, s.Args...)
+	given := append([]string{s.ClientSecret, s.IDPClientSecret}, s.Args...)
 	for name, value := range s.Env {
 		if !strings.EqualFold(name, "PATH") {
 			given = append(given, value)

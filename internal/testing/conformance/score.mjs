@@ -46,6 +46,8 @@ const legs = {
       names: [
         "auth/client-credentials-basic",
         "auth/client-credentials-jwt",
+        "auth/wif-jwt-bearer",
+        "auth/enterprise-managed-authorization",
         "auth/2025-03-26-oauth-metadata-backcompat",
         "auth/2025-03-26-oauth-endpoint-fallback",
         "json-schema-2020-12-preservation",

@@ -46,6 +46,7 @@ type Issuer struct {
 	access     map[string]grant
 	refresh    map[string]grant
 	counts     map[string]int
+	trusted    map[string]bool // JWTs
 }
 
 // Interceptor sees a request first, and may answer it.
@@ -73,6 +74,7 @@ func NewIssuer(t testing.TB) *Issuer {
 		access:     map[string]grant{},
 		refresh:    map[string]grant{},
 		counts:     map[string]int{},
+		trusted:    map[string]bool{},
 	}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(i.serve))
 	i.URL = "http://" + server.Listener.Addr().String()
@@ -266,6 +268,13 @@ func (i *Issuer) token(w http.ResponseWriter, req *http.Request) {
 	case "refresh_token":
 		g = i.refresh[form.Get("refresh_token")]
 		delete(i.refresh, form.Get("refresh_token"))
+	case JWTBearer:
+		if !form.Has("client_id") && req.Header.Get("Authorization") == "" {
+			client = "no client" // RFC 7523 needs none
+		}
+		if i.trusted[form.Get("assertion")] {
+			g = grant{client, form.Get("resource"), form.Get("scope")}
+		}
 	case "client_credentials":
 		g = grant{client, form.Get("resource"), form.Get("scope")}
 	}

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -33,6 +34,10 @@ type scenario struct {
 	ClientID     string `json:"client_id"`
 	ClientSecret string `json:"client_secret"`
 	PrivateKey   string `json:"private_key_pem"`
+	WorkloadJWT  string `json:"valid_jwt"`
+	IDToken      string `json:"idp_id_token"`
+	IDPIssuer    string `json:"idp_issuer"`
+	IDPClientID  string `json:"idp_client_id"`
 	ToolCalls    []call `json:"toolCalls"`
 }
 
@@ -68,7 +73,7 @@ func run(url string) error {
 			Name:     server,
 			URL:      url,
 			NoPrefix: true,
-			OAuth:    config.OAuth{ClientID: s.ClientID, ClientSecret: s.ClientSecret},
+			OAuth:    s.settings(),
 		}).
 		WithOAuthHandler(handler).
 		WithRoots(".").
@@ -89,8 +94,21 @@ func sample(context.Context, string, *mcp.CreateMessageParams) (*mcp.CreateMessa
 	return nil, errors.New("this host has no model")
 }
 
-func (s scenario) handler() (commands.OAuthHandler, error) {
+func (s scenario) settings() config.OAuth {
+	settings := config.OAuth{ClientID: s.ClientID, ClientSecret: s.ClientSecret, IDPIssuer: s.IDPIssuer, IDPClientID: s.IDPClientID}
 	switch {
+	case s.WorkloadJWT != "":
+		settings.Grant = config.GrantJWTBearer
+	case s.IDToken != "":
+		settings.Grant = config.GrantEnterprise
+	}
+	return settings
+}
+
+func (s scenario) handler() (commands.OAuthHandler, error) {
+	switch jwt := cmp.Or(s.WorkloadJWT, s.IDToken); {
+	case jwt != "":
+		return oauth.WorkloadIdentity(func(context.Context, string) (string, error) { return jwt, nil }), nil
 	case s.PrivateKey != "":
 		block, _ := pem.Decode([]byte(s.PrivateKey))
 		if block == nil {
