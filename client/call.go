@@ -33,6 +33,14 @@ type Call struct {
 	// *commands.ServerError; if it matches both ErrNotSent and ErrUnavailable, the
 	// session is lost and the call belongs on the next one.
 	Done func(result json.RawMessage, err error)
+	// TakesTask lets the server run a tool call that has Options as a task. If it does,
+	// Started is set before Done gets the result that says so. See [FollowTask].
+	TakesTask bool
+	Started   *StartedTask
+
+	allowsTask bool   // the request tells the server so
+	awaitsTask bool   // it is tasks/result
+	session    string // the HTTP session to borrow, if any
 
 	handshake *handshakeParams // set for a request of the handshake, in place of Params
 	name      string           // of the prompt or resource that the request is about
@@ -72,6 +80,10 @@ type callState struct {
 
 func (c *Call) isSubscription() bool { return c.acknowledged != nil }
 
+// isStanding reports whether a call has no time limit and is not waited for: it
+// is a subscription, or lasts as long as a task does.
+func (c *Call) isStanding() bool { return c.isSubscription() || c.awaitsTask || c.Started != nil }
+
 func (c *Call) isBetweenRounds() bool { return c.stopGathering != nil }
 
 // prepare checks a call, and completes what all its rounds share.
@@ -97,6 +109,9 @@ func (c *Call) prepare(session *core) error {
 		return fmt.Errorf("%w: they must be one JSON object", commands.ErrInvalidArguments)
 	}
 	c.header = c.Tool.mirrored.Headers(c.Arguments)
+	if c.TakesTask && c.Options != nil {
+		return c.offerTask(session.protocol(), session.server().Timeouts.Total)
+	}
 	return nil
 }
 

@@ -63,7 +63,7 @@ func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 		c.Tools = append(c.Tools, commands.Tool{
 			Name: name, Server: server.Name, OriginalName: d.Name,
 			Title: cmp.Or(d.Title, d.Annotations.Title), Description: d.Description,
-			InputSchema: d.InputSchema, OutputSchema: d.OutputSchema,
+			InputSchema: d.InputSchema, OutputSchema: d.OutputSchema, TaskSupport: d.taskSupport(),
 			ReadOnly: d.Annotations.ReadOnly, Idempotent: d.Annotations.Idempotent, Deferred: server.Deferred, Raw: raw,
 		})
 	}

@@ -25,6 +25,17 @@ type definition struct {
 		ReadOnly   bool   `json:"readOnlyHint"`
 		Idempotent bool   `json:"idempotentHint"`
 	} `json:"annotations"`
+	Execution struct {
+		TaskSupport commands.TaskSupport `json:"taskSupport"`
+	} `json:"execution"`
+}
+
+// taskSupport takes "forbidden", and any word that it does not know, for none.
+func (d *definition) taskSupport() commands.TaskSupport {
+	if support := d.Execution.TaskSupport; support == commands.TaskOptional || support == commands.TaskRequired {
+		return support
+	}
+	return ""
 }
 
 // readDefinition returns what it could read even with an error.

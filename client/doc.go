@@ -28,5 +28,6 @@
 // Session.Start checks the call and gives it to pendingCalls, which has protocol
 // write the params and passes the request to the transport. The transport gives
 // the reply to receiver, which finishes the call. If the reply asks for input,
-// rounds gets that from handlers and sends the call again.
+// rounds gets that from handlers and sends the call again. If the reply
+// starts a task, [FollowTask] polls it, on this session or on later ones.
 package client

@@ -54,17 +54,20 @@ func (p *protocol) params(c *Call, id int64, input []byte) json.RawMessage {
 			b = strconv.AppendInt(appendMembers(b, []byte(`"`+wire.MetaProgressToken+`":`)), id, 10)
 		}
 		if p.modern {
-			b = p.appendClientMeta(b, &relay)
+			b = p.appendClientMeta(b, &relay, c.allowsTask)
 		}
 		b = append(b, '}')
 	}
 	return append(b, '}')
 }
 
-func (p *protocol) appendClientMeta(b []byte, relay *commands.Relay) []byte {
+func (p *protocol) appendClientMeta(b []byte, relay *commands.Relay, tasks bool) []byte {
 	capabilities, level := p.capabilities, p.logLevel
 	if relay.Capabilities != nil {
 		capabilities, level = relay.Capabilities, ""
+	}
+	if tasks {
+		capabilities = wire.WithTasks(capabilities)
 	}
 	if relay.LogLevel != "" {
 		level = relay.LogLevel

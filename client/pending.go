@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -23,13 +24,13 @@ type pendingCalls struct {
 	prober    *prober
 	canceller canceller
 
-	mu            sync.Mutex
-	byID          map[int64]*Call // by the id of their latest request
-	subscriptions int             // how many of them are subscriptions
-	abandoned     abandonedCalls
-	alarm         alarm         // for the earliest deadline
-	drained       chan struct{} // closed when no call is left, if anyone waits for that
-	closed        bool
+	mu        sync.Mutex
+	byID      map[int64]*Call // by the id of their latest request
+	standing  int             // how many of them are standing calls
+	abandoned abandonedCalls
+	alarm     alarm         // for the earliest deadline
+	drained   chan struct{} // closed when no call is left, if anyone waits for that
+	closed    bool
 }
 
 func newPendingCalls(c *core) *pendingCalls {
@@ -67,8 +68,8 @@ func (p *pendingCalls) add(c *Call) error {
 		return p.core.unavailable()
 	}
 	c.started = p.core.now()
-	if c.isSubscription() {
-		p.subscriptions++
+	if c.isStanding() {
+		p.standing++
 	}
 	p.sendLocked(c, &c.first, c.firstInput)
 	if c.Context.Done() != nil {
@@ -83,9 +84,14 @@ func (p *pendingCalls) add(c *Call) error {
 // call that is abandoned as not sent cannot go out afterwards.
 func (p *pendingCalls) sendLocked(c *Call, r *transport.Request, input []byte) {
 	id, agreed := p.core.lastID.Add(1), p.core.protocol()
+	if c.session != "" {
+		// Whoever opened a borrowed session may still use it, and counts ids as we do.
+		const above, span = 1 << 40, 1 << 50
+		id = above + rand.Int64N(span)
+	}
 	*r = transport.Request{
 		ID: id, Method: c.Method, Params: agreed.params(c, id, input),
-		Version: agreed.version, Name: c.name, Header: c.header, Caller: c.Context,
+		Version: agreed.version, Name: c.name, Header: c.header, Caller: c.Context, Session: c.session,
 		Harmless: c.Tool == nil && c.Options == nil,
 	}
 	if c.handshake != nil {
@@ -99,8 +105,8 @@ func (p *pendingCalls) sendLocked(c *Call, r *transport.Request, input []byte) {
 	p.alarm.ringBy(c.deadline(p.core.server()))
 }
 
-// inFlightLocked counts the calls that are no subscriptions.
-func (p *pendingCalls) inFlightLocked() int { return len(p.byID) - p.subscriptions }
+// inFlightLocked counts the calls that are not standing.
+func (p *pendingCalls) inFlightLocked() int { return len(p.byID) - p.standing }
 
 func (p *pendingCalls) inFlight() int {
 	p.mu.Lock()
@@ -139,8 +145,8 @@ func (p *pendingCalls) removeLocked(c *Call) bool {
 	}
 	c.finished = true
 	delete(p.byID, c.request.ID)
-	if c.isSubscription() {
-		p.subscriptions--
+	if c.isStanding() {
+		p.standing--
 	}
 	if c.unwatch != nil {
 		c.unwatch()
@@ -175,7 +181,7 @@ func (p *pendingCalls) abandon(c *Call, reason error) {
 func (p *pendingCalls) recall(c *Call, reason error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.removeLocked(c) {
+	if !p.removeLocked(c) || c.Started != nil {
 		return nil
 	}
 	serverHasIt := !c.isBetweenRounds() && p.core.conn.Recall(c.request)
@@ -191,7 +197,7 @@ func (p *pendingCalls) recall(c *Call, reason error) error {
 // cancelLocked deals with a request that the server has and nobody waits for.
 func (p *pendingCalls) cancelLocked(c *Call, reason error) {
 	p.canceller.cancel(c.request.ID)
-	if c.isSubscription() {
+	if c.isStanding() {
 		return
 	}
 	p.abandoned.add(c, p.core.now(), p.core.server().Timeouts.Call)
@@ -273,5 +279,6 @@ func (p *pendingCalls) close() []*Call {
 	defer p.mu.Unlock()
 	p.closed = true
 	p.alarm.stop()
+	p.keepSessionForTasksLocked(errors.Is(context.Cause(p.core.usable), commands.ErrClosed))
 	return slices.Collect(maps.Values(p.byID))
 }

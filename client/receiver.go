@@ -29,7 +29,7 @@ func (r *receiver) Receive(m wire.Message, via int64) {
 		case m.IsReply():
 			r.onReply(m, via)
 		case m.IsRequest():
-			r.requests.receive(m, via)
+			r.requests.receive(m, r.calls.viaTask(m.Params, via))
 		default:
 			r.onNotification(m, via)
 		}
@@ -74,6 +74,8 @@ func (r *receiver) onReply(m wire.Message, via int64) {
 		r.onRefusal(c, m.Error)
 	case jsonx.IsNull(m.Result):
 		r.calls.finish(c, json.RawMessage("{}"), nil)
+	case c.allowsTask && !r.core.protocol().modern && jsonx.IsObject(jsonx.Field(m.Result, "task")):
+		r.onTaskStarted(c, m.Result)
 	case !wire.IsComplete(m.Result):
 		r.onIncomplete(c, m.Result)
 	default:
@@ -86,7 +88,7 @@ func (r *receiver) onReply(m wire.Message, via int64) {
 
 // onRefusal acts on an error that answers c.
 func (r *receiver) onRefusal(c *Call, refusal *wire.Error) {
-	if refusal.Code == wire.CodeVisitRequired && c.Options != nil && c.Options.Relay == nil {
+	if refusal.Code == wire.CodeVisitRequired && c.Options != nil && c.Options.Relay == nil && !c.awaitsTask {
 		r.rounds.next(c, func(ctx context.Context) ([]byte, error) { return nil, r.rounds.visit(ctx, c, refusal) })
 		return
 	}
@@ -120,6 +122,8 @@ func (r *receiver) onIncomplete(c *Call, result json.RawMessage) {
 	case asks:
 		asked := jsonx.Lenient[wire.InputRequired](result)
 		r.rounds.next(c, func(ctx context.Context) ([]byte, error) { return r.rounds.answer(ctx, c, &asked) })
+	case kind == wire.ResultTask && c.TakesTask && r.core.protocol().modern: // also if it was the host that declared the extension
+		r.onTaskStarted(c, result)
 	case c.anyResultType && kind != wire.ResultInputRequired:
 		r.calls.finish(c, result, nil)
 	case !r.core.protocol().modern && jsonx.Field(result, "content") != nil:

@@ -12,7 +12,7 @@ import (
 func (c *Call) deadline(server *config.Server) time.Duration {
 	limits := &server.Timeouts
 	switch {
-	case c.isSubscription() || c.handshake != nil:
+	case c.isStanding() || c.handshake != nil:
 		return never
 	case c.Options == nil:
 		// Listing is not a tool's work, and must not fall to a short call timeout.
@@ -67,7 +67,7 @@ func (p *pendingCalls) oldestAtWork() time.Duration {
 	defer p.mu.Unlock()
 	oldest := never
 	for _, c := range p.byID {
-		isWork := !c.isSubscription() && c.handshake == nil
+		isWork := !c.isStanding() && c.handshake == nil
 		if isWork && c.sent < oldest && !p.core.conn.Unread(c.request) {
 			oldest = c.sent
 		}

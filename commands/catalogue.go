@@ -24,6 +24,8 @@ type Tool struct {
 	// ReadOnly and Idempotent are the server's own claims.
 	ReadOnly   bool `json:"read_only"`
 	Idempotent bool `json:"idempotent"`
+	// TaskSupport says whether a legacy server runs the tool as a task.
+	TaskSupport TaskSupport `json:"task_support,omitempty"`
 	// Deferred says that config offers the tool through search only.
 	Deferred bool `json:"deferred,omitempty"`
 

@@ -36,6 +36,7 @@ type CallOptions struct {
 	Admit         func(Tool) error
 	Relay         *Relay
 	Meta          json.RawMessage
+	Detach        bool
 }
 
 // CallOption adjusts one call.
@@ -102,6 +103,9 @@ type Relay struct {
 	Rounds         bool
 	InputResponses json.RawMessage
 	RequestState   string
+	// Task, if set, is the task member of the params for a legacy server that runs the call as a task.
+	// A modern server may run a call with Rounds as a task only if Capabilities has the extension.
+	Task json.RawMessage
 }
 
 // WithRelay makes the call on behalf of a proxy's client. Error -32042 (URL

@@ -18,6 +18,8 @@ type Result struct {
 	// Restarted says that the session had written to a server which is gone, and
 	// that this result comes from a new, blank one. Show a model [RestartNotice] with it.
 	Restarted bool
+	// Task is set if a call with [Detach] has started one. Raw is then the result that says so, and not the tool's.
+	Task *Task
 }
 
 // RestartNotice is what a model or a person is told beside a result with Restarted.

@@ -131,7 +131,7 @@ func (r *Registry) checkResult(op *Operation, res *commands.Result) (*commands.R
 	if res.IsError {
 		return res, fmt.Errorf("%s: %w", op.Name, ErrFailed)
 	}
-	if r.skipToolOutput && op.Tool != nil {
+	if res.Task != nil || (r.skipToolOutput && op.Tool != nil) { // a task has no output yet
 		return res, nil
 	}
 	output := op.schemas().output

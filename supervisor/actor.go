@@ -191,6 +191,7 @@ func (a *actor) finish() {
 	a.connection.close()
 	a.predecessors.Store(nil)
 	a.tasks.Wait()
+	a.load.tasks.close()
 	a.credentials.close()
 	a.oldAttempts.close()
 	a.flushOutputLog()
@@ -277,10 +278,10 @@ func (a *actor) facts() lifecycle.Facts {
 	facts := lifecycle.Facts{
 		Now: time.Now(), Jitter: rand.Float64(),
 		Restart: a.server.Restart, IdleAfter: a.server.Timeouts.Idle, Lazy: a.lazy(), HasTokenStore: a.rt.hostHasStore,
-		HasCalls: a.load.admitted.Load() > 0, CallsWait: len(a.waiting) > 0, HeldUp: a.heldUp(),
+		HasCalls: a.load.hasCalls(), CallsWait: len(a.waiting) > 0, HeldUp: a.heldUp(),
 		LastUsed: a.rt.board.born.Add(time.Duration(a.load.lastJobEnd.Load())),
 	}
-	if facts.HasCalls || a.subscriptions.any() {
+	if facts.HasCalls || a.subscriptions.any() || a.load.tasks.anyOpen() {
 		facts.LastUsed = facts.Now
 	}
 	return facts

@@ -46,7 +46,7 @@ func (a *actor) runWaiting() {
 	switch {
 	case len(a.waiting) > 0 && a.life.State != commands.Connected:
 		a.step(lifecycle.Event{Kind: lifecycle.CallWaits})
-	case a.life.Draining && !a.life.Retired && a.load.admitted.Load() == 0:
+	case a.life.Draining && !a.life.Retired && !a.load.hasCalls():
 		a.step(lifecycle.Event{Kind: lifecycle.CallsEnded})
 	}
 }

@@ -76,12 +76,12 @@ func (e *entry) longestIdle(eligible func(*row) bool) (idlest *row) {
 	return idlest
 }
 
-// isIdle reports whether a row has no call, question, login or subscription.
+// isIdle reports whether a row has no call, question, login, task or subscription.
 func (r *row) isIdle() bool {
 	for bd := range r.bindings {
 		if len(bd.subscribed) > 0 {
 			return false
 		}
 	}
-	return r.actor.load.admitted.Load() == 0 && r.actor.load.awaitingPerson.Load() == 0
+	return r.actor.load.admitted.Load() == 0 && r.actor.load.awaitingPerson.Load() == 0 && !r.actor.load.tasks.anyOpen()
 }

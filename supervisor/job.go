@@ -32,7 +32,8 @@ type job struct {
 	prompt bool
 	// request runs any other command, and returns what gives its reply.
 	request func(context.Context, *client.Session, *client.Catalogue) (resolve func(), err error)
-	size    int // of its arguments
+	size    int      // of its arguments
+	task    *taskJob // nil unless it is about a task, or has started one
 
 	// entries are those that may be able to run it. It is at the first.
 	entries   []*entry
@@ -57,12 +58,13 @@ type job struct {
 }
 
 // forward gives the job to the actor of a binding's row. Only the manager calls it.
-func (j *job) forward(bd *binding) {
+func (j *job) forward(bd *binding) { j.forwardTo(bd.row.actor, bd) }
+
+func (j *job) forwardTo(a *actor, bd *binding) {
 	if j.binding != bd { // one that comes back to its binding keeps what it knew at first
 		j.binding = bd
 		j.lossesTold = bd.state.lossesTold()
 	}
-	a := bd.row.actor
 	j.actor = a
 	if err := a.load.admit(j.size); err != nil {
 		a.noteJobEnded()
@@ -173,12 +175,19 @@ func (j *job) succeed(raw json.RawMessage) {
 	if result.Restarted && j.hasCaller() {
 		j.binding.state.resultTold(j.sending.loss)
 	}
+	if j.task != nil && j.task.follower == nil {
+		result.Task = &j.task.Task
+	}
 	if result.IsError {
 		j.record(commands.OutcomeToolError)
 	} else {
 		j.record(commands.OutcomeOK)
 	}
-	j.tool.Resolve(result, nil)
+	if j.tool != nil {
+		j.tool.Resolve(result, nil)
+	} else {
+		j.task.awaiter.Resolve(result, nil)
+	}
 }
 
 func (j *job) fail(err error) {

@@ -29,6 +29,10 @@ type load struct {
 	// awaitingPerson counts the logins and the questions that no call stands for.
 	awaitingPerson atomic.Int64
 
+	tasks taskRecords
+	// keptForTasks says that the row has outlived its last session. The board's lock guards it.
+	keptForTasks bool
+
 	reportEnds atomic.Bool  // most jobs end without a word to the actor
 	lastJobEnd atomic.Int64 // when a job last ended, by the runtime's clock
 }
@@ -61,6 +65,9 @@ func (l *load) admit(size int) error {
 	}
 	return nil
 }
+
+// hasCalls reports whether any call waits, runs or follows a task.
+func (l *load) hasCalls() bool { return l.admitted.Load() > 0 || l.tasks.followed.Load() > 0 }
 
 func (l *load) leave(size int) {
 	if size > smallArguments {

@@ -80,8 +80,12 @@ func (m *manager) unbind(bd *binding, reason commands.EndReason) {
 		return
 	}
 	if len(r.bindings) == 1 && !r.outlivesSessions() {
-		m.endRow(r, ending{reason: reason, finishCalls: true})
-		return
+		if !r.actor.load.tasks.anyOpen() {
+			m.endRow(r, ending{reason: reason, finishCalls: true})
+			return
+		}
+		r.actor.load.keptForTasks = true
+		m.startSweeper()
 	}
 	bd.row = nil
 	delete(r.bindings, bd)
@@ -110,12 +114,15 @@ func (m *manager) claimFor(bd *binding) error {
 	return nil
 }
 
-// worksForOthers reports whether a row has a call of another session than the binding's.
+// worksForOthers reports whether a row has a call or a task of another session than the binding's.
 func (r *row) worksForOthers(own *binding) bool {
 	for bd := range r.bindings {
 		if bd != own && bd.calls.Load() > 0 {
 			return true
 		}
+	}
+	if r.actor.load.tasks.anyOpenOf(func(bd *binding) bool { return bd != own }) {
+		return true
 	}
 	// A session that has left may still have calls here. A call leaves its actor's count
 	// before its binding's, so in this order one that just ends is not taken for another's.

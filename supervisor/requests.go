@@ -59,6 +59,15 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (json.RawMessage, error) {
 			return peer.Request(ctx, c.Method, c.Params, &j.options)
 		})
+	case *commands.TaskRequest:
+		j.method, j.name, j.size = c.Method, c.Task.Server, len(c.InputResponses)
+		j.options, j.task = c.Options, &taskJob{Task: c.Task}
+		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (json.RawMessage, error) {
+			return j.requestAboutTask(ctx, peer, c)
+		})
+	case *commands.AwaitTask:
+		j.method, j.name = wire.TaskResult, c.Task.Server
+		j.options, j.task = c.Options, &taskJob{Task: c.Task, follower: &follower{job: j}, awaiter: c}
 	default:
 		return nil
 	}

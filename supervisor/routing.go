@@ -28,7 +28,9 @@ func (msg rerouteMsg) abandon(err error) { msg.job.abandon(err) }
 
 // dispatch gives a new job to an actor, or fails it.
 func (m *manager) dispatch(j *job) {
-	if bd := m.board.lookUp(j); bd != nil {
+	if j.task != nil {
+		m.dispatchAboutTask(j)
+	} else if bd := m.board.lookUp(j); bd != nil {
 		j.forward(bd)
 	} else {
 		m.place(j)
@@ -114,6 +116,10 @@ func (m *manager) place(j *job) {
 
 func (m *manager) reroute(msg rerouteMsg) {
 	j := msg.job
+	if j.task != nil && msg.login == loginUnknown {
+		m.dispatchAboutTask(j)
+		return
+	}
 	if j.binding != nil && j.binding.ended {
 		j.refuse(fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded))
 		return

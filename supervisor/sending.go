@@ -3,6 +3,7 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -36,6 +38,8 @@ type target struct {
 type sending struct {
 	peer     *client.Session
 	instance *instance
+	remote   bool
+	call     *client.Call // of a tool
 	// wrote says that it counts as a write in the session's record.
 	wrote bool
 	// loss is above 0 if the result must say that the server has restarted.
@@ -49,7 +53,7 @@ func (j *job) start(on target) {
 	a := j.actor
 	a.load.running.Add(1)
 	j.runningOn.Store(a)
-	j.sending = sending{peer: on.peer, instance: on.instance}
+	j.sending = sending{peer: on.peer, instance: on.instance, remote: on.remote}
 	if j.options.OnElicitation == nil && !j.rt.noElicit {
 		j.options.OnElicitation = j.binding.ask
 	}
@@ -64,15 +68,19 @@ func (j *job) start(on target) {
 			j.finished(notSent(err))
 			return
 		}
-		on.peer.Start(&client.Call{
-			Context: j.contextOn(on), Tool: tool, Arguments: j.tool.Arguments, Options: &j.options, Done: j.called,
-		})
+		j.sending.call = &client.Call{
+			Context: j.contextOn(on), Tool: tool, Arguments: j.tool.Arguments, Options: &j.options, TakesTask: true, Done: j.called,
+		}
+		on.peer.Start(j.sending.call)
 		return
 	}
 
-	if !j.mayRunOn(on) {
+	if atHolder := j.task != nil && j.task.atHolder; !atHolder && !j.mayRunOn(on) {
 		j.finished(notSent(errMoved))
 		return
+	}
+	if j.task != nil && j.method == wire.TaskResult {
+		j.stopRunning() // it only waits, for as long as the task takes
 	}
 	ctx := j.contextOn(on)
 	a.startTask(j, func() {
@@ -114,6 +122,12 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 	if !j.mayRunOn(on) {
 		return nil, errMoved
 	}
+	if a.load.tasks.followed.Load() >= maxTasks {
+		return nil, fmt.Errorf("%w: %d calls wait for its tasks", commands.ErrBusy, maxTasks)
+	}
+	if tool.TaskSupport != "" && j.options.Caller == "" {
+		j.options.Caller = rand.Text() // so that the call and the requests about its task count as one caller
+	}
 	if admit := j.options.Admit; admit != nil {
 		var refusal error
 		panicked := guard.Run(a.log, "Admit", func() { refusal = admit(*tool.Tool) })
@@ -152,7 +166,9 @@ func (j *job) contextOn(on target) context.Context {
 }
 
 func (j *job) called(raw json.RawMessage, err error) {
-	if j.finished(err) {
+	if started := j.sending.call.Started; started != nil {
+		j.taskStarted(raw, started)
+	} else if j.finished(err) {
 		j.succeed(raw)
 	}
 }

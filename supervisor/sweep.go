@@ -18,7 +18,13 @@ const (
 
 // planSweep sees to it that a session is looked at later. A program with no views never has the timer.
 func (m *manager) planSweep(s *session) {
-	if m.sweeper == nil && !s.isPlain() {
+	if !s.isPlain() {
+		m.startSweeper()
+	}
+}
+
+func (m *manager) startSweeper() {
+	if m.sweeper == nil {
 		m.sweeper = time.AfterFunc(sweepEvery, func() { m.mail.Put(sweepMsg{}) })
 	}
 }
@@ -34,7 +40,7 @@ func (m *manager) sweep() {
 			b.sweepAccounts(u)
 			b.forgetUserIfBlank(u)
 		}
-		if len(b.users) > 1 || len(b.plain.user.sessions) > 1 {
+		if m.sweepTaskRows() || len(b.users) > 1 || len(b.plain.user.sessions) > 1 {
 			m.sweeper.Reset(sweepEvery)
 		} else {
 			m.sweeper = nil
@@ -50,7 +56,7 @@ func (m *manager) sweepSession(s *session) {
 	for server, bd := range s.bindings {
 		idleFor := now - time.Duration(bd.usedAt.Load())
 		asked := bd.row != nil && bd.row.actor.load.awaitingPerson.Load() > 0
-		if idleFor < idleLimit || asked || bd.calls.Load() > 0 || len(bd.subscribed) > 0 {
+		if idleFor < idleLimit || asked || bd.calls.Load() > 0 || len(bd.subscribed) > 0 || bd.hasOpenTask() {
 			continue
 		}
 		m.unbind(bd, commands.EndedByIdleness)

@@ -80,6 +80,9 @@ type Request struct {
 	Version string
 	// Name is the tool, prompt or resource that the request is about, if any.
 	Name string
+	// Session, if set, is the id of another connection's session, to send the request in.
+	// If the server has forgotten that, the request fails with [ErrSessionExpired].
+	Session string
 	// Header holds the arguments that are repeated in headers.
 	Header http.Header
 	// Caller is the context of the host's call, which Options.Headers gets. It is

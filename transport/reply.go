@@ -52,7 +52,7 @@ func (r *replyReader) read(resp *http.Response) error {
 }
 
 func (r *replyReader) canResume() bool {
-	return r.place.lastID != "" && !wire.IsModern(r.http.request.Version)
+	return r.place.lastID != "" && r.http.request.Session == "" && !wire.IsModern(r.http.request.Version)
 }
 
 func (r *replyReader) readJSON(resp *http.Response) error {
@@ -110,6 +110,9 @@ func (r *replyReader) deliver(data []byte) error {
 		// In a request's own response, a reply without a usable id is its reply too.
 		if named := wire.NumericID(m.ID); m.IsReply() && (named == id || named == 0) {
 			r.answered = true
+		}
+		if borrowed := r.http.request.Session; borrowed != "" {
+			m = markBorrowed(m, borrowed)
 		}
 		receiver.Receive(m, id)
 	}, receiver.Noise)

@@ -19,10 +19,11 @@ import (
 // stream on which the server speaks first.
 type streamable struct {
 	*httpConn
-	version atomic.Pointer[string] // nil until negotiated
-	session atomic.Pointer[string] // nil unless the server gave an id
-	closing sync.Once
-	closed  chan struct{} // made by the first Close, and closed when that returns
+	version      atomic.Pointer[string] // nil until negotiated
+	session      atomic.Pointer[string] // nil unless the server gave an id
+	keepsSession atomic.Bool
+	closing      sync.Once
+	closed       chan struct{} // made by the first Close, and closed when that returns
 }
 
 func dialStreamable(s config.Server, opts Options, r Receiver) (Conn, error) {
@@ -44,7 +45,7 @@ func (c *streamable) send(hr *httpRequest) error {
 	} else if err != nil {
 		return err
 	}
-	if id := resp.Header[wire.HeaderSession]; len(id) > 0 && !wire.IsModern(hr.request.Version) {
+	if id := resp.Header[wire.HeaderSession]; len(id) > 0 && hr.request.Session == "" && !wire.IsModern(hr.request.Version) {
 		c.keepSession(id[0], hr.request.Method == wire.Initialize)
 	}
 	reader := replyReader{conn: c, http: hr}
@@ -66,6 +67,9 @@ func (c *streamable) keepSession(id string, handshake bool) {
 
 // refused makes sense of an error status. err is the error that holds it.
 func (c *streamable) refused(hr *httpRequest, status *StatusError, err error) error {
+	if hr.request.Session != "" {
+		return c.refusedBorrowed(hr, status, err)
+	}
 	if hr.header[wire.HeaderSession] != nil {
 		if gone := c.checkSession(hr, status, c.addProtocolHeaders); gone != nil {
 			return gone
@@ -95,6 +99,9 @@ func (c *streamable) addProtocolHeaders(hr *httpRequest) {
 	if id := c.session.Load(); id != nil && !wire.IsModern(version) {
 		hr.header[wire.HeaderSession] = []string{*id}
 	}
+	if r != nil && r.Session != "" {
+		hr.header[wire.HeaderSession] = []string{r.Session}
+	}
 	if r == nil || !wire.IsModern(version) {
 		return
 	}
@@ -109,7 +116,13 @@ func (c *streamable) Post(ctx context.Context, m Message) error {
 	if wire.IsModern(c.negotiated()) {
 		return nil // there are no notifications, and closing a response cancels its request
 	}
-	err := c.post(ctx, c.endpoint.url, m, c.addProtocolHeaders)
+	borrowed := unmarkBorrowed(&m)
+	err := c.post(ctx, c.endpoint.url, m, func(hr *httpRequest) {
+		c.addProtocolHeaders(hr)
+		if borrowed != "" {
+			hr.header[wire.HeaderSession] = []string{borrowed}
+		}
+	})
 	if m.Method == wire.Initialized {
 		c.openServerStream()
 	}
@@ -136,7 +149,7 @@ func (c *streamable) Close(grace time.Duration) {
 	}
 	defer close(c.closed)
 	c.workers.stop()
-	if c.session.Load() != nil {
+	if c.session.Load() != nil && !c.keepsSession.Load() {
 		c.endSession(grace)
 	}
 	c.receiver.Ended(errClosed)

@@ -102,7 +102,7 @@ func (s Script) serveStdio() {
 			write("received: " + string(line))
 		}
 		m := server.receive(line)
-		if (m.Method == "tools/call" || m.Method == CustomMethod) && m.Params.Name != "deafen" && !s.has(SingleThreaded) {
+		if (m.Method == "tools/call" || m.Method == "tasks/result" || m.Method == CustomMethod) && m.Params.Name != "deafen" && !s.has(SingleThreaded) {
 			go server.handle(m, send)
 		} else {
 			server.handle(m, send)

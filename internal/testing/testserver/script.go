@@ -93,6 +93,8 @@ type Script struct {
 	RefusesOthers bool
 	// TTL is the ttlMs of its tool lists.
 	TTL time.Duration
+	// PollInterval is what its tasks ask for.
+	PollInterval time.Duration
 	// StartDelay passes before a child reads anything.
 	StartDelay time.Duration
 	// Journal is a file that gets a line for each "start PID", each method

@@ -2,12 +2,14 @@ package testserver
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // scripted is one session of the scripted server.
@@ -15,6 +17,9 @@ type scripted struct {
 	Script
 	notify func(string) // sends outside any request
 	write  func(string) // a child's stdout, unframed
+
+	id           string
+	tasksStarted atomic.Int64
 
 	mu      sync.Mutex
 	tools   []string
@@ -32,6 +37,8 @@ type message struct {
 		Name           string                     `json:"name"`
 		Version        string                     `json:"protocolVersion"`
 		Capabilities   json.RawMessage            `json:"capabilities"`
+		TaskID         string                     `json:"taskId"`
+		Task           json.RawMessage            `json:"task"`
 		Cursor         string                     `json:"cursor"`
 		Arguments      json.RawMessage            `json:"arguments"`
 		Meta           map[string]json.RawMessage `json:"_meta"`
@@ -42,10 +49,13 @@ type message struct {
 }
 
 func newScripted(s Script, notify func(string)) *scripted {
-	server := &scripted{Script: s, notify: notify, asked: map[string]chan json.RawMessage{}}
+	server := &scripted{Script: s, id: rand.Text(), notify: notify, asked: map[string]chan json.RawMessage{}}
 	for _, name := range strings.Fields("echo write sleep progress ask fail pid crash raw big arguments meta env exit stderr refuse deafen endless change request") {
 		server.tools = append(server.tools, fmt.Sprintf(`{"name":%q,"inputSchema":{"type":"object"},"annotations":{"readOnlyHint":%v}}`,
 			name, name == "echo" || name == "sleep"))
+	}
+	if s.hasTasks() {
+		server.tools = append(server.tools, taskTools...)
 	}
 	server.tools = append(server.tools, s.Tools...)
 	return server
@@ -110,6 +120,12 @@ func (s *scripted) handle(m *message, send func(string)) {
 	if s.has(AnnouncesNothing) {
 		capabilities = `{"tools":{}}`
 	}
+	if s.hasTasks() {
+		capabilities = `{"tools":{"listChanged":true},"extensions":{"io.modelcontextprotocol/tasks":{}}}`
+	}
+	if s.hasTasks() && s.Legacy {
+		capabilities = `{"tools":{"listChanged":true},"tasks":{"cancel":{},"requests":{"tools":{"call":{}}}}}`
+	}
 	version := cmp.Or(s.Version, "2025-11-25")
 	greeting := `"capabilities":` + capabilities + `,"instructions":` + quote(Instructions)
 
@@ -148,6 +164,7 @@ func (s *scripted) handle(m *message, send func(string)) {
 		if s.has(ExitsAfterList) {
 			os.Exit(1)
 		}
+	case s.handleTask(m, send):
 	case m.Method == "tools/call" || m.Method == CustomMethod:
 		if value := s.tool(m, send); value != "" {
 			result(value)

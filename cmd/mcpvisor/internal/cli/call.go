@@ -29,9 +29,10 @@ object is read from standard input.`,
 		Args:              takes(1, -1),
 		ValidArgsFunction: a.completeFirst(toolCompletions, toolSchema),
 	}
+	detach := cmd.Flags().Bool("detach", false, "if the server runs the call as a task, print a reference to it and do not wait")
 	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
 		return a.withOwner(ctx, "tool", args[0], live, toolNames, func(rt *supervisor.Runtime) error {
-			return r.call(ctx, rt, args[0], args[1:])
+			return r.call(ctx, rt, args[0], args[1:], *detach)
 		})
 	})
 }
@@ -41,7 +42,7 @@ func toolSchema(rt *supervisor.Runtime, name string) json.RawMessage {
 	return tool.InputSchema
 }
 
-func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string, words []string) error {
+func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string, words []string, detach bool) error {
 	op, ok := rt.Operation(name)
 	if !ok {
 		return failed(fmt.Errorf("its server has just withdrawn %s", name), fmt.Sprintf("`%s` lists the tools.", r.commandLine("tools")))
@@ -53,11 +54,20 @@ func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string,
 	}
 	var res *commands.Result
 	err = r.do(ctx, name, func(ctx context.Context, opts ...commands.CallOption) (err error) {
+		if detach {
+			opts = append(opts, commands.Detach())
+		}
 		res, err = op.Call(ctx, args, opts...)
 		return err
 	})
+	if res != nil && res.Task != nil {
+		return r.printReference(rt, res)
+	}
 	var undelivered error
 	if res != nil {
+		if detach {
+			r.note("The server ran the call without a task, so this is its result.")
+		}
 		if res.IsError {
 			r.output = "" // an account of a failure must not replace a file
 		}

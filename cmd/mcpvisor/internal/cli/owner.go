@@ -41,6 +41,23 @@ func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, 
 	})
 }
 
+// withServer runs only the named server, and calls use if that has connected.
+func (a *app) withServer(ctx context.Context, name string, use func(*supervisor.Runtime) error) error {
+	servers, err := a.load(ctx, a.named(name))
+	if err == nil {
+		err = a.runnable(servers[0])
+	}
+	if err != nil {
+		return err
+	}
+	return a.run(ctx, servers, live, func(rt *supervisor.Runtime) error {
+		if err := a.reportTrouble(rt); err != nil {
+			return err
+		}
+		return use(rt)
+	})
+}
+
 // owners returns the servers that could have a name: the one that the cache
 // says has it, else those with its prefix, else those with none.
 func (a *app) owners(ctx context.Context, all []config.Server, name string, list lister) []config.Server {

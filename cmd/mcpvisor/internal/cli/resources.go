@@ -74,19 +74,7 @@ func (a *app) resources(ctx context.Context, rt *supervisor.Runtime) ([]resource
 func (a *app) readCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "read SERVER URI", Short: "Read a resource", Args: takes(2, 2), ValidArgsFunction: a.completeServer}
 	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
-		servers, err := a.load(ctx, a.named(args[0]))
-		if err == nil {
-			err = a.runnable(servers[0])
-		}
-		if err != nil {
-			return err
-		}
-		return a.run(ctx, servers, live, func(rt *supervisor.Runtime) error {
-			if err := a.reportTrouble(rt); err != nil {
-				return err
-			}
-			return r.read(ctx, rt, args[0], args[1])
-		})
+		return a.withServer(ctx, args[0], func(rt *supervisor.Runtime) error { return r.read(ctx, rt, args[0], args[1]) })
 	})
 }
 

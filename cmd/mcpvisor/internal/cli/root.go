@@ -42,6 +42,7 @@ func (a *app) subcommands() []*cobra.Command {
 		a.toolsCommand(),
 		a.inspectCommand(),
 		a.callCommand(),
+		a.taskCommand(),
 		a.promptsCommand(),
 		a.promptCommand(),
 		a.resourcesCommand(),
