@@ -35,6 +35,9 @@ type catalogue struct {
 	*access.Catalogue
 	// registries are made when they are first needed.
 	registries func() registries
+	apps       func() *apps
+	// definitions holds the tools' definitions as clients get them, by [definitionKey].
+	definitions sync.Map
 }
 
 type registries struct {
@@ -45,6 +48,7 @@ type registries struct {
 func newCatalogue(servers []string, lists map[string]registry.ToolList) *catalogue {
 	return &catalogue{
 		Catalogue: &access.Catalogue{Servers: servers, Lists: lists},
+		apps:      sync.OnceValue(func() *apps { return findApps(lists) }),
 		registries: sync.OnceValue(func() registries {
 			// It fails only for a missing policy, or for operations of the host's.
 			tools, _ := registry.New(registry.Config{

@@ -45,12 +45,12 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 		c.relay.noteTarget(r, prompt.Server)
 		partial.Prompt = prompt.Name
 	} else {
-		server, err := c.resources.serverOf(ctx, r, params.Ref.URI)
+		at, err := c.resources.find(ctx, r, params.Ref.URI)
 		if err != nil {
 			return nil, err
 		}
-		c.relay.noteTarget(r, server)
-		partial.Server, partial.URITemplate = server, params.Ref.URI
+		c.relay.noteTarget(r, at.server)
+		partial.Server, partial.URITemplate = at.server, at.uri
 	}
 
 	completion, err := r.view.Complete(ctx, partial)

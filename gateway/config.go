@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/config"
@@ -84,6 +85,9 @@ type Audit struct {
 type Settings struct {
 	// MetaTools lists search_tools, inspect_tool and call_tool in place of the catalogue.
 	MetaTools bool `json:"metaTools"`
+	// AllowedOrigins are those of the web pages that may use the gateway, such as
+	// "http://localhost:6274". By default none may. "*" is all of them, and needs [Auth].
+	AllowedOrigins []string `json:"allowedOrigins"`
 
 	// StartWait bounds how long listings wait for the servers' first attempts. Default 20 s.
 	StartWait Duration `json:"startWait"`
@@ -145,6 +149,7 @@ func LoadConfig(loader config.Loader, sources ...any) (Config, error) {
 }
 
 func (s Settings) withDefaults() Settings {
+	s.AllowedOrigins = slices.Clone(s.AllowedOrigins)
 	s.StartWait = cmp.Or(s.StartWait, Duration(20*time.Second))
 	s.Drain = cmp.Or(s.Drain, Duration(10*time.Second))
 	s.SessionIdle = cmp.Or(s.SessionIdle, Duration(time.Hour))

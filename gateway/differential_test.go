@@ -120,7 +120,7 @@ var probes = []probe{
 
 	{name: "another content type", method: "tools/list", headers: []string{"Content-Type: text/plain"}},
 	{name: "a content type with a charset", method: "tools/list", headers: []string{"Content-Type: Application/JSON; charset=utf-8"}},
-	{name: "accepting only JSON", method: "tools/list", headers: []string{"Accept: application/json"}},
+	{name: "accepting neither JSON nor events", method: "tools/list", headers: []string{"Accept: text/html"}, ours: "406", why: "RFC 9110 has this status for it"},
 	{name: "accepting anything", method: "tools/list", headers: []string{"Accept: */*;q=0.1"}},
 	{name: "PUT", verb: http.MethodPut, method: "tools/list"},
 	{name: "GET", only: "modern", verb: http.MethodGet},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -46,7 +47,7 @@ func (w *errorWriter) forClient(r *request, err error) *wire.Error {
 	}
 	if !gotNoAnswer(err) {
 		if answer, ok := errors.AsType[*commands.ServerError](err); ok {
-			return &wire.Error{Code: answer.Code, Message: answer.Message, Data: answer.Data}
+			return adapt.Error(wire.Error{Code: answer.Code, Message: answer.Message, Data: answer.Data}, r.Version())
 		}
 		if own, ok := errors.AsType[*wire.Error](err); ok {
 			return own

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -51,6 +52,9 @@ func (e *extensions) request(ctx context.Context, r *request) (serve.Result, err
 		}
 		return result, err
 	})
+	if refusal, ok := errors.AsType[notStartedError](err); ok {
+		return nil, e.recorder.record(c, refusal.error)
+	}
 	if err != nil {
 		return nil, err
 	}

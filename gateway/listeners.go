@@ -75,14 +75,14 @@ func (ls *listeners) remove(l *listener) {
 }
 
 // subscribe holds one of the runtime's subscriptions for l, however often l asks.
-func (ls *listeners) subscribe(ctx context.Context, l *listener, server, uri string) error {
+func (ls *listeners) subscribe(ctx context.Context, l *listener, uri string, at resourceAt) error {
 	l.watcher.wake()
-	if err := l.view.Subscribe(ctx, server, uri); err != nil {
+	if err := l.view.Subscribe(ctx, at.server, at.uri); err != nil {
 		return err
 	}
-	added, err := l.addSubscription(server, uri)
+	added, err := l.addSubscription(uri, at)
 	if !added {
-		ls.undo(l, subscribedURIs{uri: server})
+		ls.undo(l, subscribedURIs{uri: at})
 	}
 	return err
 }
@@ -94,15 +94,15 @@ func (ls *listeners) unsubscribe(l *listener, uri string) {
 func (ls *listeners) undo(l *listener, subscribed subscribedURIs) {
 	ctx, cancel := context.WithTimeout(context.Background(), unsubscribeWait)
 	defer cancel()
-	for uri, server := range subscribed {
-		if err := l.view.Unsubscribe(ctx, server, uri); err != nil {
-			ls.log.Debug("a subscription could not be undone", zap.String("server", server), zap.Error(err))
+	for _, at := range subscribed {
+		if err := l.view.Unsubscribe(ctx, at.server, at.uri); err != nil {
+			ls.log.Debug("a subscription could not be undone", zap.String("server", at.server), zap.Error(err))
 		}
 	}
 }
 
-// subscribedURIs holds the server of each URI.
-type subscribedURIs map[string]string
+// subscribedURIs holds resources by the URI that the client knows.
+type subscribedURIs map[string]resourceAt
 
 // listener is what one client wants to be told of. The client is a legacy session or a subscriptions/listen request.
 type listener struct {
@@ -133,10 +133,18 @@ func (l *listener) listsChanged(methods ...string) {
 func (l *listener) resourceUpdated(server, uri string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for whole, owner := range l.subscribed {
-		if owner == server && isWithin(uri, whole) {
-			l.notices.Put(serve.Notice{Method: wire.ResourceUpdated, URI: uri})
-			return
+	var sent []string
+	for known, whole := range l.subscribed {
+		if whole.server != server || !isWithin(uri, whole.uri) {
+			continue
+		}
+		notice := serve.Notice{Method: wire.ResourceUpdated, URI: uri}
+		if isAlias := known != whole.uri; isAlias {
+			notice.URI = resourceAt{server, uri}.alias()
+		}
+		if !slices.Contains(sent, notice.URI) {
+			sent = append(sent, notice.URI)
+			l.notices.Put(notice)
 		}
 	}
 }
@@ -150,18 +158,18 @@ func isWithin(uri, whole string) bool {
 func (l *listener) allUpdated(server string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for uri, owner := range l.subscribed {
-		if owner == server {
+	for uri, at := range l.subscribed {
+		if at.server == server {
 			l.notices.Put(serve.Notice{Method: wire.ResourceUpdated, URI: uri})
 		}
 	}
 }
 
 // addSubscription reports false without an error if l has it already, or has ended.
-func (l *listener) addSubscription(server, uri string) (added bool, err error) {
+func (l *listener) addSubscription(uri string, at resourceAt) (added bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.ended || l.subscribed[uri] != "" {
+	if l.ended || l.subscribed[uri].server != "" {
 		return false, nil
 	}
 	if len(l.subscribed) >= maxSubscriptions {
@@ -170,7 +178,7 @@ func (l *listener) addSubscription(server, uri string) (added bool, err error) {
 	if err := l.account.TakeBytes(subscriptionBytes + len(uri)); err != nil {
 		return false, err
 	}
-	l.subscribed[uri] = server
+	l.subscribed[uri] = at
 	return true, nil
 }
 
@@ -185,9 +193,9 @@ func (l *listener) dropSubscriptions(match func(uri, server string) bool) subscr
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	dropped := subscribedURIs{}
-	for uri, server := range l.subscribed {
-		if match(uri, server) {
-			dropped[uri] = server
+	for uri, at := range l.subscribed {
+		if match(uri, at.server) {
+			dropped[uri] = at
 			delete(l.subscribed, uri)
 			l.account.GiveBytes(subscriptionBytes + len(uri))
 		}

@@ -43,8 +43,8 @@ func (l *logins) definitions(ctx context.Context, r *request, ops []*registry.Op
 	wanting := slices.DeleteFunc(l.serversOf(ctx, r), func(s hostedServer) bool { return !s.wantsLogin() })
 	for _, op := range ops {
 		isReplaced := slices.ContainsFunc(wanting, func(s hostedServer) bool { return s.toolName() == op.Name })
-		if !isReplaced {
-			definitions = append(definitions, r.definitionOf(op))
+		if definition := r.definitionOf(op); definition != nil && !isReplaced {
+			definitions = append(definitions, definition)
 		}
 	}
 	for _, server := range wanting {

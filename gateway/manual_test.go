@@ -75,7 +75,7 @@ func TestTheSchemaHasEveryKeyAndItsDefault(t *testing.T) {
 		}
 	}
 	var got Settings
-	if err := json.Unmarshal(serve.Encode(defaults), &got); err != nil || got != (Settings{}).withDefaults() {
+	if err := json.Unmarshal(serve.Encode(defaults), &got); err != nil || !reflect.DeepEqual(got, Settings{}.withDefaults()) {
 		t.Errorf("the schema's defaults are %+v, %v", got, err)
 	}
 }

@@ -28,14 +28,15 @@ func NewHTTPServer(s *Server) *http.Server {
 // takes the redirects of users' logins, and names the server to whoever has logged in.
 //
 // Without [Auth] it answers only requests from loopback whose Host and Origin are loopback too.
+// [Settings.AllowedOrigins] lets in other pages.
 //
 // It sets deadlines for bodies and responses. Those for headers and idle
 // connections, and a limit on connections, are up to the HTTP server: see [NewHTTPServer].
 func NewMux(s *Server) *http.ServeMux {
 	e := endpoints{s}
 	mux := http.NewServeMux()
-	mux.HandleFunc("/mcp", e.serveMCP)
-	mux.HandleFunc("/mcp/{server...}", e.serveBelowMCP)
+	mux.HandleFunc("/mcp", e.withCORS(e.serveMCP))
+	mux.HandleFunc("/mcp/{server...}", e.withCORS(e.serveBelowMCP))
 	mux.HandleFunc(access.MetadataPath, e.withoutToken(e.serveMetadata))
 	mux.HandleFunc(access.MetadataPath+"/", e.withoutToken(e.serveMetadata))
 	mux.HandleFunc("GET /healthz", e.withoutToken(serveHealth))
@@ -97,12 +98,21 @@ func (e endpoints) identify(w http.ResponseWriter, r *http.Request) *access.Call
 		}
 		return e.local
 	}
-	caller, err := auth.Identify(r)
+	server, existing := r.PathValue("server"), ""
+	if server != "" {
+		if _, exists := e.views.rt.Status(server); exists {
+			existing = server
+		}
+	}
+	caller, err := auth.Identify(r, existing)
+	if err == nil && auth.IsForOnePath(caller) && !e.serves(server, caller) {
+		err = errNoSuchServer(server) // the token is refused as it is for a server that does not exist
+	}
 	if err != nil {
 		e.metrics.countRefusal("token")
 		e.callerLog.Warn("a request was not authenticated", zap.String("remote", r.RemoteAddr), zap.Error(err))
 		serve.IgnoreBody(w, r)
-		auth.Reject(w, err)
+		auth.Reject(w, err, server)
 		return nil
 	}
 	return caller
@@ -119,7 +129,7 @@ func (e endpoints) withoutToken(next http.HandlerFunc) http.HandlerFunc {
 
 // admitLocal reports whether r comes from this machine, and else refuses it.
 func (e endpoints) admitLocal(w http.ResponseWriter, r *http.Request) bool {
-	if access.FromThisMachine(r) {
+	if access.FromThisMachine(r, e.configs.current().allowsOriginOf(r)) {
 		return true
 	}
 	e.metrics.countRefusal("origin")

@@ -1,13 +1,11 @@
 package gateway
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/internal/names"
-	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // How one server is served under its own names. Its client's requests have Server set.
@@ -45,14 +43,6 @@ func (r *request) catalogueName(name string) string {
 		return name
 	}
 	return names.Join(status.Prefix, name)
-}
-
-// definitionOf returns a tool's definition, under the name that r's client knows it by.
-func (r *request) definitionOf(op *registry.Operation) json.RawMessage {
-	if r.Server != "" && op.Tool != nil {
-		return op.Tool.Raw
-	}
-	return op.Definition()
 }
 
 func (r *request) nameOfPrompt(prompt commands.Prompt) string {

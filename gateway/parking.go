@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -150,13 +149,9 @@ func (r *request) parkingError(err error) error {
 	return reason
 }
 
-// subject is what r calls.
+// subject is what r calls, and at which server's path.
 func (r *request) subject() string {
-	subject := r.Method + " " + r.Params.Name + " " + r.Params.URI
-	if r.Server != "" {
-		return strconv.Quote(r.Server) + subject
-	}
-	return subject
+	return r.Server + r.Method + " " + r.Params.Name + " " + r.Params.URI
 }
 
 // ownSubject keeps a parked call to its user and session, since callers with one ID share only their limits.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
@@ -20,7 +21,8 @@ func (p *prompts) list(ctx context.Context, r *request) (serve.Result, error) {
 	return r.listResult(ctx, p.startup.await, "prompts", func() (definitions []json.RawMessage) {
 		for _, prompt := range r.view.Prompts() {
 			if r.profile.Reaches(prompt.Server) {
-				definitions = append(definitions, withMember(prompt.Raw, "name", r.nameOfPrompt(prompt)))
+				definition := r.noteChange("a prompt's definition", prompt.Server, prompt.OriginalName, prompt.Raw, adapt.Prompt(prompt.Raw))
+				definitions = append(definitions, withMember(definition, "name", r.nameOfPrompt(prompt)))
 			}
 		}
 		return definitions
@@ -47,6 +49,8 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	res.raw = p.resources.withOwnLinks(ctx, r, prompt.Server, res.raw)
+	res.raw = r.noteChange("a prompt", prompt.Server, prompt.OriginalName, res.raw, adapt.Messages(res.raw, r.Version()))
 	return r.passOn(res), nil
 }
 

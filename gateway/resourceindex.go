@@ -29,7 +29,7 @@ type listing struct {
 
 // resourceIndex says whose each URI is, among one profile's servers. URIs pass
 // unchanged, since results and prompts link to them; of two servers that list
-// the same, the first by name has it.
+// the same, the first by name has it, and the other goes by an alias.
 type resourceIndex struct {
 	profile  *access.Permissions
 	listings map[string]*listing // by server
@@ -38,7 +38,8 @@ type resourceIndex struct {
 
 	servers              []string
 	resources, templates []json.RawMessage
-	exact                map[string]string // the server, by URI or by template as it is written
+	exact                map[string]string   // the server, by URI or by template as it is written
+	shadowed             map[resourceAt]bool // listed, but under a URI that is another server's
 	patterns             []uriPattern
 	schemes              map[string][]string // the servers that use each
 }
@@ -51,6 +52,7 @@ type uriPattern struct {
 func newResourceIndex(profile *access.Permissions) *resourceIndex {
 	return &resourceIndex{
 		profile: profile, listings: map[string]*listing{}, exact: map[string]string{}, schemes: map[string][]string{},
+		shadowed: map[resourceAt]bool{},
 	}
 }
 
@@ -61,19 +63,40 @@ func (index *resourceIndex) add(l *listing) {
 	}
 	for _, r := range l.resources {
 		index.bytes += resourceBytes + 2*len(r.Raw)
-		if index.claim(l.server, r.URI) {
-			index.resources = append(index.resources, r.Raw)
+		if !index.claim(l.server, r.URI) {
+			r.Raw = rewriteMember("uri", toAlias(l.server))(r.Raw)
 		}
+		index.resources = append(index.resources, r.Raw)
 	}
 	for _, t := range l.templates {
 		index.bytes += templateBytes + 2*len(t.Raw)
-		if index.claim(l.server, t.URITemplate) {
-			index.templates = append(index.templates, t.Raw)
-		}
+		isFirst := index.claim(l.server, t.URITemplate)
 		if template, err := uritemplate.New(t.URITemplate); err == nil {
-			index.patterns = append(index.patterns, uriPattern{l.server, template.Regexp()})
+			pattern := uriPattern{l.server, template.Regexp()}
+			isFirst = isFirst && !slices.ContainsFunc(index.patterns, pattern.isShadowedBy)
+			index.patterns = append(index.patterns, pattern)
 		}
+		if !isFirst {
+			t.Raw = rewriteMember("uriTemplate", toAlias(l.server))(t.Raw)
+		}
+		index.templates = append(index.templates, t.Raw)
 	}
+}
+
+// isShadowedBy reports whether another server has the same template, whatever it calls the variables.
+func (p uriPattern) isShadowedBy(earlier uriPattern) bool {
+	return earlier.server != p.server && earlier.String() == p.String()
+}
+
+// uriFor returns the URI by which a client reaches a resource. One that its
+// server neither lists nor has a template for stays as it is: it may well be another's.
+func (index *resourceIndex) uriFor(at resourceAt) string {
+	fits := func(p uriPattern) bool { return p.server == at.server && p.MatchString(at.uri) }
+	isItsOwn := index.shadowed[at] || slices.ContainsFunc(index.patterns, fits)
+	if isItsOwn && index.serversOf(at.uri)[0] != at.server {
+		return at.alias()
+	}
+	return at.uri
 }
 
 // claim reports whether server is the first to list uri.
@@ -82,7 +105,8 @@ func (index *resourceIndex) claim(server, uri string) bool {
 	if !slices.Contains(index.schemes[scheme], server) {
 		index.schemes[scheme] = append(index.schemes[scheme], server)
 	}
-	if index.exact[uri] != "" {
+	if first := index.exact[uri]; first != "" && first != server {
+		index.shadowed[resourceAt{server, uri}] = true
 		return false
 	}
 	index.exact[uri] = server

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -35,30 +36,12 @@ func (rs *resources) listTemplates(ctx context.Context, r *request) (serve.Resul
 }
 
 func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error) {
-	var servers []string
-	if index := r.view.resources.get(r.profile); index != nil {
-		servers = index.serversOf(r.Params.URI)
+	call, err := rs.reader(ctx, r)
+	if err != nil {
+		return nil, err
 	}
-	if servers == nil {
-		var err error
-		if servers, err = rs.askWhoHas(ctx, r, r.Params.URI); err != nil {
-			return nil, err
-		}
-	}
-	res, err := rs.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
-		res, err := rs.readFromFirst(ctx, r, servers, opt)
-		if !isNotFound(err) && !errors.Is(err, commands.ErrNotSent) {
-			return res, err
-		}
-		// The resource may have moved since the session's index was made.
-		present := rs.freshIndex(ctx, r).serversOf(r.Params.URI)
-		if slices.Equal(present, servers) {
-			return res, err
-		}
-		return rs.readFromFirst(ctx, r, present, opt)
-	})
-	refusal, refused := errors.AsType[*commands.ServerError](err)
-	if refused && refusal.Code == wire.CodeLegacyNotFound {
+	res, err := rs.relay.run(ctx, r, call)
+	if refusal, refused := errors.AsType[*commands.ServerError](err); refused && r.meansNotFound(refusal.Code) {
 		return nil, &wire.Error{Code: r.notFoundCode(), Message: refusal.Message, Data: refusal.Data}
 	}
 	if err != nil {
@@ -67,18 +50,70 @@ func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error)
 	return r.passOnResource(res), nil
 }
 
+// meansNotFound reports whether a code is the one for a missing resource in the era of the server that r went to.
+func (r *request) meansNotFound(code int64) bool {
+	if t := r.target.Load(); t != nil && code == wire.CodeInvalidParams {
+		status, _ := r.view.Status(t.server)
+		return wire.IsModern(status.Protocol)
+	}
+	return code == wire.CodeLegacyNotFound
+}
+
+// reader returns the call that reads r's URI.
+func (rs *resources) reader(ctx context.Context, r *request) (serverCall, error) {
+	uri := r.Params.URI
+	at, found := r.locate(uri)
+	var servers []string
+	if index := r.view.resources.get(r.profile); index != nil {
+		servers = index.serversOf(uri)
+	}
+	if !found && servers == nil {
+		var err error
+		servers, err = rs.askWhoHas(ctx, r, uri)
+		at, found = r.locate(uri) // servers may have listed meanwhile
+		if err != nil && !found {
+			return nil, err
+		}
+	}
+	if found {
+		return func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
+			return rs.readAt(ctx, r, at, opt)
+		}, nil
+	}
+	return func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
+		res, err := rs.readFromFirst(ctx, r, servers, opt)
+		if !isNotFound(err) && !errors.Is(err, commands.ErrNotSent) {
+			return res, err
+		}
+		// The resource may have moved since the session's index was made.
+		present := rs.freshIndex(ctx, r).serversOf(uri)
+		if slices.Equal(present, servers) {
+			return res, err
+		}
+		return rs.readFromFirst(ctx, r, present, opt)
+	}, nil
+}
+
+func (rs *resources) readAt(ctx context.Context, r *request, at resourceAt, opt commands.CallOption) (serverResult, error) {
+	rs.relay.noteTarget(r, at.server)
+	res, err := r.view.ReadResource(ctx, at.server, at.uri, opt)
+	if err != nil {
+		return serverResult{}, err
+	}
+	if at.uri != r.Params.URI {
+		return r.serverResult(withAliasedContents(res.Raw, at.server)), nil
+	}
+	return r.serverResult(res.Raw), nil
+}
+
 // readFromFirst goes on to the next server only after "not found". After any other
 // error the resource may be this server's, so another's is no answer.
 func (rs *resources) readFromFirst(ctx context.Context, r *request, servers []string, opt commands.CallOption) (serverResult, error) {
 	var firstErr error
 	for _, server := range servers {
-		rs.relay.noteTarget(r, server)
-		res, err := r.view.ReadResource(ctx, server, r.Params.URI, opt)
-		if err == nil {
-			return r.serverResult(res.Raw), nil
-		}
+		res, err := rs.readAt(ctx, r, resourceAt{server, r.Params.URI}, opt)
 		if !isNotFound(err) {
-			return serverResult{}, err
+			return res, err
 		}
 		firstErr = cmp.Or(firstErr, err)
 	}
@@ -104,17 +139,20 @@ func (r *request) notFoundCode() int64 {
 	return wire.CodeLegacyNotFound
 }
 
-// serverOf returns the likeliest server of uri, for a request that can go to only
-// one. That has no second try, so the session's index counts only if it lists uri.
-func (rs *resources) serverOf(ctx context.Context, r *request, uri string) (string, error) {
+// find returns the likeliest resource for uri, for a request that can go to only one
+// server. That has no second try, so the session's index counts only if it lists uri.
+func (rs *resources) find(ctx context.Context, r *request, uri string) (resourceAt, error) {
+	if at, found := r.locate(uri); found {
+		return at, nil
+	}
 	if index := r.view.resources.get(r.profile); index != nil && index.exact[uri] != "" {
-		return index.exact[uri], nil
+		return resourceAt{index.exact[uri], uri}, nil
 	}
 	servers, err := rs.askWhoHas(ctx, r, uri)
 	if err != nil {
-		return "", err
+		return resourceAt{}, err
 	}
-	return servers[0], nil
+	return resourceAt{servers[0], uri}, nil
 }
 
 // askWhoHas returns at least one server of the caller's that may have uri, or an error.
@@ -140,6 +178,13 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 		return r.resources
 	}
 	index := newResourceIndex(r.profile)
+	for uri, servers := range r.catalogue.apps().serversOfView {
+		for _, server := range servers {
+			if r.profile.Reaches(server) {
+				index.claim(server, uri) // before all lists, so that a view is whose the list of tools says it is
+			}
+		}
+	}
 	statuses := r.view.Statuses()
 	listings := make([]*listing, len(statuses))
 	var asking sync.WaitGroup
@@ -151,7 +196,7 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 	asking.Wait()
 	for _, l := range listings {
 		if l != nil {
-			index.add(l)
+			index.add(r.withAllowedDefinitions(l))
 		}
 	}
 	if ctx.Err() == nil {
@@ -159,6 +204,18 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 	}
 	r.resources = index
 	return index
+}
+
+// withAllowedDefinitions returns a copy of l whose definitions are as the protocol allows them.
+func (r *request) withAllowedDefinitions(l *listing) *listing {
+	allowed := &listing{l.server, slices.Clone(l.resources), slices.Clone(l.templates), l.failed}
+	for i, resource := range l.resources {
+		allowed.resources[i].Raw = r.noteChange("a resource's definition", l.server, resource.URI, resource.Raw, adapt.Resource(resource.Raw))
+	}
+	for i, template := range l.templates {
+		allowed.templates[i].Raw = r.noteChange("a template", l.server, template.URITemplate, template.Raw, adapt.Resource(template.Raw))
+	}
+	return allowed
 }
 
 func mayHaveResources(status commands.Status) bool {

@@ -38,7 +38,7 @@ func TestEachURIGoesToItsServerWithinTheProfile(t *testing.T) {
 	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", library).RegisterInMemoryServer("b", library).WithServers(modernEntry("a")))
 	r := serveRuntime(t, guarded(everything, gateway.Profile{Servers: words("b")}), rt)
 	alice, bob := r.dial(t, dialing{token: aliceToken}), r.dial(t, dialing{token: bobToken})
-	equal(t, "the list", alice.names("resources/list", "resources", "uri"), words("doc://a doc://both doc://b"))
+	equal(t, "the list", alice.names("resources/list", "resources", "uri"), words("doc://a doc://both doc://b mcpvisor://b/doc://both"))
 	for uri, want := range map[string][2]string{
 		"doc://both":       {"from a", "from b"},
 		"doc://a":          {"from a", "error -32602"},
@@ -74,7 +74,7 @@ func TestAReadGoesOnOnlyAfterNotFound(t *testing.T) {
 	}
 	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", rows).RegisterInMemoryServer("b", rows))
 	c := serveRuntime(t, gateway.Config{}, rt).dial(t, dialing{})
-	equal(t, "the list", c.names("resources/templates/list", "resourceTemplates", "name"), words("row"))
+	equal(t, "the list", c.names("resources/templates/list", "resourceTemplates", "name"), words("row row"))
 	contains(t, "a row that the first lacks", c.do("resources/read", `"uri":"db://rows/1"`).String(), "from b")
 	contains(t, "one that it fails on", c.do("resources/read", `"uri":"db://rows/slow"`).String(), "database timeout")
 }

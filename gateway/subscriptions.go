@@ -36,12 +36,12 @@ func (s *subscriptions) unsubscribe(_ context.Context, r *request) (serve.Result
 }
 
 func (s *subscriptions) add(ctx context.Context, r *request, l *listener, uri string) error {
-	server, err := s.resources.serverOf(ctx, r, uri)
+	at, err := s.resources.find(ctx, r, uri)
 	if err != nil {
 		return err
 	}
-	s.relay.noteTarget(r, server)
-	return s.listeners.subscribe(ctx, l, server, uri)
+	s.relay.noteTarget(r, at.server)
+	return s.listeners.subscribe(ctx, l, uri, at)
 }
 
 // listenParams are the params of subscriptions/listen, and of its acknowledgement.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -51,6 +52,9 @@ func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
 		var ops []*registry.Operation
 		if !r.config.MetaTools {
 			ops = r.catalogue.registries().tools.List(ctx)
+		}
+		if !r.Capabilities.Apps { // it would offer a page's tools to its model
+			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.AppOnly })
 		}
 		if r.offersMetaTools() {
 			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaTool(op.Name) })
@@ -140,6 +144,8 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 	if err != nil {
 		return t.failure(r, c, err)
 	}
+	res.raw = t.resources.withOwnLinks(ctx, r, c.Server, res.raw)
+	res.raw = r.noteChange("a tool's result", c.Server, c.Tool, res.raw, adapt.ToolResult(res.raw, r.Version()))
 	return r.passOn(res), nil
 }
 
@@ -153,6 +159,16 @@ func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Oper
 		}
 		c = newToolCall(r)
 		op, err = r.registryOf(c).Inspect(ctx, c.Tool)
+	}
+	if err != nil && !c.isMeta && !c.Indirect && r.Server == "" {
+		name, ambiguous := r.pageTool(c.Tool)
+		if ambiguous != nil {
+			return c, nil, ambiguous
+		}
+		if name != c.Tool {
+			c.Tool = name
+			op, err = r.registryOf(c).Inspect(ctx, name)
+		}
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -56,6 +56,10 @@ func (c Config) validate() error {
 		f.when(c.Audit.File == "" && c.Audit.Writer == nil, `"audit" needs a "file"`)
 		f.when(c.Audit.File != "" && c.Audit.Writer != nil, `"audit" has both a file and a writer`)
 	}
+	for _, origin := range c.AllowedOrigins {
+		f.when(origin == "*" && c.Auth == nil, `"*" in "gateway.allowedOrigins" needs "auth", or any web page could use every tool`)
+		f.when(origin != "*" && !isOrigin(origin), `%q in "gateway.allowedOrigins" must be SCHEME://HOST or SCHEME://HOST:PORT, with no path`, origin)
+	}
 	c.Settings.validate(&f)
 	return errors.Join(f...)
 }

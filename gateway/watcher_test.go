@@ -28,8 +28,8 @@ func TestAListenerCatchesUpWithMissedEvents(t *testing.T) {
 	client := serve.Client{Caller: s.local, Account: account}
 	r := &request{Request: &serve.Request{Client: client}, view: s.views.of(ownerOf(client))}
 	l := s.listeners.add(r, func() *access.Caller { return s.local }, notices, allLists)
-	_, _ = l.addSubscription("loud", "test://loud")
-	_, _ = l.addSubscription("calm", "test://calm")
+	_, _ = l.addSubscription("test://loud", resourceAt{"loud", "test://loud"})
+	_, _ = l.addSubscription("test://calm", resourceAt{"calm", "test://calm"})
 
 	l.watcher.onEvent(commands.Event{Kind: commands.Notification, Server: "loud", Missed: 1})
 

@@ -9,8 +9,9 @@ import (
 )
 
 // FromThisMachine keeps out other machines, web pages of other sites, and names that were rebound to loopback.
-func FromThisMachine(r *http.Request) bool {
-	if origin := r.Header.Get("Origin"); origin != "" {
+// With anyPage, the page may be of another site.
+func FromThisMachine(r *http.Request, anyPage bool) bool {
+	if origin := r.Header.Get("Origin"); origin != "" && !anyPage {
 		page, err := url.Parse(origin)
 		if err != nil || !IsLoopback(page.Host) {
 			return false

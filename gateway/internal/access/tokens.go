@@ -3,14 +3,11 @@ package access
 import (
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
 )
 
 // MetadataPath is where the protected resource metadata is served.
@@ -33,42 +30,36 @@ type Auth struct {
 type Authenticator struct {
 	static map[digest]*Caller
 	issuer *issuer // or nil
-	// challenge holds the parameters that every WWW-Authenticate header has.
-	challenge string
-	metadata  http.Handler // nil without a Resource
+	// pathIssuers verify the tokens that are for one server's path, by server.
+	pathIssuers *table.Table[string, *issuer]
+	cfg         Auth // without its tokens
+	client      *http.Client
 }
 
 // NewAuthenticator keeps the keys and verified tokens of last, which may be nil,
 // if its issuer's settings are the same.
 func NewAuthenticator(cfg Auth, last *Authenticator, client *http.Client) *Authenticator {
-	a := &Authenticator{static: map[digest]*Caller{}, challenge: `Bearer realm="mcp"`}
+	a := &Authenticator{static: map[digest]*Caller{}, pathIssuers: &table.Table[string, *issuer]{}, cfg: cfg, client: client}
 	for name, token := range cfg.Tokens {
 		d := sha256.Sum256([]byte(token))
 		a.static[d] = &Caller{ID: "token:" + name, User: "token:" + name, name: name, digest: d}
 	}
-	metadata := &oauthex.ProtectedResourceMetadata{
-		Resource: cfg.Resource, ScopesSupported: slices.Clone(cfg.Scopes), BearerMethodsSupported: []string{"header"},
-	}
+	a.cfg.Tokens, a.cfg.Scopes = nil, slices.Clone(cfg.Scopes)
 	if cfg.Issuer != "" {
-		metadata.AuthorizationServers = []string{cfg.Issuer}
 		a.issuer = newIssuer(cfg, client)
 		if last != nil && a.issuer.sameAs(last.issuer) {
 			a.issuer = last.issuer
 		}
-	}
-	if u, err := url.Parse(cfg.Resource); err == nil && cfg.Resource != "" {
-		u.Path, u.RawPath = MetadataPath+strings.TrimSuffix(u.Path, "/"), ""
-		a.challenge += fmt.Sprintf(", resource_metadata=%q", u)
-		a.metadata = auth.ProtectedResourceMetadataHandler(metadata)
-	}
-	if len(cfg.Scopes) > 0 {
-		a.challenge += fmt.Sprintf(", scope=%q", strings.Join(cfg.Scopes, " "))
+		if last != nil && a.issuer == last.issuer && cfg.Resource == last.cfg.Resource {
+			a.pathIssuers = last.pathIssuers
+		}
 	}
 	return a
 }
 
 // Identify returns whose token r has. Its error is for the log and for [Authenticator.Reject].
-func (a *Authenticator) Identify(r *http.Request) (*Caller, error) {
+// server is the one whose path r is for, or "". It must exist, since something is kept for each.
+func (a *Authenticator) Identify(r *http.Request, server string) (*Caller, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	token = strings.TrimSpace(token)
 	if token == "" || !strings.EqualFold(scheme, "Bearer") {
@@ -81,7 +72,7 @@ func (a *Authenticator) Identify(r *http.Request) (*Caller, error) {
 	if a.issuer == nil {
 		return nil, errUnknownToken
 	}
-	return a.issuer.identify(r.Context(), token, d)
+	return a.issuerFor(token, server).identify(r.Context(), token, d)
 }
 
 // stillAccepts reports whether a caller who was identified earlier, and still has
@@ -91,15 +82,15 @@ func (a *Authenticator) stillAccepts(c *Caller) bool {
 	case c.IsLocal():
 		return true
 	case c.issuer != nil:
-		return c.issuer == a.issuer
+		return c.issuer == a.issuer || slices.Contains(a.pathIssuers.Values(), c.issuer)
 	}
 	known := a.static[c.digest]
 	return known != nil && known.name == c.name
 }
 
 // Reject answers a request that Identify failed on. It tells the caller what to do next, and not why.
-func (a *Authenticator) Reject(w http.ResponseWriter, why error) {
-	status, challenge := http.StatusUnauthorized, a.challenge
+func (a *Authenticator) Reject(w http.ResponseWriter, why error, server string) {
+	status, challenge := http.StatusUnauthorized, a.challengeAt(server)
 	switch {
 	case errors.Is(why, errIssuerDown):
 		w.Header().Set("Retry-After", "1")
@@ -113,13 +104,4 @@ func (a *Authenticator) Reject(w http.ResponseWriter, why error) {
 	}
 	w.Header().Set("WWW-Authenticate", challenge)
 	http.Error(w, http.StatusText(status), status)
-}
-
-// ServeMetadata serves the protected resource metadata, if there is any. a may be nil.
-func (a *Authenticator) ServeMetadata(w http.ResponseWriter, r *http.Request) {
-	if a == nil || a.metadata == nil {
-		http.NotFound(w, r)
-		return
-	}
-	a.metadata.ServeHTTP(w, r)
 }

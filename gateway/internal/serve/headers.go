@@ -75,8 +75,11 @@ func isJSON(contentType string) bool {
 	return err == nil && mediaType == wire.ContentJSON
 }
 
-// accepts reports whether the Accept header takes a content type.
+// accepts reports whether the Accept header takes a content type. Without the header, any is taken.
 func accepts(header http.Header, contentType string) bool {
+	if header.Get("Accept") == "" {
+		return true
+	}
 	family, _, _ := strings.Cut(contentType, "/")
 	for _, line := range header["Accept"] {
 		for item := range strings.SplitSeq(line, ",") {

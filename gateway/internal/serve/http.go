@@ -54,8 +54,9 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, c Client) {
 		refuse(w, r, http.StatusUnsupportedMediaType, "the Content-Type must be "+wire.ContentJSON)
 		return
 	}
-	if !accepts(r.Header, wire.ContentJSON) || !accepts(r.Header, wire.ContentEvents) {
-		refuse(w, r, http.StatusBadRequest, "Accept must have both "+wire.ContentJSON+" and "+wire.ContentEvents)
+	takes := formats{json: accepts(r.Header, wire.ContentJSON), events: accepts(r.Header, wire.ContentEvents)}
+	if !takes.json && !takes.events {
+		refuse(w, r, http.StatusNotAcceptable, "Accept must have "+wire.ContentJSON+" or "+wire.ContentEvents)
 		return
 	}
 	body := upload{account: c.Account}
@@ -65,7 +66,7 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, c Client) {
 		return
 	}
 
-	out := newResponse(s.life, w, c.Account)
+	out := newResponse(s.life, w, c.Account, takes)
 	defer out.close()
 	if batch := c.Session.readBatch(body.data); batch != nil {
 		replies, requests := s.answerBatch(context.WithoutCancel(r.Context()), c, batch, out)
@@ -149,7 +150,7 @@ func (s *Server) serveNotices(w http.ResponseWriter, r *http.Request, c Client) 
 		return
 	}
 	defer c.Session.http.streaming.Store(false)
-	out := newResponse(s.life, w, c.Account)
+	out := newResponse(s.life, w, c.Account, formats{events: true})
 	defer out.close()
 
 	if s.streams.Err() != nil {

@@ -21,12 +21,18 @@ const (
 	maxJoined = 64 << 10
 )
 
+var errNoEvents = errors.New("the client takes no event stream, and so nothing ahead of the reply")
+
+// formats says what a client takes as a response.
+type formats struct{ json, events bool }
+
 // response is an HTTP response: one JSON body, unless something must be sent
 // ahead of the reply, which makes it an event stream. It may be used after it is
 // closed, and then writes nothing.
 type response struct {
 	life    context.Context // the server's
 	account *access.Account // pays for each message until it is written
+	takes   formats
 
 	mu        sync.Mutex
 	w         http.ResponseWriter // nil once nothing more may be written
@@ -34,8 +40,8 @@ type response struct {
 	silence   *time.Timer
 }
 
-func newResponse(life context.Context, w http.ResponseWriter, account *access.Account) *response {
-	r := &response{life: life, account: account, w: w}
+func newResponse(life context.Context, w http.ResponseWriter, account *access.Account, takes formats) *response {
+	r := &response{life: life, account: account, takes: takes, w: w}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.silence = time.AfterFunc(keepAlive, r.breakSilence)
@@ -89,7 +95,7 @@ func (r *response) finish(status int, reply outgoing) {
 	defer r.mu.Unlock()
 	switch {
 	case r.streaming && reply == nil:
-	case r.streaming:
+	case r.streaming, !r.takes.json && reply != nil && status == http.StatusOK:
 		_ = r.writeEvent(reply) // nothing more can be done for a client that has gone
 	case reply == nil:
 		setWriteDeadline(r.w, transferWait)
@@ -133,6 +139,9 @@ func (r *response) writeStream(data []byte) error {
 	w := r.w
 	if w == nil {
 		return ErrGone
+	}
+	if !r.takes.events {
+		return errNoEvents
 	}
 	if !r.streaming {
 		r.streaming = true
