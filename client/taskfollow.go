@@ -44,7 +44,7 @@ func FollowTask(ctx context.Context, task commands.Task, started *StartedTask, o
 	f := &taskFollower{send: send, answered: map[string]bool{}, progress: taskProgress{report: opts.OnProgress}}
 	f.cause = &Call{Options: &opts, Tool: &Tool{Tool: &commands.Tool{Name: task.Tool}}}
 	defer f.progress.flush()
-	defer f.stopErrand()
+	defer func() { _ = f.stopErrand() }()
 
 	if started != nil {
 		f.progress.takeOver(started)

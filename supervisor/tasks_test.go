@@ -328,3 +328,12 @@ func TestTaskForAProxy(t *testing.T) {
 	_, err = rt.TaskRequest(t.Context(), *res.Task, "tools/call", nil)
 	wantFailure(t, err, commands.ErrNotSent)
 }
+
+func TestTaskOfAnOperationHasNoOutputToCheckYet(t *testing.T) {
+	s := script(t, testserver.RunsTasks)
+	s.Tools = []string{`{"name":"typed-job","inputSchema":{"type":"object"},"outputSchema":{"type":"object","required":["n"]}}`}
+	op, _ := spawnServers(t, testserver.Entry("s", s)).Operation("s__typed-job")
+	if res, err := op.Call(t.Context(), args(heldJob), commands.Detach()); err != nil || res.Task == nil {
+		t.Errorf("detaching gave %+v, %v", res, err)
+	}
+}
