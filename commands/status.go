@@ -42,6 +42,8 @@ type Status struct {
 	Prefix string
 	// Required says that the server's entry or RequireAll marks it so.
 	Required bool
+	// Lazy says that its entry has it started only when it is needed.
+	Lazy bool
 	// Instance numbers the server's processes or HTTP sessions, from 1. It is the
 	// running one or else the last, and 0 before the first.
 	Instance int

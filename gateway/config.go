@@ -53,6 +53,9 @@ type Profile struct {
 	Tools []string `json:"tools"`
 	// ToolsDeny are taken away again.
 	ToolsDeny []string `json:"toolsDeny"`
+	// Roots lets the roots of a caller with a token reach the gateway's own processes.
+	// A server such as the filesystem one then opens whatever folder of this machine they name.
+	Roots bool `json:"roots"`
 }
 
 // Rule gives a profile to the callers that fit one of Token, Subject, Claim and Local.
@@ -89,7 +92,7 @@ type Settings struct {
 	// "http://localhost:6274". By default none may. "*" is all of them, and needs [Auth].
 	AllowedOrigins []string `json:"allowedOrigins"`
 
-	// StartWait bounds how long listings wait for the servers' first attempts. Default 20 s.
+	// StartWait bounds how long after a server's start listings still wait for it. Default 5 s.
 	StartWait Duration `json:"startWait"`
 	// Drain bounds how long calls may go on once the gateway is told to stop. Default 10 s.
 	Drain Duration `json:"drain"`
@@ -150,7 +153,7 @@ func LoadConfig(loader config.Loader, sources ...any) (Config, error) {
 
 func (s Settings) withDefaults() Settings {
 	s.AllowedOrigins = slices.Clone(s.AllowedOrigins)
-	s.StartWait = cmp.Or(s.StartWait, Duration(20*time.Second))
+	s.StartWait = cmp.Or(s.StartWait, Duration(5*time.Second))
 	s.Drain = cmp.Or(s.Drain, Duration(10*time.Second))
 	s.SessionIdle = cmp.Or(s.SessionIdle, Duration(time.Hour))
 	s.MaxBodyBytes = cmp.Or(s.MaxBodyBytes, 16<<20)

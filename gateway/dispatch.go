@@ -52,6 +52,8 @@ type method struct {
 	handle handler
 	// counted says that a request counts against its caller's limits, and that the drain waits for it.
 	counted bool
+	// needsNoServer says that the client need not have been introduced to the runtime.
+	needsNoServer bool
 }
 
 // dispatcher admits each request, and gives it to the handler of its method.
@@ -64,6 +66,7 @@ type dispatcher struct {
 	views     *views
 	tools     *tools
 	relay     *relay
+	clients   *clients
 	errors    *errorWriter
 	log       *zap.Logger
 
@@ -105,6 +108,11 @@ func (d *dispatcher) admitAndHandle(ctx context.Context, r *request) (serve.Resu
 	}
 	if d.draining.Load() && !neededInDrain {
 		return nil, d.refuse(r, serve.ErrDraining)
+	}
+	if !method.needsNoServer {
+		if err := d.clients.introduce(ctx, r); err != nil {
+			return nil, d.refuse(r, err)
+		}
 	}
 	return method.handle(ctx, r)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // instructionsWait bounds the wait for the servers' instructions. Clients give a handshake little time.
-const instructionsWait = 5 * time.Second
+const instructionsWait = 800 * time.Millisecond
 
 // handshake answers the first request of a client of either era.
 type handshake struct {
@@ -20,6 +20,7 @@ type handshake struct {
 	protocol  *serve.Server
 	listeners *listeners
 	views     *views
+	clients   *clients
 }
 
 func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, error) {
@@ -28,6 +29,9 @@ func (h *handshake) initialize(ctx context.Context, r *request) (serve.Result, e
 		return nil, err
 	}
 	r.view = h.views.of(ownerOf(r.Client)) // over HTTP, the session has only just begun
+	if err := h.clients.introduce(ctx, r); err != nil {
+		return nil, err
+	}
 	l := h.listeners.add(r, r.Session.Caller, r.Session.Notices, allLists)
 	if r.Session.Context().Err() != nil { // it has ended meanwhile, when there was no listener to remove
 		h.listeners.remove(l)
@@ -57,12 +61,22 @@ func (h *handshake) discover(ctx context.Context, r *request) (serve.Result, err
 
 // instructions puts each server's under its name, unless only one has any.
 func (h *handshake) instructions(ctx context.Context, r *request) string {
-	ctx, cancel := context.WithTimeout(ctx, instructionsWait)
-	defer cancel()
+	if r.Server == "" { // a server that is served alone holds up no other, and the handshake is all its own
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, instructionsWait)
+		defer cancel()
+	}
 	_ = h.startup.await(ctx, r) // those that are there will do
+	all := r.view.Instructions()
+	for _, in := range h.views.undeclared(r.view.Owner()).Instructions() {
+		// A server that is being started anew for this client has most likely the same as before.
+		if status, _ := r.view.Status(in.Server); status.Protocol == "" {
+			all = append(all, in)
+		}
+	}
 	var sections []string
 	var last string
-	for _, in := range r.view.Instructions() {
+	for _, in := range all {
 		if r.profile.Reaches(in.Server) {
 			sections = append(sections, "# "+in.Server+"\n\n"+in.Text)
 			last = in.Text

@@ -36,7 +36,9 @@ func TestResultsAndDefinitionsPassUnchanged(t *testing.T) {
 		equal(t, "a large result", len(c.call("s__big", `{"bytes":3000000}`).text()), 3000000)
 		equal(t, "a server's error", c.call("s__refuse", `{"code":-32050,"text":"no"}`).String(), "error -32050: no")
 		contains(t, "a tool's failure", c.call("s__fail", "").String(), `"isError":true`)
-		lacks(t, "the server's _meta", c.call("s__meta", "", `"private":"note"`).text(), "private")
+		meta := c.call("s__meta", "", `"traceparent":"00-ab-01"`, `"progressToken":"the client's"`).text()
+		contains(t, "the server's _meta", meta, `"traceparent":"00-ab-01"`)
+		lacks(t, "the server's _meta", meta, "the client's")
 	})
 }
 

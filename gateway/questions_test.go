@@ -229,7 +229,7 @@ func TestATiedLogMessageIsRelayedFromASharedServer(t *testing.T) {
 	for _, token := range []string{aliceToken, bobToken} {
 		c := r.dial(t, dialing{legacy: true, token: token})
 		c.call("s__log", "")
-		equal(t, "messages", len(c.unread("notifications/message")), 2)
+		equal(t, "messages", len(c.unread("notifications/message")), 3)
 	}
 }
 

@@ -28,7 +28,7 @@ type activeConfig struct {
 
 // configs holds the config in force, and passes a new one on to the parts that it concerns.
 type configs struct {
-	view     *view // the runtime's own
+	views    *views
 	audit    *audit.Log
 	accounts *access.Accounts
 	protocol *serve.Server
@@ -112,7 +112,7 @@ func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy
 	for _, name := range slices.Sorted(maps.Keys(cfg.Authorization.Profiles)) {
 		profile := access.NewProfile(name, access.Grants(cfg.Authorization.Profiles[name]), c.log)
 		policy.Profiles[name] = profile
-		faults := c.view.catalogue().Under(profile).Check(c.view.Statuses())
+		faults := c.views.faultsOf(profile)
 		old := last.Profiles[name]
 		unchanged := old != nil && reflect.DeepEqual(old.Grants, profile.Grants)
 		if !unchanged {
@@ -130,7 +130,7 @@ func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy
 func (c *configs) checkProfiles(changes <-chan commands.ToolsChange) {
 	for range changes {
 		for _, profile := range c.current().policy.Profiles {
-			c.view.catalogue().Under(profile)
+			c.views.own.catalogue().Under(profile)
 		}
 	}
 }

@@ -66,9 +66,15 @@ func (r *request) hasTargetToItself() bool {
 // A legacy client is asked questions on its request's stream. A modern one is asked
 // by a result: that of a modern server, or else one for which the call is parked.
 func (rl *relay) run(ctx context.Context, r *request, call serverCall) (res serverResult, err error) {
-	switch {
-	case !r.Modern:
+	if !r.Modern {
 		return rl.runForLegacy(ctx, r, call)
+	}
+	if r.Capabilities.Roots && r.Method == wire.CallTool && r.target.Load() != nil {
+		if asking, err := r.rootsRound(ctx); err != nil || asking.raw != nil {
+			return asking, err
+		}
+	}
+	switch {
 	case r.resumesParkedCall():
 		res, err = rl.parked.resume(ctx, r)
 	case r.Capabilities.AnswersAny():
@@ -89,24 +95,51 @@ func (rl *relay) runForLegacy(ctx context.Context, r *request, call serverCall) 
 	res, err := call(ctx, r.callOption(r.itself, ask))
 	if refusal, ok := errors.AsType[*commands.ServerError](err); ok && refusal.Code == wire.CodeVisitRequired {
 		for _, question := range jsonx.Lenient[wire.VisitRequired](refusal.Data).Questions {
-			rl.expectVisit(r, jsonx.Lenient[wire.Question](question))
+			rl.expectVisit(r.asking(), jsonx.Lenient[wire.Question](question))
 		}
 	}
 	return res, err
 }
 
-func (rl *relay) askLegacy(ctx context.Context, r *request, method string, params json.RawMessage) (json.RawMessage, error) {
-	if err := r.Account.Take(access.Questions); err != nil {
-		return nil, asServerError(rl.errors.forClient(r, err))
+// askClient sends a legacy client a request on one of its streams.
+type askClient func(ctx context.Context, method string, params json.RawMessage) (wire.Message, error)
+
+// asking is a server's way to a legacy client.
+type asking struct {
+	serve.Client
+	server string
+	ask    askClient
+}
+
+func (r *request) asking() asking {
+	way := asking{Client: r.Client, ask: r.Ask}
+	if t := r.target.Load(); t != nil { // a login's question is the gateway's own
+		way.server = t.server
 	}
-	defer r.Account.Give(access.Questions)
+	return way
+}
+
+func (rl *relay) askLegacy(ctx context.Context, r *request, method string, params json.RawMessage) (json.RawMessage, error) {
+	return rl.ask(ctx, r.asking(), method, params)
+}
+
+func (rl *relay) ask(ctx context.Context, way asking, method string, params json.RawMessage) (json.RawMessage, error) {
+	if err := way.Account.Take(access.Questions); err != nil {
+		rl.errors.metrics.countRefusal("maxQuestions")
+		return nil, &commands.ServerError{Code: serve.CodeLimited, Message: err.Error()}
+	}
+	defer way.Account.Give(access.Questions)
 	question := jsonx.Lenient[wire.Question](params)
 	if question.IsVisit() && question.ID == "" { // a modern server gives no id, and a legacy client needs one
 		params = withMember(params, "elicitationId", rand.Text())
 	}
-	rl.expectVisit(r, question)
+	rl.expectVisit(way, question)
 
-	reply, err := r.askInItsVersion(ctx, method, params)
+	params, err := way.fitted(rl.errors.log, method, params)
+	if err != nil {
+		return unanswered(method)
+	}
+	reply, err := way.ask(ctx, method, params)
 	switch {
 	case err != nil:
 		return unanswered(method)
@@ -116,10 +149,10 @@ func (rl *relay) askLegacy(ctx context.Context, r *request, method string, param
 	return reply.Result, nil
 }
 
-// expectVisit has r's session told when the server is done with a URL question.
-func (rl *relay) expectVisit(r *request, q wire.Question) {
-	if l := rl.listeners.of(r.Session); l != nil && q.ID != "" {
-		l.expectVisit(visitOf(r.target.Load().server, q.ID))
+// expectVisit has a session told when the server is done with a URL question.
+func (rl *relay) expectVisit(way asking, q wire.Question) {
+	if l := rl.listeners.of(way.Session); l != nil && q.ID != "" {
+		l.expectVisit(visitOf(way.server, q.ID))
 	}
 }
 
@@ -141,9 +174,10 @@ func (r *request) itself() *request { return r }
 // can answer. Notifications go to the request that waits for the call at that
 // moment, which for a parked call is none or a later one.
 func (r *request) callOption(waiting func() *request, ask askFunc) commands.CallOption {
-	relay := &commands.Relay{Capabilities: r.Capabilities.ForServers, LogLevel: r.LogLevel()}
+	relay := &commands.Relay{Capabilities: r.Capabilities.Raw, LogLevel: r.LogLevel()}
 	relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-		if !r.Capabilities.CanAnswer(method, params) {
+		fitsARound := method == wire.Elicit || method == wire.Sample
+		if !r.Capabilities.CanAnswer(method, params) || (r.Modern && !fitsARound) {
 			return unanswered(method)
 		}
 		return ask(ctx, method, params)
@@ -155,6 +189,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 	return func(o *commands.CallOptions) {
 		o.Relay = relay
 		o.Caller = r.clientName()
+		o.Meta = r.Params.Meta.ForServers
 		if r.wantsProgress() {
 			o.OnProgress = func(p commands.Progress) { waiting().sendProgress(p) }
 		}
@@ -195,11 +230,12 @@ func (r *request) sendProgress(p commands.Progress) {
 
 // sendLog does nothing if r is nil.
 func (r *request) sendLog(m commands.LogMessage) {
-	if r == nil || r.LogLevel() == "" {
-		return
-	}
-	lowest := max(0, slices.Index(wire.LogLevels, r.LogLevel()))
-	if slices.Index(wire.LogLevels, m.Level) >= lowest {
+	if r != nil && isWanted(m, r.LogLevel()) {
 		_ = r.Notify(wire.Log, serve.Encode(m))
 	}
+}
+
+// isWanted takes the lowest level that a client wants, or "" for none.
+func isWanted(m commands.LogMessage, lowest string) bool {
+	return lowest != "" && slices.Index(wire.LogLevels, m.Level) >= slices.Index(wire.LogLevels, lowest)
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -61,8 +63,8 @@ func WithLogger(log *zap.Logger) Option { return func(s *Server) { s.log = log }
 // WithHTTPClient sets the client that fetches the issuer's metadata and keys.
 func WithHTTPClient(client *http.Client) Option { return func(s *Server) { s.client = client } }
 
-// Prepare has b's runtime declare sampling to its servers and ask for all their
-// log messages. A legacy server learns of both once, before any client calls.
+// Prepare has b's runtime ask its servers for all their log messages, and declare
+// sampling to those that are shared. Other servers are told of the gateway's clients.
 func Prepare(b *supervisor.Builder) *supervisor.Builder {
 	return b.WithServerLogLevel("debug").OnSampling(func(context.Context, string, *mcp.CreateMessageParams) (*mcp.CreateMessageResult, error) {
 		return nil, &commands.ServerError{Code: wire.CodeInvalidRequest, Message: "it cannot be told which client this request is for"}
@@ -112,7 +114,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	s.accounts = access.NewAccounts()
 	s.audit = &audit.Log{}
 	s.metrics = newMetrics(rt, s.accounts)
-	s.startup = newStartup(s.life)
+	s.startup = &startup{life: s.life, over: make(chan struct{})}
 	s.views = newViews(rt)
 	s.listeners = &listeners{views: s.views, workers: s.workers, log: s.log}
 	s.parked = newParkedCalls(s.accounts, s.workers, s.log)
@@ -123,25 +125,26 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
 	resources := &resources{startup: s.startup, relay: relay, log: s.log}
 	tools := newTools(s.startup, relay, recorder, errs, s.logins, resources)
-	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, errors: errs, log: s.log}
-	hooks := &sessionHooks{views: s.views, listeners: s.listeners, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
+	clients := &clients{relay: relay, workers: s.workers}
+	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, clients: clients, errors: errs, log: s.log}
+	hooks := &sessionHooks{views: s.views, listeners: s.listeners, clients: clients, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
 	s.configs = &configs{
-		view: s.views.own, audit: s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,
+		views: s.views, audit: s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,
 	}
-	s.dispatcher.configs, s.listeners.configs = s.configs, s.configs
+	s.dispatcher.configs, s.listeners.configs, clients.configs = s.configs, s.configs, s.configs
 
-	handshake := &handshake{startup: s.startup, protocol: s.protocol, listeners: s.listeners, views: s.views}
+	handshake := &handshake{startup: s.startup, protocol: s.protocol, listeners: s.listeners, views: s.views, clients: clients}
 	prompts := &prompts{startup: s.startup, relay: relay, resources: resources}
 	completion := &completion{prompts: prompts, resources: resources, relay: relay}
 	subscriptions := &subscriptions{protocol: s.protocol, listeners: s.listeners, resources: resources, relay: relay}
 	extensions := &extensions{startup: s.startup, relay: relay, recorder: recorder}
 	s.dispatcher.extension = method{handle: extensions.request, counted: true}
 	s.dispatcher.methods = map[string]method{
-		wire.Initialize:    {handle: handshake.initialize},
+		wire.Initialize:    {handle: handshake.initialize, needsNoServer: true},
 		wire.Discover:      {handle: handshake.discover},
-		wire.Ping:          {handle: ping},
-		wire.SetLogLevel:   {handle: setLogLevel},
+		wire.Ping:          {handle: ping, needsNoServer: true},
+		wire.SetLogLevel:   {handle: setLogLevel, needsNoServer: true},
 		wire.Listen:        {handle: subscriptions.listen},
 		wire.Subscribe:     {handle: subscriptions.subscribe, counted: true},
 		wire.Unsubscribe:   {handle: subscriptions.unsubscribe, counted: true},
@@ -154,6 +157,18 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 		wire.ReadResource:  {handle: resources.read, counted: true},
 		wire.Complete:      {handle: completion.complete, counted: true},
 	}
+}
+
+// CheckProfiles waits for the servers' first attempts, for [Settings.StartWait] at
+// most. It returns what [NewServer] would have refused if they had listed by then.
+func (s *Server) CheckProfiles() error {
+	<-s.startup.over
+	profiles := s.configs.current().policy.Profiles
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(profiles)) {
+		faults = append(faults, s.views.faultsOf(profiles[name])...)
+	}
+	return errors.Join(faults...)
 }
 
 // Reconfigure puts cfg in force for all further requests, also of open

@@ -22,6 +22,7 @@ const (
 type sessionHooks struct {
 	views     *views
 	listeners *listeners
+	clients   *clients
 	workers   *serve.Workers
 	log       *zap.Logger
 	ending    chan struct{} // has a value for each session that is being ended
@@ -35,6 +36,20 @@ func (h *sessionHooks) Connected(ctx context.Context, session *serve.Session) {
 	h.views.inRuntime(ownerOfSession(session)).KeepAlive(ctx)
 	if l := h.listeners.of(session); l != nil {
 		l.watcher.holdUntil(ctx)
+	}
+}
+
+// RootsDue asks at once if it can, so that servers learn of a change with no request to bring it.
+func (h *sessionHooks) RootsDue(session *serve.Session, changed bool) {
+	if !session.Capabilities().Roots {
+		return
+	}
+	v := h.views.of(ownerOfSession(session))
+	if changed {
+		v.client.roots.markChanged()
+	}
+	if session.HasStream() && v.client.declared.Load() != nil {
+		h.clients.askRoots(session.Context(), v, session.Ask)
 	}
 }
 

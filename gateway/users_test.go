@@ -173,7 +173,7 @@ func TestAnInactiveSessionHoldsNoGoroutineAndNoCache(t *testing.T) {
 			last.do("resources/list", "")
 		}
 		_, metrics := r.get(t, "/metrics")
-		const sessionsAlone = "mcpvisor_gateway_held_bytes 205000\n"
+		const sessionsAlone = "mcpvisor_gateway_held_bytes 207900\n"
 		lacks(t, "the metrics, with caches", metrics, sessionsAlone)
 		time.Sleep(11 * time.Minute)
 		synctest.Wait()

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 
@@ -47,31 +46,34 @@ func (r *request) definitionOf(op *registry.Operation) json.RawMessage {
 
 // noteChange returns adapted, and logs if that is not the original.
 func (r *request) noteChange(what, server, name string, original, adapted json.RawMessage) json.RawMessage {
-	if bytes.Equal(original, adapted) {
-		return original
-	}
-	fields := []zap.Field{zap.String("server", server), zap.String("name", text.Cut(name, audit.MaxName)), zap.String("protocol", r.Version())}
-	if adapted == nil {
-		r.log.Warn(what+" was left out, since the client's protocol version does not allow it", fields...)
-	} else {
-		r.log.Info(what+" was changed to fit the client's protocol version", fields...)
-	}
+	logChange(r.log, what, server, name, r.Version(), original, adapted)
 	return adapted
 }
 
-// askInItsVersion puts a server's request to r's legacy client.
-func (r *request) askInItsVersion(ctx context.Context, method string, params json.RawMessage) (wire.Message, error) {
-	fit := adapt.Messages
-	if method == wire.Elicit {
-		fit = adapt.Form
+func logChange(log *zap.Logger, what, server, name, version string, original, adapted json.RawMessage) {
+	if bytes.Equal(original, adapted) {
+		return
 	}
-	server := ""
-	if t := r.target.Load(); t != nil { // a login's question is the gateway's own
-		server = t.server
+	fields := []zap.Field{zap.String("server", server), zap.String("name", text.Cut(name, audit.MaxName)), zap.String("protocol", version)}
+	if adapted == nil {
+		log.Warn(what+" was left out, since the client's protocol version does not allow it", fields...)
+	} else {
+		log.Info(what+" was changed to fit the client's protocol version", fields...)
 	}
-	adapted := r.noteChange("a question", server, method, params, fit(params, r.Version()))
+}
+
+// fitted returns a server's request as the client's protocol version allows it.
+func (way asking) fitted(log *zap.Logger, method string, params json.RawMessage) (json.RawMessage, error) {
+	adapted := params
+	switch method {
+	case wire.Elicit:
+		adapted = adapt.Form(params, way.Session.Version())
+	case wire.Sample:
+		adapted = adapt.Messages(params, way.Session.Version())
+	}
+	logChange(log, "a question", way.server, method, way.Session.Version(), params, adapted)
 	if adapted == nil && params != nil {
-		return wire.Message{}, errFormTooNew
+		return nil, errFormTooNew
 	}
-	return r.Ask(ctx, method, adapted)
+	return adapted, nil
 }

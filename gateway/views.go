@@ -2,11 +2,14 @@ package gateway
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -35,6 +38,7 @@ type view struct {
 	*supervisor.View
 	source    registry.LazySource
 	resources resourceCache
+	client    sessionClient
 
 	catalogues *catalogues
 	latest     atomic.Pointer[catalogueAt]
@@ -94,6 +98,11 @@ func (vs *views) inRuntime(owner commands.Owner) *supervisor.View {
 	return vs.rt.User(owner.User).Session(owner.Session)
 }
 
+// undeclared returns what a session of the same user would see if its client had declared nothing.
+func (vs *views) undeclared(owner commands.Owner) *supervisor.View {
+	return vs.inRuntime(commands.Owner{User: owner.User, Session: "undeclared"})
+}
+
 // of returns a session's view, which it makes if need be.
 func (vs *views) of(owner commands.Owner) *view {
 	vs.mu.Lock()
@@ -105,6 +114,30 @@ func (vs *views) of(owner commands.Owner) *view {
 	}
 	held.usedAt = vs.lastSweep
 	return held.view
+}
+
+// faultsOf holds a profile against the servers' tools. Those are the runtime's own,
+// or else some client's, since a server may have been started only for clients.
+func (vs *views) faultsOf(profile *access.Profile) []error {
+	own := vs.own.catalogue()
+	lists := maps.Clone(own.Lists)
+	vs.mu.Lock()
+	held := slices.Collect(maps.Values(vs.byOwner))
+	vs.mu.Unlock()
+	for _, server := range own.Servers {
+		status, _ := vs.own.Status(server)
+		if _, isListed := lists[server]; isListed || status.Tools == 0 {
+			continue
+		}
+		for _, v := range held {
+			if list, isListed := v.catalogue().Lists[server]; isListed && v.Owner().User == status.Owner.User {
+				lists[server] = list
+				break
+			}
+		}
+	}
+	known := &access.Catalogue{Servers: own.Servers, Lists: lists}
+	return known.Under(profile).Check(vs.own.Statuses())
 }
 
 // end ends a session in the runtime, and returns when the instances that only it used are gone.
@@ -125,6 +158,7 @@ func (vs *views) sweep() {
 		if vs.lastSweep.Sub(held.usedAt) > viewLife {
 			vs.drop(owner)
 		}
+		held.client.expire(vs.lastSweep)
 	}
 }
 

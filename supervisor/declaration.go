@@ -16,8 +16,8 @@ import (
 
 // What servers are told of the client that a session stands for.
 
-// maxDeclaration bounds a client's name and capabilities together. The manager reads them.
-const maxDeclaration = 64 << 10
+// maxDeclaration bounds a client's name and capabilities together.
+const maxDeclaration = 1 << 20
 
 // Declare makes a session stand for a proxy's client. See [commands.Declare].
 func (v *View) Declare(ctx context.Context, client commands.Client) error {

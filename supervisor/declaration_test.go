@@ -221,7 +221,7 @@ func TestWhatBelongsToNoCallGoesToTheOnlyClient(t *testing.T) {
 
 func TestADeclarationIsChecked(t *testing.T) {
 	withObserver(t, nil, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
-		for _, client := range []commands.Client{{}, named("a", `[]`), named(`"`, `{}`), named(strings.Repeat("x", 1<<16), `{}`)} {
+		for _, client := range []commands.Client{{}, named("a", `[]`), named(`"`, `{}`), named(strings.Repeat("x", 1<<20), `{}`)} {
 			wantFailure(t, rt.Session("a").Declare(t.Context(), client), commands.ErrNotSent, commands.ErrNotSent)
 		}
 		wantFailure(t, rt.Declare(t.Context(), named("a", `{}`)), commands.ErrNotSent, commands.ErrNotSent)

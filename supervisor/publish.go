@@ -13,7 +13,7 @@ import (
 // status leaves out what the board adds: the owner, stderr, the tool count and clashes.
 func (a *actor) status() commands.Status {
 	s := commands.Status{
-		Server: a.name, Prefix: a.server.Prefix, Transport: a.server.Transport, Required: a.rt.requires(a.server),
+		Server: a.name, Prefix: a.server.Prefix, Transport: a.server.Transport, Required: a.rt.requires(a.server), Lazy: a.server.Lazy,
 		State: a.life.State, Since: a.life.Since, Restarts: a.life.Restarts, NextAttempt: a.life.NextAttempt,
 		Instance: a.last.instance, LastEnd: a.last.end, Exit: a.last.exit, Warnings: slices.Clone(a.server.Warnings),
 	}

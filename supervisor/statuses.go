@@ -56,7 +56,7 @@ func (r *row) statusFor(s *session) shownStatus {
 
 func (e *entry) statusWithoutRow(s *session) commands.Status {
 	status := commands.Status{
-		Server: e.name, Prefix: e.server.Prefix, Transport: e.server.Transport, Required: e.required,
+		Server: e.name, Prefix: e.server.Prefix, Transport: e.server.Transport, Required: e.required, Lazy: e.server.Lazy,
 		Owner: commands.Owner{User: s.user.id},
 		State: commands.Idle, Since: e.since, Warnings: e.server.Warnings, LastEnd: e.lastEndFor(s),
 	}

@@ -16,6 +16,7 @@ import (
 // Grants has the fields of gateway.Profile, which explains them.
 type Grants struct {
 	Servers, Tools, ToolsDeny []string
+	Roots                     bool
 }
 
 // Includes reports whether the server is among g's.
@@ -37,7 +38,7 @@ type Profile struct {
 
 // NewProfile returns a profile that keeps its own copy of g.
 func NewProfile(name string, g Grants, log *zap.Logger) *Profile {
-	g = Grants{slices.Clone(g.Servers), slices.Clone(g.Tools), slices.Clone(g.ToolsDeny)}
+	g = Grants{slices.Clone(g.Servers), slices.Clone(g.Tools), slices.Clone(g.ToolsDeny), g.Roots}
 	return &Profile{Name: name, Grants: g, log: log}
 }
 

@@ -14,15 +14,18 @@ const AppsExtension = "io.modelcontextprotocol/ui"
 type Capabilities struct {
 	forms, urls, sampling bool
 	// Apps says that the client knows MCP Apps, and so keeps a page's tools from its model.
-	Apps bool
-	// ForServers holds the capabilities that servers are told of. The others, such
-	// as tasks, would need methods that the gateway does not pass on.
-	ForServers json.RawMessage
+	Apps  bool
+	Roots bool
+	// Raw is the whole object. A modern request's shares that request's memory.
+	Raw json.RawMessage
 }
 
-// readCapabilities keeps none of raw's memory. What is no object declares nothing.
+// readCapabilities takes what is no object to declare nothing.
 func readCapabilities(raw json.RawMessage) Capabilities {
-	c := Capabilities{ForServers: []byte("{")}
+	if !jsonx.IsObject(raw) {
+		raw = json.RawMessage("{}")
+	}
+	c := Capabilities{Raw: raw}
 	var in objectReader
 	in.members(raw, func(key, value []byte) {
 		switch string(key) {
@@ -34,35 +37,23 @@ func readCapabilities(raw json.RawMessage) Capabilities {
 			c.sampling = jsonx.IsObject(value)
 		case "extensions":
 			c.Apps = jsonx.IsObject(jsonx.Field(value, AppsExtension))
-			return
 		case "roots":
-		default:
-			return
+			c.Roots = jsonx.IsObject(value)
 		}
-		c.tellServers(key, value)
 	})
-	c.ForServers = append(c.ForServers, '}')
 	return c
-}
-
-func (c *Capabilities) tellServers(key, value []byte) {
-	b := c.ForServers
-	if len(b) > len("{") {
-		b = append(b, ',')
-	}
-	b = jsonx.AppendString(b, string(key))
-	b = append(b, ':')
-	c.ForServers = append(b, value...)
 }
 
 // AnswersAny reports whether the client can answer some request of a server's.
 func (c Capabilities) AnswersAny() bool { return c.forms || c.urls || c.sampling }
 
-// CanAnswer reports whether the client can answer this request of a server's.
+// CanAnswer reports whether the client can answer this request of a server's. It is its own judge of a method that we do not know.
 func (c Capabilities) CanAnswer(method string, params json.RawMessage) bool {
 	switch {
-	case method != wire.Elicit:
+	case method == wire.Sample:
 		return c.sampling
+	case method != wire.Elicit:
+		return true
 	case jsonx.Lenient[wire.Question](params).IsVisit():
 		return c.urls
 	}

@@ -164,6 +164,6 @@ func (s *Server) serveNotices(w http.ResponseWriter, r *http.Request, c Client) 
 	defer context.AfterFunc(c.Session.ctx, cancel)()
 	s.sessions.hooks.Connected(ctx, c.Session)
 	if out.sendRaw(emptyComment) == nil { // some proxies hold the headers back until the body begins
-		c.Session.Notices.deliverTo(ctx, out)
+		c.Session.serveStream(ctx, out)
 	}
 }

@@ -2,14 +2,20 @@ package serve
 
 import (
 	"context"
+	"encoding/json"
+	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// maxNotices bounds the notices that wait for one client, beside the changes of lists.
-const maxNotices = 2048
+const (
+	// maxNotices bounds the notices that wait for one client, beside the changes of lists.
+	maxNotices = 2048
+	// maxRawBytes bounds those of [Notices.PutRaw]. They also get only half of the places.
+	maxRawBytes = 1 << 20
+)
 
 // Notice is a notification that belongs to no request. It encodes as its params.
 type Notice struct {
@@ -17,9 +23,20 @@ type Notice struct {
 	URI           string `json:"uri,omitempty"`
 	ElicitationID string `json:"elicitationId,omitempty"`
 	RequestID     int64  `json:"requestId,omitempty"`
+
+	// rawParams stand in for the fields above, and serial keeps equal ones apart.
+	rawParams string
+	serial    int64
 }
 
-func (n Notice) size() int { return len(n.URI) + len(n.ElicitationID) }
+func (n Notice) size() int { return len(n.URI) + len(n.ElicitationID) + len(n.rawParams) }
+
+func (n Notice) params() json.RawMessage {
+	if n.serial != 0 {
+		return json.RawMessage(n.rawParams)
+	}
+	return Encode(n)
+}
 
 // isListChange reports whether n has no params. There are only three such notices.
 func (n Notice) isListChange() bool { return n == Notice{Method: n.Method} }
@@ -30,7 +47,11 @@ func (n Notice) isListChange() bool { return n == Notice{Method: n.Method} }
 type Notices struct {
 	account *access.Account
 	queue   *queue.Queue[Notice]
-	waiting map[Notice]bool // used only within queue.Edit
+	serials atomic.Int64
+
+	// These are used only within queue.Edit.
+	waiting  map[Notice]bool
+	rawBytes int
 }
 
 // NewNotices returns a queue, which must be closed.
@@ -45,13 +66,22 @@ func (ns *Notices) Put(n Notice) {
 			return queued
 		}
 		ns.waiting[n] = true
+		ns.rawBytes += len(n.rawParams)
 		return append(queued, n)
 	})
+}
+
+// PutRaw adds a notification of which each one counts, such as a log message.
+func (ns *Notices) PutRaw(method string, params json.RawMessage) {
+	ns.Put(Notice{Method: method, rawParams: string(params), serial: ns.serials.Add(1)})
 }
 
 func (ns *Notices) takeRoom(n Notice) bool {
 	if n.isListChange() {
 		return true
+	}
+	if n.serial != 0 && (len(ns.waiting) >= maxNotices/2 || ns.rawBytes >= maxRawBytes) {
+		return false
 	}
 	return len(ns.waiting) < maxNotices && ns.account.TakeBytes(n.size()) == nil
 }
@@ -85,6 +115,7 @@ func (ns *Notices) takeAll() (all []Notice) {
 	ns.queue.Edit(func(queued []Notice, _ bool) []Notice {
 		all = queued
 		clear(ns.waiting)
+		ns.rawBytes = 0
 		return nil
 	})
 	for _, n := range all {
@@ -102,6 +133,6 @@ func (ns *Notices) Close() {
 // deliverTo is Deliver for a legacy session's stream.
 func (ns *Notices) deliverTo(ctx context.Context, stream sender) {
 	ns.Deliver(ctx, func(n Notice) error {
-		return stream.send(newMessage(wire.Message{Method: n.Method, Params: Encode(n)}))
+		return stream.send(newMessage(wire.Message{Method: n.Method, Params: n.params()}))
 	})
 }

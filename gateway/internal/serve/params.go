@@ -21,6 +21,8 @@ type Params struct {
 type Meta struct {
 	Version, LogLevel                       string
 	ClientInfo, Capabilities, ProgressToken json.RawMessage
+	// ForServers is all of _meta if it has any other member, and else nil.
+	ForServers json.RawMessage
 }
 
 // readParams reports false if a member has the wrong type.
@@ -58,6 +60,8 @@ func readParams(raw json.RawMessage) (p Params, ok bool) {
 			p.Meta.Capabilities = value
 		case wire.MetaProgressToken:
 			p.Meta.ProgressToken = value
+		default:
+			p.Meta.ForServers = meta
 		}
 	})
 	return p, !in.mistyped

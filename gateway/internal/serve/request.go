@@ -101,19 +101,16 @@ func (r *Request) LogLevel() string {
 	if r.Modern {
 		return r.Params.Meta.LogLevel
 	}
-	return wire.LogLevels[r.Session.logLevel.Load()]
+	return r.Session.LogLevel()
 }
 
 // OnStdio reports whether r's client is the one on stdio, whose stream is open for as long as its session lasts.
 func (r *Request) OnStdio() bool { return r.Session != nil && r.Session.http.id == "" }
 
-// Version is the protocol version that r's client speaks. Before a handshake it is the last legacy one.
+// Version is the protocol version that r's client speaks.
 func (r *Request) Version() string {
 	if r.Modern {
 		return r.Params.Meta.Version
 	}
-	if handshake := r.Session.currentHandshake(); handshake != nil {
-		return handshake.version
-	}
-	return wire.LastLegacy
+	return r.Session.Version()
 }

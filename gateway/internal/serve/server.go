@@ -29,6 +29,8 @@ type Handler func(ctx context.Context, r *Request) (Result, *wire.Error)
 type SessionHooks interface {
 	// Connected says that the client has a stream for notices open, until ctx ends.
 	Connected(ctx context.Context, session *Session)
+	// RootsDue says that the client may now be asked for its roots, and whether it has said that they changed.
+	RootsDue(session *Session, changed bool)
 	// Overdue says that the session has been idle for too long, and is kept only because it has written.
 	Overdue(session *Session)
 	// Ended is called once.

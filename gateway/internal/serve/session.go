@@ -1,11 +1,11 @@
 package serve
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +14,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
+
+// maxDescription bounds what a client says of itself in a handshake, where its icons may be.
+const maxDescription = 1 << 20
 
 // Session is a legacy client over HTTP, or the client on stdio.
 type Session struct {
@@ -29,9 +32,12 @@ type Session struct {
 	// inputEnded is closed when no more answers can come.
 	inputEnded chan struct{}
 
-	caller    atomic.Pointer[access.Caller]
-	handshake atomic.Pointer[handshake]
-	logLevel  atomic.Int32 // an index of wire.LogLevels
+	caller      atomic.Pointer[access.Caller]
+	handshake   atomic.Pointer[handshake]
+	stream      atomic.Pointer[sender] // nil unless one is open for notices
+	hooks       SessionHooks
+	initialized atomic.Bool  // the client has said so, and may be sent requests
+	logLevel    atomic.Int32 // an index of wire.LogLevels
 
 	running table.Table[string, *Request] // the client's requests, by id
 
@@ -45,14 +51,14 @@ type Session struct {
 type handshake struct {
 	version      string
 	capabilities Capabilities
+	clientInfo   json.RawMessage
 }
 
-func newSession(ctx context.Context, c Client) *Session {
-	s := &Session{Name: rand.Text(), Server: c.Server, Notices: NewNotices(c.Account), inputEnded: make(chan struct{})}
+func newSession(ctx context.Context, c Client, hooks SessionHooks) *Session {
+	s := &Session{Name: rand.Text(), Server: c.Server, hooks: hooks, Notices: NewNotices(c.Account), inputEnded: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	context.AfterFunc(s.ctx, s.cancelRequests)
 	s.caller.Store(c.Caller)
-	s.SetLogLevel("info")
 	s.http.lastUsed.Store(time.Now().UnixNano())
 	return s
 }
@@ -63,16 +69,23 @@ func (s *Server) Initialize(r *Request) (version string, err error) {
 	var params struct {
 		Version      string          `json:"protocolVersion"`
 		Capabilities json.RawMessage `json:"capabilities"`
+		ClientInfo   json.RawMessage `json:"clientInfo"`
 	}
 	if jsonx.Unmarshal(r.Params.Raw, &params) != nil {
 		return "", InvalidParams("the protocolVersion must be a string")
 	}
-	settled := &handshake{version: params.Version, capabilities: readCapabilities(params.Capabilities)}
+	if len(params.Capabilities)+len(params.ClientInfo) > maxDescription {
+		return "", InvalidParams("the capabilities and clientInfo may have %d bytes together", maxDescription)
+	}
+	settled := &handshake{version: params.Version, capabilities: readCapabilities(bytes.Clone(params.Capabilities))}
+	if jsonx.IsObject(params.ClientInfo) {
+		settled.clientInfo = bytes.Clone(params.ClientInfo)
+	}
 	if !wire.Offers(settled.version) || wire.IsModern(settled.version) {
 		settled.version = wire.LastLegacy
 	}
 	if r.Session == nil {
-		r.Session, err = s.sessions.begin(s.life, r.Client, len(settled.capabilities.ForServers))
+		r.Session, err = s.sessions.begin(s.life, r.Client, len(settled.capabilities.Raw)+len(settled.clientInfo))
 		if err != nil {
 			return "", err
 		}
@@ -80,7 +93,32 @@ func (s *Server) Initialize(r *Request) (version string, err error) {
 	if !r.Session.handshake.CompareAndSwap(nil, settled) {
 		return "", invalidRequest("duplicate %q: the session has begun already", wire.Initialize)
 	}
+	r.Capabilities = settled.capabilities
 	return settled.version, nil
+}
+
+// ClientInfo returns the name and version of r's client as a JSON object, or nil.
+func (r *Request) ClientInfo() json.RawMessage {
+	if handshake := r.Session.currentHandshake(); handshake != nil && !r.Modern {
+		return handshake.clientInfo
+	}
+	return r.Params.Meta.ClientInfo
+}
+
+// Version is that of the handshake, and the last legacy one before it. s may be nil.
+func (s *Session) Version() string {
+	if handshake := s.currentHandshake(); handshake != nil {
+		return handshake.version
+	}
+	return wire.LastLegacy
+}
+
+// Capabilities are those of the handshake, and none before it.
+func (s *Session) Capabilities() Capabilities {
+	if handshake := s.currentHandshake(); handshake != nil {
+		return handshake.capabilities
+	}
+	return Capabilities{}
 }
 
 // currentHandshake is nil before initialize. s may be nil.
@@ -96,6 +134,9 @@ func (s *Session) Context() context.Context { return s.ctx }
 
 // Caller returns the session's caller, with the latest token that it has shown.
 func (s *Session) Caller() *access.Caller { return s.caller.Load() }
+
+// LogLevel is the lowest level of the log messages that the client wants. Until it says, that is all.
+func (s *Session) LogLevel() string { return wire.LogLevels[s.logLevel.Load()] }
 
 // SetLogLevel reports false if there is no such level.
 func (s *Session) SetLogLevel(level string) bool {
@@ -126,6 +167,9 @@ func (s *Session) receive(m wire.Message) {
 		if answered := s.questions.Take(wire.NumericID(m.ID)); answered != nil {
 			answered <- m
 		}
+	case m.Method == wire.Initialized, m.Method == wire.RootsChanged:
+		s.initialized.Store(true)
+		s.hooks.RootsDue(s, m.Method == wire.RootsChanged)
 	case m.Method == wire.Cancelled:
 		id := jsonx.Lenient[wire.Cancellation](m.Params).RequestID
 		if r := s.running.Get(string(id)); r != nil {
@@ -133,35 +177,4 @@ func (s *Session) receive(m wire.Message) {
 			r.cancel()
 		}
 	}
-}
-
-// Ask puts a server's request to a legacy client, on r's stream, and returns the
-// client's reply. If ctx ends first, the client is told that the question is withdrawn.
-func (r *Request) Ask(ctx context.Context, method string, params json.RawMessage) (wire.Message, error) {
-	session := r.Session
-	id := session.lastQuestionID.Add(1)
-	rawID := strconv.AppendInt(nil, id, 10)
-	answered := make(chan wire.Message, 1)
-	session.questions.Add(id, answered)
-	defer session.questions.Take(id)
-
-	if err := r.stream.send(newMessage(wire.Message{ID: rawID, Method: method, Params: params})); err != nil {
-		return wire.Message{}, err
-	}
-	select {
-	case reply := <-answered:
-		return reply, nil
-	case <-session.inputEnded:
-	case <-ctx.Done():
-	}
-	select {
-	case reply := <-answered: // it was the last of the input
-		return reply, nil
-	default:
-	}
-	withdrawal := Notice{Method: wire.Cancelled, RequestID: id}
-	if r.Notify(withdrawal.Method, Encode(withdrawal)) != nil {
-		session.Notices.Put(withdrawal)
-	}
-	return wire.Message{}, ErrGone
 }

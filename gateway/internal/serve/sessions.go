@@ -55,7 +55,7 @@ func (ss *sessions) begin(life context.Context, c Client, extraBytes int) (*Sess
 		c.Account.GiveBytes(bytes)
 		return nil, err
 	}
-	session := newSession(life, c)
+	session := newSession(life, c, ss.hooks)
 	session.http.id = rand.Text()
 	session.http.account = c.Account
 	session.http.bytes = bytes

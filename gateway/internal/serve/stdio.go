@@ -34,10 +34,10 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ca
 	account := s.accounts.Open(caller.ID)
 	defer account.Close()
 	c := &stdioClient{Client: Client{Caller: caller, Account: account, Server: server}, server: s, out: newLineWriter(account), workers: NewWorkers()}
-	c.Session = newSession(ctx, c.Client)
+	c.Session = newSession(ctx, c.Client, s.sessions.hooks)
 	s.sessions.hooks.Connected(c.Session.ctx, c.Session)
 	defer s.sessions.hooks.Ended(c.Session)
-	c.workers.Go(func() { c.Session.Notices.deliverTo(c.Session.ctx, c.out) })
+	c.workers.Go(func() { c.Session.serveStream(c.Session.ctx, c.out) })
 
 	read, written := make(chan error, 1), make(chan error, 1)
 	go func() { read <- c.readFrom(in) }()

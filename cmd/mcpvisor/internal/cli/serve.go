@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// profileCheckWait is how long start-up waits for the lists that profiles are checked against.
-	profileCheckWait = 5 * time.Second
+	// clientWait is how long servers wait for the client on stdio, so that they start once and are told of it.
+	clientWait = time.Second
 	// lastWordsWait is how long the last responses get to leave.
 	lastWordsWait = time.Second
 	// heapFloor is counted as live, and never touched. The heap is otherwise so
@@ -79,6 +79,9 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	log, stopLog := logqueue.New(a.serviceLog()) // nobody may be reading standard error
 	defer stopLog()
 	b := gateway.Prepare(a.builder()).WithLogger(log).WithInputs(presetInput).FromJSONFiles(files...).WatchFiles().WithStartWait(0)
+	if !overHTTP {
+		b.AwaitClient(clientWait)
+	}
 	if server != "" {
 		if err := a.startOnly(b, server); err != nil {
 			return err
@@ -114,10 +117,8 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	} else {
 		go func() { served <- gw.ServeStdio(life, os.Stdin, os.Stdout) }()
 	}
-	select {
-	case err := <-served:
+	if err := awaitEnd(ctx, served, checkProfiles(gw, cfg)); !errors.Is(err, errSignalled) {
 		return err
-	case <-ctx.Done():
 	}
 	log.Info("stopping once the calls in progress have ended")
 	if gw.Shutdown(life) != nil {
@@ -129,12 +130,39 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	return nil
 }
 
-func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, server string, log *zap.Logger) (*gateway.Server, error) {
-	if cfg.Authorization != nil {
-		wait, cancel := context.WithTimeout(ctx, profileCheckWait)
-		defer cancel()
-		_ = rt.Wait(wait) // a server that lists later is checked then
+// checkProfiles gives the outcome of holding the profiles against what the servers list.
+// No client waits for that, since a faulty profile gets nothing of the server that it is wrong about.
+func checkProfiles(gw *gateway.Server, cfg gateway.Config) <-chan error {
+	checked := make(chan error, 1)
+	if cfg.Authorization == nil {
+		checked <- nil
+	} else {
+		go func() { checked <- gw.CheckProfiles() }()
 	}
+	return checked
+}
+
+var errSignalled = errors.New("a signal has come")
+
+// awaitEnd returns when the profiles are found faulty, serving has ended, or a signal has come.
+func awaitEnd(ctx context.Context, served, checked <-chan error) error {
+	select {
+	case err := <-checked:
+		if err != nil {
+			return misuse(err)
+		}
+	case <-ctx.Done():
+		return errSignalled
+	}
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+		return errSignalled
+	}
+}
+
+func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, server string, log *zap.Logger) (*gateway.Server, error) {
 	var logins gateway.Logins
 	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
 		logins.Store = oauth.NewFileStore(dir) // the runtime's, which replicas share

@@ -34,7 +34,8 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 	dir := t.TempDir()
 	script := testserver.Script{Legacy: true, Journal: filepath.Join(dir, "journal")}
 	entry := testserver.Entry("a", script)
-	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env})
+	// It is shared, or it would also be started anew for the client.
+	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env, "shared": true})
 	ok(err)
 	hung := testserver.Entry("b", testserver.Script{Modes: []testserver.Mode{testserver.HangsAtStart}})
 	allow := func(tool string, hungServer bool) {
