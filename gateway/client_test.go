@@ -134,12 +134,12 @@ func (c *client) request(ctx context.Context, verb, body string) *http.Request {
 	if !c.legacy {
 		var m struct {
 			Method string
-			Params struct{ Name, URI string }
+			Params struct{ Name, URI, TaskID string }
 		}
 		_ = json.Unmarshal([]byte(body), &m)
 		set("Mcp-Protocol-Version", "2026-07-28")
 		set("Mcp-Method", m.Method)
-		set("Mcp-Name", m.Params.Name+m.Params.URI)
+		set("Mcp-Name", m.Params.Name+m.Params.URI+m.Params.TaskID)
 	}
 	return req
 }

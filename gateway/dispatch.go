@@ -52,6 +52,8 @@ type method struct {
 	handle handler
 	// counted says that a request counts against its caller's limits, and that the drain waits for it.
 	counted bool
+	// continuesWork says that a request is about a call that has begun, and so is served during the drain.
+	continuesWork bool
 	// needsNoServer says that the client need not have been introduced to the runtime.
 	needsNoServer bool
 }
@@ -101,7 +103,7 @@ func (d *dispatcher) admitAndHandle(ctx context.Context, r *request) (serve.Resu
 			return nil, d.refuse(r, err)
 		}
 		defer r.Account.Give(access.Requests)
-		neededInDrain = isAnswer
+		neededInDrain = isAnswer || method.continuesWork
 	}
 	if d.life.Err() != nil {
 		return nil, d.refuse(r, context.Canceled)

@@ -11,6 +11,7 @@
 //   - each caller with a token is a user of the runtime, and sees only their own instances and lists;
 //   - no session's write runs on a restarted server before its client has been told;
 //   - progress, log messages and questions reach only the client that caused them;
+//   - a task's id works only for its user, and tells them nothing of its server;
 //   - a server's crash never ends a client's session;
 //   - what a caller's profile lacks looks as if it did not exist;
 //   - a caller's token goes to no server, and no internal cause goes to a caller;
@@ -28,7 +29,7 @@
 // the caller's profile allows of them. It applies the caller's limits and picks the
 // method's handler. tools.go runs the tool through the catalogue's registry,
 // relay.go passes progress and questions on meanwhile, and recorder.go writes the
-// audit record (internal/audit).
+// audit record (internal/audit). taskstart.go gives a client the call's task, and tasks.go serves that.
 //
 // # Words
 //

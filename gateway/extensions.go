@@ -15,8 +15,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-const tasksExtension = "io.modelcontextprotocol/tasks"
-
 // extensions passes on the methods that the gateway does not know.
 type extensions struct {
 	startup  *startup
@@ -109,7 +107,7 @@ func (r *request) reachedServers() []commands.Status {
 func unknownExtensions(status commands.Status) []string {
 	ids := slices.Collect(maps.Keys(status.Capabilities.Extensions))
 	ids = slices.AppendSeq(ids, maps.Keys(status.Capabilities.Experimental))
-	return slices.DeleteFunc(ids, func(id string) bool { return id == serve.AppsExtension || id == tasksExtension })
+	return slices.DeleteFunc(ids, func(id string) bool { return id == serve.AppsExtension || id == wire.TasksExtension })
 }
 
 // workingExtensions returns the servers' extensions and experimental capabilities that r's client can use.

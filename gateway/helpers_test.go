@@ -58,7 +58,7 @@ func serve(t testing.TB, cfg gateway.Config, servers ...config.Server) *rig {
 	return serveRuntime(t, cfg, spawn(t, supervisor.MCP().WithServers(servers...)))
 }
 
-func serveRuntime(t testing.TB, cfg gateway.Config, rt *supervisor.Runtime) *rig {
+func serveRuntime(t testing.TB, cfg gateway.Config, rt *supervisor.Runtime, opts ...gateway.Option) *rig {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
 	r := &rig{rt: rt, log: logs, audit: &trail{}, http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
@@ -67,7 +67,7 @@ func serveRuntime(t testing.TB, cfg gateway.Config, rt *supervisor.Runtime) *rig
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
-	gw, err := gateway.NewServer(ctx, rt, cfg, gateway.WithLogger(zap.New(core)), gateway.WithHTTPClient(r.http))
+	gw, err := gateway.NewServer(ctx, rt, cfg, append(opts, gateway.WithLogger(zap.New(core)), gateway.WithHTTPClient(r.http))...)
 	must(t, err)
 	web := httptest.NewServer(gateway.NewMux(gw))
 	t.Cleanup(func() {

@@ -6,8 +6,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/version"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // What the gateway says of itself in a handshake. None of it waits for a server.
@@ -48,6 +50,13 @@ func (r *request) serverCapabilities() json.RawMessage {
 		c = withListChanges(status.Capabilities)
 	}
 	c.Extensions, c.Experimental = r.workingExtensions()
+	switch {
+	case !r.offersTasks():
+	case r.Modern:
+		c.Extensions[wire.TasksExtension] = struct{}{}
+	case adapt.HasLegacyTasks(r.Version()):
+		return adapt.DeclareLegacyTasks(serve.Encode(c))
+	}
 	return serve.Encode(c)
 }
 

@@ -27,8 +27,8 @@ const redirectPath = "/login"
 // Logins says how the users of a gateway with [Auth] log in to hosted servers.
 // The zero value suits a gateway that has no replicas.
 type Logins struct {
-	// Store keeps the logins that are under way. Give replicas the store and the
-	// namespace of their runtimes' tokens. By default those logins stay in memory.
+	// Store keeps the logins that are under way, and the key that seals tasks' ids. Give replicas
+	// the store and the namespace of their runtimes' tokens. By default both stay in memory.
 	Store     oauth.Store
 	Namespace string
 	// RedirectURL is where browsers reach /mcp/login of [NewMux]. By default it is
@@ -63,9 +63,6 @@ type logins struct {
 
 func newLogins(s *Server, rt *supervisor.Runtime) *logins {
 	opts := s.loginOptions
-	if opts.Store == nil {
-		opts.Store = oauth.NewMemoryStore()
-	}
 	pending := login.New(s.life, login.Config{Store: opts.Store, Namespace: opts.Namespace, Go: s.workers.Go, Log: s.callerLog})
 	return &logins{rt: rt, pending: pending, listeners: s.listeners, log: s.callerLog, redirectURL: opts.RedirectURL}
 }

@@ -36,12 +36,19 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 	if err == nil && res.resultType == wire.ResultInputRequired {
 		c.Outcome = audit.InputRequired
 	}
+	if err == nil && c.Task != "" {
+		c.Outcome = audit.TaskStarted
+	}
 	if c.Server == "" && c.Tool != "" && !c.isMeta {
 		tool, _ := c.view.Tool(c.Tool)
 		c.Server = tool.Server
 	}
 	rec.metrics.observeCall(c.Outcome, c.Took)
-	if failure := rec.audit.Write(&c.Record); failure != nil {
+	return rec.write(&c.Record)
+}
+
+func (rec *recorder) write(c *audit.Record) error {
+	if failure := rec.audit.Write(c); failure != nil {
 		rec.log.Error("a call could not be recorded; no tool runs until the audit log works again", zap.String("caller", c.Caller),
 			zap.String("server", c.Server), zap.String("outcome", string(c.Outcome)), zap.Error(failure))
 		return failure

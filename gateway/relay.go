@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -189,7 +190,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 	return func(o *commands.CallOptions) {
 		o.Relay = relay
 		o.Caller = r.clientName()
-		o.Meta = r.Params.Meta.ForServers
+		o.Meta = adapt.UnrelatedMeta(r.Params.Meta.ForServers) // it could name another user's task at a shared server
 		if r.wantsProgress() {
 			o.OnProgress = func(p commands.Progress) { waiting().sendProgress(p) }
 		}
@@ -219,13 +220,17 @@ func (r *request) sendProgress(p commands.Progress) {
 	if r == nil || !r.wantsProgress() {
 		return
 	}
+	_ = r.Notify(wire.Progress, r.progressParams(p)) // a client that has gone needs no progress
+}
+
+func (r *request) progressParams(p commands.Progress) json.RawMessage {
 	params := struct {
 		Token    json.RawMessage `json:"progressToken"`
 		Progress float64         `json:"progress"`
 		Total    float64         `json:"total,omitempty"`
 		Message  string          `json:"message,omitempty"`
 	}{r.Params.Meta.ProgressToken, p.Done, p.Total, p.Message}
-	_ = r.Notify(wire.Progress, serve.Encode(params)) // a client that has gone needs no progress
+	return serve.Encode(params)
 }
 
 // sendLog does nothing if r is nil.

@@ -13,9 +13,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/seal"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -85,6 +87,9 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	if err := s.loginOptions.validate(); err != nil {
 		return nil, err
 	}
+	if s.loginOptions.Store == nil {
+		s.loginOptions.Store = oauth.NewMemoryStore()
+	}
 	if _, exists := rt.Status(s.oneServer); s.oneServer != "" && !exists {
 		return nil, errNoSuchServer(s.oneServer)
 	}
@@ -125,6 +130,12 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
 	resources := &resources{startup: s.startup, relay: relay, log: s.log}
 	tools := newTools(s.startup, relay, recorder, errs, s.logins, resources)
+	tasks := &tasks{
+		sealer: seal.New(s.loginOptions.Store, s.loginOptions.Namespace, s.callerLog),
+		book:   &taskBook{accounts: s.accounts, life: s.life, byUser: map[string][]*taskEntry{}},
+		tools:  tools, relay: relay, workers: s.workers,
+	}
+	tools.tasks = tasks
 	clients := &clients{relay: relay, workers: s.workers}
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, clients: clients, errors: errs, log: s.log}
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, clients: clients, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
@@ -156,6 +167,11 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 		wire.ListTemplates: {handle: resources.listTemplates, counted: true},
 		wire.ReadResource:  {handle: resources.read, counted: true},
 		wire.Complete:      {handle: completion.complete, counted: true},
+		wire.GetTask:       tasks.about(tasks.getLegacy, tasks.getModern),
+		wire.CancelTask:    tasks.about(tasks.cancelLegacy, tasks.cancelModern),
+		wire.TaskResult:    tasks.about(tasks.result, nil),
+		wire.UpdateTask:    tasks.about(nil, tasks.update),
+		serve.ListTasks:    {handle: tasks.list, counted: true},
 	}
 }
 
@@ -216,6 +232,7 @@ func (s *Server) sweepUntilClosed() {
 		s.accounts.Sweep()
 		s.views.sweep()
 		s.dispatcher.relay.rounds.sweep()
+		s.dispatcher.tools.tasks.book.sweep()
 		if err := s.audit.FollowRotation(); err != nil {
 			s.log.Error("the audit file was moved, and records still go to it", zap.Error(err))
 		}

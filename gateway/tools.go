@@ -24,6 +24,7 @@ type tools struct {
 	errors    *errorWriter
 	logins    *logins
 	resources *resources
+	tasks     *tasks
 	// whileAudited stops a call that was waiting for its server when the audit log broke.
 	whileAudited commands.CallOption
 }
@@ -35,7 +36,7 @@ func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWrite
 		}
 		return nil
 	})
-	return &tools{start, relay, recorder, errs, logins, resources, whileAudited}
+	return &tools{startup: start, relay: relay, recorder: recorder, errors: errs, logins: logins, resources: resources, whileAudited: whileAudited}
 }
 
 func isMetaTool(name string) bool {
@@ -80,6 +81,10 @@ type toolCall struct {
 	// isMeta says that the gateway answers it, and no server.
 	isMeta bool
 	view   *view
+	// start is nil unless the client takes a task for an answer.
+	start *taskStart
+	// hidesTask says that a legacy server will run the call as a task, of which the client is not to know.
+	hidesTask bool
 }
 
 // newToolCall looks through call_tool, so that the record names the tool that runs.
@@ -109,11 +114,23 @@ func (r *request) registryOf(c *toolCall) *registry.Registry {
 
 func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 	c, op, err := t.find(ctx, r)
+	result, err := t.answer(ctx, r, c, op, err)
+	if err == nil && !r.Modern && c.start != nil && c.Task == "" {
+		return t.tasks.hold(ctx, r, c, result.Join()), nil
+	}
+	return result, err
+}
+
+// answer takes what [tools.find] has returned.
+func (t *tools) answer(ctx context.Context, r *request, c *toolCall, op *registry.Operation, err error) (serve.Result, error) {
 	if login := t.logins.dialogueFor(ctx, r, c, op); login != nil {
 		return t.divertToLogin(ctx, c, login)
 	}
 	if err == nil {
 		err = t.recorder.audit.Check()
+	}
+	if err == nil {
+		c.start, err = t.tasks.prepare(r, op.Tool)
 	}
 	if err != nil {
 		return t.failure(r, c, t.recorder.record(r.withoutCode(c), err))
@@ -126,6 +143,7 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 			}
 		}
 		c.Server = op.Tool.Server
+		c.hidesTask = c.start == nil && op.Tool.TaskSupport == commands.TaskRequired
 		t.relay.noteTarget(r, c.Server)
 		if !op.Tool.ReadOnly && r.Session != nil {
 			r.Session.MarkWritten()
@@ -144,9 +162,14 @@ func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 	if err != nil {
 		return t.failure(r, c, err)
 	}
-	res.raw = t.resources.withOwnLinks(ctx, r, c.Server, res.raw)
-	res.raw = r.noteChange("a tool's result", c.Server, c.Tool, res.raw, adapt.ToolResult(res.raw, r.Version()))
+	res.raw = t.forClient(ctx, r, c.Server, c.Tool, res.raw)
 	return r.passOn(res), nil
+}
+
+// forClient returns a tool's result with the client's URIs, as its protocol version allows it.
+func (t *tools) forClient(ctx context.Context, r *request, server, tool string, result json.RawMessage) json.RawMessage {
+	result = t.resources.withOwnLinks(ctx, r, server, result)
+	return r.noteChange("a tool's result", server, tool, result, adapt.ToolResult(result, r.Version()))
 }
 
 // find returns the call that r makes, also with an error.
@@ -195,14 +218,27 @@ func (t *tools) awaitListings(ctx context.Context, r *request, c *toolCall) erro
 // invoke runs the tool, and gives out its result only once the call is recorded.
 func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt commands.CallOption) (serverResult, error) {
 	var result serverResult
+	if c.start != nil {
+		opt = c.start.option(opt)
+	} else if c.hidesTask {
+		opt = hidingTask(opt)
+	}
 	res, err := r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
 	if lacksLogin(err) && t.logins.catchUp(ctx, r) {
 		res, err = r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
 	}
 	if res != nil {
 		result = r.serverResult(res.Raw)
+		if c.hidesTask {
+			result.raw = adapt.Unrelated(result.raw)
+		}
 		if res.Restarted && result.resultType != wire.ResultInputRequired { // a question has no content
 			result.raw = withRestartNotice(result.raw)
+		}
+	}
+	if c.start != nil {
+		if announcement, started := c.start.finish(ctx, res); started != nil {
+			result, c.Task = announcement, started.digest()
 		}
 	}
 	if failure := t.recorder.recordResult(c, result, err); failure != nil {

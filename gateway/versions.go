@@ -22,6 +22,8 @@ var errFormTooNew = errors.New("the client's protocol version has no field that 
 type definitionKey struct {
 	op            *registry.Operation
 	modern, alone bool
+	// hasTasks says that the client's version has tasks, and declaresTasks that the client does.
+	hasTasks, declaresTasks bool
 }
 
 // definitionOf returns a tool's definition for r's client, or nil if it can be given none.
@@ -30,14 +32,15 @@ func (r *request) definitionOf(op *registry.Operation) json.RawMessage {
 	if op.Tool == nil {
 		return op.Definition()
 	}
-	key := definitionKey{op, r.Modern, r.Server != ""}
+	key := definitionKey{op, r.Modern, r.Server != "", adapt.HasLegacyTasks(r.Version()), r.Capabilities.LegacyTasks}
 	known, found := r.catalogue.definitions.Load(key)
 	if !found {
 		original := op.Tool.Raw
 		if !key.alone {
 			original = op.Definition()
 		}
-		known = r.noteChange("a tool's definition", op.Tool.Server, op.Tool.OriginalName, original, adapt.Tool(original, r.Version()))
+		adapted := r.noteChange("a tool's definition", op.Tool.Server, op.Tool.OriginalName, original, adapt.Tool(original, r.Version()))
+		known = r.withTaskSupport(op.Tool, adapted)
 		r.catalogue.definitions.Store(key, known)
 	}
 	definition, _ := known.(json.RawMessage)

@@ -19,6 +19,7 @@ const MaxName = 128
 // The outcomes that a call can have at the gateway, beside those of [commands.OutcomeOf].
 const (
 	InputRequired commands.Outcome = wire.ResultInputRequired
+	TaskStarted   commands.Outcome = wire.ResultTask
 	Denied        commands.Outcome = "denied"
 	UnknownTool   commands.Outcome = "unknown_tool"
 	Invalid       commands.Outcome = "invalid"
@@ -36,6 +37,8 @@ type Record struct {
 	Method    string
 	Arguments json.RawMessage
 	Outcome   commands.Outcome
+	// Task is the same in the records of a task's start and end, and else empty.
+	Task string
 	// Indirect says that the call came through call_tool, whose arguments can be any text.
 	Indirect bool
 }
@@ -51,6 +54,9 @@ func (r *Record) appendLine(b []byte, withArguments bool) []byte {
 	b = appendText(b, "server", r.Server)
 	b = appendText(b, key, text.Cut(name, MaxName))
 	b = appendText(b, "outcome", string(r.Outcome))
+	if r.Task != "" {
+		b = appendText(b, "task", r.Task)
+	}
 	b = append(b, `,"duration_us":`...)
 	b = strconv.AppendInt(b, r.Took.Microseconds(), 10)
 	if withArguments && len(r.Arguments) > 0 {

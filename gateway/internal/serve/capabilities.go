@@ -16,6 +16,8 @@ type Capabilities struct {
 	// Apps says that the client knows MCP Apps, and so keeps a page's tools from its model.
 	Apps  bool
 	Roots bool
+	// Tasks says that the client has the extension, and LegacyTasks that it has the capability of 2025-11-25.
+	Tasks, LegacyTasks bool
 	// Raw is the whole object. A modern request's shares that request's memory.
 	Raw json.RawMessage
 }
@@ -37,6 +39,9 @@ func readCapabilities(raw json.RawMessage) Capabilities {
 			c.sampling = jsonx.IsObject(value)
 		case "extensions":
 			c.Apps = jsonx.IsObject(jsonx.Field(value, AppsExtension))
+			c.Tasks = jsonx.IsObject(jsonx.Field(value, wire.TasksExtension))
+		case "tasks":
+			c.LegacyTasks = jsonx.IsObject(value)
 		case "roots":
 			c.Roots = jsonx.IsObject(value)
 		}

@@ -12,12 +12,17 @@ import (
 // maxQuoted is the length at which a client's words are cut in an error.
 const maxQuoted = 128
 
+// ListTasks is a method that only the gateway's clients send, and the runtime never does.
+const ListTasks = "tasks/list"
+
 // methodRules says when a method may be called.
 type methodRules struct {
 	legacy, modern bool
 	needsParams    bool
 	// beforeHandshake says that a legacy client needs no session for it.
 	beforeHandshake bool
+	// needsTasks says that a modern client must declare the extension.
+	needsTasks bool
 }
 
 var requestMethods = map[string]methodRules{
@@ -36,6 +41,11 @@ var requestMethods = map[string]methodRules{
 	wire.GetPrompt:     {legacy: true, modern: true, needsParams: true},
 	wire.ReadResource:  {legacy: true, modern: true, needsParams: true},
 	wire.Complete:      {legacy: true, modern: true, needsParams: true},
+	wire.GetTask:       {legacy: true, modern: true, needsParams: true, needsTasks: true},
+	wire.CancelTask:    {legacy: true, modern: true, needsParams: true, needsTasks: true},
+	wire.UpdateTask:    {modern: true, needsParams: true, needsTasks: true},
+	wire.TaskResult:    {legacy: true, needsParams: true},
+	ListTasks:          {legacy: true},
 }
 
 // check says why r must not get to the handler, if so. Otherwise it fills in r's capabilities.
@@ -65,11 +75,14 @@ func (r *Request) check() *wire.Error {
 	} else if handshake != nil {
 		r.Capabilities = handshake.capabilities
 	}
+	if r.Modern && rules.needsTasks && !r.Capabilities.Tasks {
+		return ErrNeedsTasks
+	}
 	return nil
 }
 
 // mayBeExtension reports whether a method that we do not know is for the handler to
-// judge. Those that only a client serves are not, nor those of tasks, which belong to a caller.
+// judge. Those that only a client serves are not, nor further ones of tasks, which could reach another user's.
 func mayBeExtension(method string) bool {
 	family, _, _ := strings.Cut(method, "/")
 	return !slices.Contains([]string{"", "notifications", "sampling", "elicitation", "roots", "tasks"}, family)

@@ -21,6 +21,12 @@ var (
 	// ErrDraining says that nothing was done. Over HTTP it has status 503, so that another replica may take the request.
 	ErrDraining = &wire.Error{Code: codeDraining, Message: "the gateway is shutting down"}
 
+	// ErrNeedsTasks answers a modern client that lacks the extension.
+	ErrNeedsTasks = &wire.Error{
+		Code: wire.CodeMissingCapability, Message: "this needs the extension " + wire.TasksExtension,
+		Data: []byte(`{"requiredCapabilities":{"extensions":{"` + wire.TasksExtension + `":{}}}}`),
+	}
+
 	// ErrGone says that nothing more can reach the client, or come from it.
 	ErrGone = errors.New("the client has gone")
 

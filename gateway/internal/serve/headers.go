@@ -29,6 +29,8 @@ func (r *Request) checkHeaders() *wire.Error {
 	switch r.Method {
 	case wire.CallTool, wire.GetPrompt:
 		return wire.CheckEncodedHeader(r.header, wire.HeaderName, r.Params.Name)
+	case wire.GetTask, wire.UpdateTask, wire.CancelTask:
+		return wire.CheckEncodedHeader(r.header, wire.HeaderName, r.Params.TaskID)
 	case wire.ReadResource:
 		return wire.CheckEncodedHeader(r.header, wire.HeaderName, r.Params.URI)
 	}

@@ -13,6 +13,9 @@ type Params struct {
 	Name, URI, Cursor, RequestState string
 	Arguments, InputResponses       json.RawMessage
 	Meta                            Meta
+	// TaskID names the task that a request is about. Task is a legacy call's wish for one.
+	TaskID string
+	Task   json.RawMessage
 	// Raw is all of the params.
 	Raw json.RawMessage
 }
@@ -44,6 +47,10 @@ func readParams(raw json.RawMessage) (p Params, ok bool) {
 			p.Arguments = value
 		case "inputResponses":
 			p.InputResponses = value
+		case "taskId":
+			p.TaskID, _ = jsonx.String(value) // another extension may give it any type
+		case "task":
+			p.Task = value
 		case "_meta":
 			meta = value
 		}

@@ -1,7 +1,7 @@
 // Runs one leg of the suite and scores it:
 //
 //   node score.mjs SUITE_DIR client PATTERN COMMAND
-//   node score.mjs SUITE_DIR server PATTERN LEGACY_URL MODERN_URL
+//   node score.mjs SUITE_DIR server PATTERN LEGACY_URL MODERN_URL TASKS_URL
 //
 // Each scenario runs alone, because the suite's batch mode overlooks a client
 // that fails or hangs. One passes if the suite says so, which a warning
@@ -24,7 +24,7 @@ function required(revision, count, ...flags) {
 }
 
 const legs = {
-  server: (legacy, modern) => [
+  server: (legacy, modern, tasks) => [
     required("2025-11-25", 30, "--url", legacy),
     required("2026-07-28", 37, "--url", modern),
     {
@@ -36,6 +36,21 @@ const legs = {
       group: "optional",
       names: ["http-header-validation", "http-custom-header-server-validation"],
       flags: ["--url", modern, "--spec-version", "2026-07-28", "--force"],
+    },
+    {
+      group: "tasks", // without tasks-status-notifications, which only skips
+      names: [
+        "tasks-lifecycle",
+        "tasks-capability-negotiation",
+        "tasks-wire-fields",
+        "tasks-request-state-removal",
+        "tasks-mrtr-input",
+        "tasks-request-headers",
+        "tasks-dispatch-and-envelope",
+        "tasks-required-task-error",
+        "tasks-mrtr-composition",
+      ],
+      flags: ["--url", tasks, "--spec-version", "2026-07-28", "--force"],
     },
   ],
   client: (command) => [
