@@ -76,6 +76,16 @@ func (c *client) taskResult(id string) string {
 	return commands.NewResult(state.Result).Text()
 }
 
+// nextRequest skips notifications.
+func (c *client) nextRequest() wire {
+	c.t.Helper()
+	for {
+		if m := receive(c.t, c.inbox); m.ID != nil {
+			return m
+		}
+	}
+}
+
 func (c *client) listedTasks() (ids []string) {
 	c.t.Helper()
 	var page struct{ Tasks []protocol.TaskID }
@@ -122,7 +132,7 @@ func TestATaskAsksItsClient(t *testing.T) {
 		state := c.awaitStatus(id, "input_required")
 		if d.legacy {
 			waiting := c.start("tasks/result", `"taskId":`+quote(id))
-			q := receive(t, c.inbox)
+			q := c.nextRequest()
 			equal(t, "the question's task", protocol.RelatedTask(q.Params), id)
 			c.send(c.ctx, `{"jsonrpc":"2.0","id":`+string(q.ID)+`,"result":`+accepted+`}`)
 			contains(t, "the result", waiting.wait().text(), accepted)
@@ -154,7 +164,7 @@ func TestAClientWithoutTasksCallsATaskOnlyTool(t *testing.T) {
 		contains(t, "the result", q.answer(accepted).text(), accepted)
 
 		held := c.start("tools/call", calling("s__job", `{"key":"h","ask":"Well?"}`))
-		receive(t, c.inbox)
+		c.nextRequest()
 		held.cancel()
 		eventually(t, "the task is cancelled", func() bool { return slices.Contains(s.Noted("cancel "), "h") })
 	})

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
@@ -67,7 +66,7 @@ func (ts *tasks) addOutcome(ctx context.Context, r *request, t *task, state *wir
 		state.Status, state.Error = wire.TaskFailed, serve.Encode(ts.relay.errors.forClient(r, outcome.err))
 		return
 	}
-	var result json.RawMessage = adapt.Unrelated(ts.forClient(ctx, r, t, outcome.result))
+	result := adapt.Unrelated(ts.forClient(ctx, r, t, outcome.result))
 	state.Status, state.Result = wire.TaskCompleted, r.passOn(r.serverResult(result)).Join()
 }
 
