@@ -32,7 +32,7 @@ func BenchmarkCall(b *testing.B) {
 				cfg := guarded(gateway.Profile{Servers: words("s"), Tools: words("s__big")})
 				cfg.Authorization.Callers = append(cfg.Authorization.Callers, gateway.Rule{Local: true, Profile: "alice"})
 				cfg.Audit = &gateway.Audit{File: filepath.Join(b.TempDir(), "audit")}
-				d.token, d.capabilities = aliceToken, `{"elicitation":{"form":{}},"roots":{"listChanged":true}}`
+				d.token, d.capabilities = aliceToken, `{"elicitation":{"form":{}}}`
 				load := benchHTTP
 				if d.stdio {
 					load = benchStdio

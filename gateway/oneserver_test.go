@@ -167,7 +167,7 @@ func TestAnExtensionIsDeclaredWhereItWorks(t *testing.T) {
 	}
 	r := serveRuntime(t, guarded(everything, gateway.Profile{Servers: words("*")}), madeBy(t, extended, "a", "b"))
 	alice := r.dial(t, dialing{token: aliceToken})
-	contains(t, "the handshake", alice.greeting.String(), `"extensions":{"com.example/a":{},"com.example/b":{}}`)
+	contains(t, "the handshake", alice.greeting.String(), `"extensions":{"com.example/a":{},"com.example/b":{},"io.modelcontextprotocol/tasks":{}}`)
 	contains(t, "a method", alice.do("b/find", "").String(), `"by":"b"`)
-	lacks(t, "a reader's handshake", r.dial(t, dialing{token: bobToken}).greeting.String(), "extensions")
+	lacks(t, "a reader's handshake", r.dial(t, dialing{token: bobToken}).greeting.String(), "com.example")
 }
