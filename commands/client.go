@@ -12,7 +12,7 @@ type Client struct {
 	// Info and Capabilities are JSON objects, in the client's bytes. Info may be empty.
 	Info, Capabilities json.RawMessage
 
-	// Roots count if Capabilities has "roots" and the runtime has none of its own.
+	// Roots count if Capabilities has "roots", and the host has given none to the runtime or the session.
 	// While they are nil they are not known, and a server that asks waits up to 5 s for them.
 	Roots []*mcp.Root
 	// Remote says that the client is on another machine. Its roots then go only to servers

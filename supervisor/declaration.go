@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -82,6 +83,9 @@ func (rt *Runtime) readClient(given commands.Client) (*sessionClient, error) {
 	}
 	if len(given.Info) > 0 && (!jsonx.IsObject(given.Info) || !jsonx.Valid(given.Info)) {
 		return nil, errors.New("a client's info must be one JSON object")
+	}
+	if slices.Contains(given.Roots, nil) {
+		return nil, errors.New("a client's root must not be nil")
 	}
 
 	c := &sessionClient{Client: given, declaredAt: rt.board.now()}

@@ -197,6 +197,45 @@ func TestAClientsRootsDoNotWidenAProcess(t *testing.T) {
 	})
 }
 
+func TestAClientDoesNotUndoTheRootsThatTheHostGaveItsSession(t *testing.T) {
+	for _, runtimeRoots := range [][]string{nil, {"file:///home"}} {
+		for _, remote := range []bool{false, true} {
+			withObserver(t, func(b *supervisor.Builder) { b.WithRoots(runtimeRoots...) }, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
+				v := rt.User("ann")
+				if err := v.SetRoots(t.Context(), "file:///home/ann"); err != nil {
+					t.Fatal(err)
+				}
+				client := named("editor", `{"roots":{}}`, "file:///")
+				client.Remote = remote
+				wantText(t, declare(t, v, client), "applied", "file:///home/ann")
+
+				time.Sleep(2 * time.Hour) // the declaration may be forgotten, but not these roots
+				wantText(t, declare(t, v, client), "applied", "file:///home/ann")
+			})
+		}
+	}
+}
+
+func TestAListingThatMayShowRootsIsNotCachedForAnotherUser(t *testing.T) {
+	s, dir := legacyScript(t), t.TempDir()
+	entry := testserver.Entry("s", s)
+	entry.Lazy = true
+	run := func(view func(*supervisor.Runtime) *supervisor.View, client commands.Client) {
+		rt := spawn(t, supervisor.MCP().WithServers(entry).WithCache(dir).WithRoots().AwaitClient(time.Hour).WithStartWait(0))
+		defer rt.Close()
+		declare(t, view(rt), client)
+	}
+	client := named("editor", `{"roots":{"listChanged":true}}`, "file:///private")
+	run(func(rt *supervisor.Runtime) *supervisor.View { return rt.Session("a") }, client)
+	before := len(s.Noted("start "))
+
+	client.Remote = true // so the server is given none of its roots
+	run(func(rt *supervisor.Runtime) *supervisor.View { return rt.User("bob") }, client)
+	if len(s.Noted("start ")) == before {
+		t.Error("bob was shown what the server listed for another's roots")
+	}
+}
+
 func TestWhatBelongsToNoCallGoesToTheOnlyClient(t *testing.T) {
 	withObserver(t, func(b *supervisor.Builder) { b.WithServerLogLevel("debug") }, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
 		var got []string
@@ -224,6 +263,8 @@ func TestADeclarationIsChecked(t *testing.T) {
 		for _, client := range []commands.Client{{}, named("a", `[]`), named(`"`, `{}`), named(strings.Repeat("x", 1<<20), `{}`)} {
 			wantFailure(t, rt.Session("a").Declare(t.Context(), client), commands.ErrNotSent, commands.ErrNotSent)
 		}
+		nilRoot := commands.Client{Capabilities: json.RawMessage(`{"roots":{}}`), Roots: []*mcp.Root{nil}}
+		wantFailure(t, rt.Session("a").Declare(t.Context(), nilRoot), commands.ErrNotSent, commands.ErrNotSent)
 		wantFailure(t, rt.Declare(t.Context(), named("a", `{}`)), commands.ErrNotSent, commands.ErrNotSent)
 	})
 }

@@ -94,20 +94,35 @@ func (m *manager) endOwner(c *commands.EndOwner) {
 
 // endSession adds to all a reply for each instance that ends with the session.
 func (m *manager) endSession(s *session, all *join) {
-	for _, bd := range s.bindings {
+	for server, bd := range s.bindings {
 		bd.ended = true
-		if r := bd.row; r != nil && len(r.bindings) == 1 && !r.outlivesSessions() {
+		for _, r := range m.board.rowsEndingWith(bd, server) {
 			m.endRow(r, ending{reason: commands.EndedBySession, cause: errSessionEnded})
 			m.awaitGone(r.actor, all)
-		} else {
-			m.unbind(bd, commands.EndedBySession)
 		}
+		m.unbind(bd, commands.EndedBySession)
 	}
 	clear(s.bindings)
 	if !s.isPlain() {
 		m.board.endWatch(s)
 		delete(s.user.sessions, s.id)
 	}
+}
+
+// rowsEndingWith returns the rows that only an ended binding has kept: its own, and those where it has left a task.
+func (b *board) rowsEndingWith(bd *binding, server string) (rows []*row) {
+	e := b.entries[server]
+	if e == nil {
+		return nil
+	}
+	for _, r := range e.rows {
+		isLastBinding := bd.row == r && len(r.bindings) == 1
+		keptForItsTask := len(r.bindings) == 0 && r.hasOpenTaskOf(bd)
+		if (isLastBinding || keptForItsTask) && !r.outlivesSessions() && !r.hasWantedTask() {
+			rows = append(rows, r)
+		}
+	}
+	return rows
 }
 
 func (b *board) forgetAccount(u *user, server string) {

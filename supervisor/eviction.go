@@ -83,5 +83,5 @@ func (r *row) isIdle() bool {
 			return false
 		}
 	}
-	return r.actor.load.admitted.Load() == 0 && r.actor.load.awaitingPerson.Load() == 0 && !r.actor.load.tasks.anyOpen()
+	return r.actor.load.admitted.Load() == 0 && r.actor.load.awaitingPerson.Load() == 0 && !r.hasWantedTask()
 }

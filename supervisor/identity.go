@@ -45,7 +45,9 @@ func (at *attempt) identify(ctx context.Context) (identity, error) {
 	key := c.rt.cache.key(server, c.user, headers)
 	key.Declared = at.declaration.listingKey()
 	if at.declaration != nil && at.actor.row.roots.Load() != nil {
-		key.User = at.actor.row.user.Load().id // the listing may show their roots
+		// The listing may show the user's roots. The runtime's own user has no id, so the id alone would not set theirs apart.
+		key.User = at.actor.row.user.Load().id
+		key.Declared += " with roots"
 	}
 	id.entry = key.digest()
 	return id, nil

@@ -131,10 +131,8 @@ func (b *board) openSession(owner commands.Owner) *session {
 // forgetIfBlank drops the record of a session that holds nothing, and then of
 // such a user. The caller holds the lock for writing.
 func (b *board) forgetIfBlank(s *session) {
-	hasSettings := s.roots != nil
-	if s.client != nil {
-		hasSettings = b.now()-s.client.declaredAt < idleLimit
-	}
+	declaredLately := s.client != nil && b.now()-s.client.declaredAt < idleLimit
+	hasSettings := s.roots.isFromHost() || declaredLately
 	inUse := s.hasClient() || s.watch != nil || s.questions != nil || hasSettings || len(s.bindings) > 0
 	if !inUse && s.user.sessions[s.id] == s {
 		delete(s.user.sessions, s.id)

@@ -80,7 +80,7 @@ func (m *manager) unbind(bd *binding, reason commands.EndReason) {
 		return
 	}
 	if len(r.bindings) == 1 && !r.outlivesSessions() {
-		if !r.actor.load.tasks.anyOpen() {
+		if !r.hasWantedTask() {
 			m.endRow(r, ending{reason: reason, finishCalls: true})
 			return
 		}

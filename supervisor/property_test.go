@@ -83,7 +83,10 @@ func (w *world) callServer(t *rapid.T, server string) {
 func (w *world) session(t *rapid.T) {
 	o, server := w.newOrder(t), pick(t, "server", w.inPlay...)
 	owner := o.by.Owner
-	switch pick(t, "command", "subscribe", "end", "roots", "login", "subscribe", "unsubscribe", "logout", "keep alive") {
+	switch pick(t, "command", "subscribe", "end", "roots", "login", "subscribe", "unsubscribe", "logout", "keep alive", "declare") {
+	case "declare":
+		capabilities := pick(t, "capabilities", `{"elicitation":{},"roots":{}}`, `{"elicitation":{}}`, `{"elicitation":{},"sampling":{}}`)
+		submit(w, o, commands.NewDeclare(o.ctx, named("editor", capabilities, rootOf(owner))))
 	case "subscribe":
 		w.mayStay[owner] = true
 		submit(w, o, commands.NewSubscribe(o.ctx, server, uriOf(owner.User)))

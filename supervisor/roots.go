@@ -39,7 +39,11 @@ type rootSet struct {
 	roots []*mcp.Root
 	// awaited is nil, or is closed when a client has told its roots.
 	awaited chan struct{}
+	// fromClient says that a declared client has named them, and not the host.
+	fromClient bool
 }
+
+func (a *rootSet) isFromHost() bool { return a != nil && !a.fromClient }
 
 func (a *rootSet) isKnown() bool {
 	if a.awaited == nil {
@@ -71,7 +75,7 @@ func (a *rootSet) equal(b *rootSet) bool {
 
 // rootsAt returns the session's roots for an entry, or nil if that gets the runtime's. The caller holds the lock.
 func (s *session) rootsAt(e *entry) *rootSet {
-	withheld := s.client != nil && s.client.Remote && !e.sharing.remote
+	withheld := s.client != nil && s.client.Remote && !e.sharing.remote && !s.roots.isFromHost()
 	if e.sharing.shared || withheld {
 		return nil
 	}
@@ -81,11 +85,12 @@ func (s *session) rootsAt(e *entry) *rootSet {
 // takeClientRoots applies the roots that a session's client has declared, which are nil until it has told them.
 func (m *manager) takeClientRoots(s *session, roots []*mcp.Root) {
 	switch {
+	case s.roots.isFromHost(): // they may be what confines the session
 	case s.roots == nil && roots == nil:
-		m.setSessionRoots(s, &rootSet{awaited: make(chan struct{})})
+		m.setSessionRoots(s, &rootSet{awaited: make(chan struct{}), fromClient: true})
 	case roots == nil:
 	case s.roots == nil || s.roots.isKnown():
-		m.setSessionRoots(s, &rootSet{roots: roots})
+		m.setSessionRoots(s, &rootSet{roots: roots, fromClient: true})
 	default: // to learn them is no change, and so claims no instance
 		s.roots.roots = roots
 		close(s.roots.awaited)
@@ -130,7 +135,7 @@ func (m *manager) setRuntimeRoots(roots *rootSet) {
 // setSessionRoots claims the session's instances as a write does, and passes the roots
 // on. From an instance that it cannot have to itself, the session moves to another.
 func (m *manager) setSessionRoots(s *session, roots *rootSet) {
-	if roots.equal(s.roots) {
+	if roots.equal(s.roots) && roots.fromClient == s.roots.fromClient {
 		return
 	}
 	s.roots = roots

@@ -161,6 +161,13 @@ func (m *manager) sweepTaskRows() (someStay bool) {
 }
 
 // hasOpenTask reports whether the session has a task at its row. The caller holds the board's lock.
-func (bd *binding) hasOpenTask() bool {
-	return bd.row != nil && bd.row.actor.load.tasks.anyOpenOf(func(other *binding) bool { return other == bd })
+func (bd *binding) hasOpenTask() bool { return bd.row != nil && bd.row.hasOpenTaskOf(bd) }
+
+func (r *row) hasOpenTaskOf(bd *binding) bool {
+	return r.actor.load.tasks.anyOpenOf(func(other *binding) bool { return other == bd })
+}
+
+// hasWantedTask reports whether a row has a task of a session that goes on. The caller holds the board's lock.
+func (r *row) hasWantedTask() bool {
+	return r.actor.load.tasks.anyOpenOf(func(bd *binding) bool { return !bd.ended })
 }

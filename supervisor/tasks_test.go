@@ -246,6 +246,68 @@ func TestTaskStaysWhenItsSessionMoves(t *testing.T) {
 	wantRanOnce(t, s, res, err)
 }
 
+// leaveTaskBehind has session a start a task in an instance that it shares with b, and then move to its own.
+func leaveTaskBehind(t *testing.T, s testserver.Script) (*supervisor.Runtime, commands.Task) {
+	rt := spawnServers(t, testserver.Entry("s", s))
+	task := detach(t, rt.Session("a"), "s__read-job", heldJob)
+	detach(t, rt.Session("b"), "s__read-job", `{"key":"b","hold":true}`)
+	if _, err := rt.Session("a").Call(t.Context(), "s__write", args(`{"key":"w"}`)); err != nil {
+		t.Fatal(err)
+	}
+	return rt, task
+}
+
+func TestTaskOutlivesTheEndOfAnotherSession(t *testing.T) {
+	s := script(t, testserver.RunsTasks)
+	rt, task := leaveTaskBehind(t, s)
+	if err := rt.Session("b").End(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.FinishTask("k")
+	res, err := rt.Session("a").AwaitTask(t.Context(), task)
+	wantRanOnce(t, s, res, err)
+}
+
+func TestTaskKeepsNoInstanceForASessionThatHasEnded(t *testing.T) {
+	rt, _ := leaveTaskBehind(t, script(t, testserver.RunsTasks))
+	if _, err := rt.Session("b").Call(t.Context(), "s__write", args(`{"key":"w"}`)); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(rt.Session("b").End(t.Context()), rt.Session("a").End(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	if left := rt.Instances(); len(left) > 0 {
+		t.Errorf("%d instances are left", len(left))
+	}
+}
+
+func TestTaskOfAnEndedSessionDoesNotHoldUpEviction(t *testing.T) {
+	entry := testserver.Entry("s", legacyScript(t, testserver.RunsTasks))
+	entry.Limits.Instances = 1
+	rt := spawnServers(t, entry)
+	detach(t, rt.Session("a"), "s__read-job", heldJob)
+	if _, err := rt.Session("b").ListPrompts(t.Context(), "s"); err != nil { // so that the instance outlives a
+		t.Fatal(err)
+	}
+	if err := rt.Session("a").End(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	declare(t, rt.Session("c"), named("another client", `{}`)) // it needs an instance of its own
+}
+
+func TestTaskThatAReloadEndsIsReportedLost(t *testing.T) {
+	inBothEras(t, runsTasks, func(t *testing.T, s testserver.Script) {
+		entry := testserver.Entry("s", s)
+		rt := spawnServers(t, entry)
+		call := followHeld(t.Context(), t, rt, s)
+		entry.Args = []string{"changed"}
+		if _, err := rt.SetServers(t.Context(), entry); err != nil {
+			t.Fatal(err)
+		}
+		wantFailure(t, receive(t, call.Reply()).Err, commands.ErrOutcomeUnknown, commands.ErrStateLost)
+	})
+}
+
 func TestTaskLetsGoAfterItsTTL(t *testing.T) {
 	entry := testserver.Entry("s", script(t, testserver.RunsTasks))
 	entry.Timeouts.Idle = 50 * time.Millisecond
