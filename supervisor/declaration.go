@@ -71,6 +71,8 @@ type sessionClient struct {
 	declaredAt time.Duration
 	// withOwnRoots is nil unless the client's roots count. withRuntimeRoots is for the servers that do not get them.
 	withOwnRoots, withRuntimeRoots *declaration
+	// nameless is withRuntimeRoots for an instance that other users may come to share.
+	nameless *declaration
 }
 
 func (rt *Runtime) readClient(given commands.Client) (*sessionClient, error) {
@@ -101,6 +103,10 @@ func (rt *Runtime) readClient(given commands.Client) (*sessionClient, error) {
 		capabilities["roots"] = json.RawMessage(`{"listChanged":true}`)
 	}
 	c.withRuntimeRoots, err = newDeclaration(given.Info, capabilities)
+	if err != nil {
+		return nil, err
+	}
+	c.nameless, err = newDeclaration(nil, capabilities)
 	return c, err
 }
 
@@ -148,6 +154,8 @@ func (s *session) declarationAt(e *entry) *declaration {
 		return nil
 	case s.client.withOwnRoots != nil && s.rootsAt(e) != nil:
 		return s.client.withOwnRoots
+	case s.user.id != "" && s.getsCommonProcess(e):
+		return s.client.nameless
 	}
 	return s.client.withRuntimeRoots
 }

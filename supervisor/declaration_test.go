@@ -161,6 +161,17 @@ func TestASharedServerIsToldOfTheRuntime(t *testing.T) {
 	})
 }
 
+func TestAnInstanceForAllUsersIsNotToldTheNameOfOnesClient(t *testing.T) {
+	stateless := func(b *supervisor.Builder) { b.WithServers(config.Server{Name: "s", Stateless: true}) }
+	withObserver(t, stateless, func(t *testing.T, rt *supervisor.Runtime, c *counter) {
+		declare(t, rt.User("ann"), named("ann's editor", `{"sampling":{}}`))
+		bob := declare(t, rt.User("bob"), named("bob's editor", `{"sampling":{}}`))
+		wantText(t, bob, "name", "mcpvisor")
+		wantShown(t, bob, "sample", true)
+		c.wantAlive(t, 1)
+	})
+}
+
 func TestASessionKeepsWhatItWroteWhenItsCapabilitiesChange(t *testing.T) {
 	withObserver(t, nil, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
 		v := declare(t, rt.Session("a"), named("editor", `{}`))

@@ -167,12 +167,16 @@ func (m *manager) keepSubscriptions(bd *binding, e *entry) {
 
 // userOfNewRow returns whose a row is that is started for a session. One for everybody is the runtime's.
 func (b *board) userOfNewRow(s *session, e *entry) *user {
-	rules := e.sharing
-	sameForAll := rules.stateless && !rules.remote && !rules.personal && s.rootsAt(e) == nil
-	if rules.shared || sameForAll {
+	if e.sharing.shared || s.getsCommonProcess(e) {
 		return b.plain.user
 	}
 	return s.user
+}
+
+// getsCommonProcess reports whether a session's instance of e is a stateless process that is the same for all users.
+func (s *session) getsCommonProcess(e *entry) bool {
+	rules := e.sharing
+	return rules.stateless && !rules.remote && !rules.personal && s.rootsAt(e) == nil
 }
 
 // startRowFor makes a row whose actor starts its instance at the first call.
