@@ -148,6 +148,25 @@ func TestATaskAsksItsClient(t *testing.T) {
 	})
 }
 
+func TestALegacyTaskMayAskBeforeItsResultIsAwaited(t *testing.T) {
+	for _, d := range []dialing{{}, {legacy: true, stdio: true}} {
+		t.Run(d.String(), func(t *testing.T) {
+			c := serve(t, gateway.Config{}, testserver.Entry("s", script(t, true, testserver.RunsTasks))).dial(t, d.withTasks())
+			id := c.startTask("s__job", `{"key":"k","ask":"Who?","early":true}`)
+			if d.legacy {
+				q := c.nextRequest()
+				equal(t, "the question's task", protocol.RelatedTask(q.Params), id)
+				c.send(c.ctx, `{"jsonrpc":"2.0","id":`+string(q.ID)+`,"result":`+accepted+`}`)
+			} else {
+				for key := range c.awaitStatus(id, "input_required").Requests {
+					c.do("tasks/update", fmt.Sprintf(`"taskId":%q,"inputResponses":{%q:%s}`, id, key, accepted))
+				}
+			}
+			contains(t, "the result", c.taskResult(id), accepted)
+		})
+	}
+}
+
 func TestAClientWithoutTasksCallsATaskOnlyTool(t *testing.T) {
 	forEachPair(t, func(t *testing.T, d dialing, legacyServer bool) {
 		s := script(t, legacyServer, testserver.RunsTasks)

@@ -19,6 +19,7 @@ import (
 //	"key"
 //	"hold": true    it works until [Script.FinishTask] is called with the key
 //	"ask": TEXT     it first asks for Form with that message
+//	"early": true   a legacy server on stdio asks at once, and does not wait for tasks/result
 //	"fail": true    it ends with the JSON-RPC error 4242
 //	"ttl": MS       its time to live
 //
@@ -44,9 +45,9 @@ var taskTools = []string{
 type task struct {
 	ID, Session, Created string
 
-	Key, Ask   string
-	Hold, Fail bool
-	TTL        *int
+	Key, Ask          string
+	Hold, Fail, Early bool
+	TTL               *int
 }
 
 // handleTask reports whether m starts a task or is about one.
@@ -106,6 +107,9 @@ func (s *scripted) startTask(m *message, send func(string)) {
 		result = `{"task":` + result + `}`
 	}
 	s.reply(m, send, "result", result)
+	if s.Legacy && t.Early {
+		s.askForTask(m, send, t)
+	}
 }
 
 func (s *scripted) findTask(id string) *task {
@@ -156,14 +160,20 @@ func (s *scripted) describeTask(t *task, resultType string) string {
 	return fmt.Sprintf(`{"resultType":%q,%s,"ttlMs":%s,"pollIntervalMs":%d%s}`, resultType, common, ttl, s.PollInterval.Milliseconds(), details[status])
 }
 
+func (s *scripted) askForTask(m *message, send func(string), t *task) {
+	related := `"_meta":{"io.modelcontextprotocol/related-task":{"taskId":` + quote(t.ID) + `}}`
+	if answer := s.request(m, send, "elicitation/create", `{"message":`+quote(t.Ask)+`,"requestedSchema":`+Form+`,`+related+`}`); answer != nil {
+		s.note("input " + t.Key + " " + string(answer))
+	}
+}
+
 // awaitTask answers tasks/result, and asks the task's question meanwhile.
 func (s *scripted) awaitTask(m *message, send func(string), t *task) {
 	for {
 		switch s.taskStatus(t) {
 		case "input_required":
-			related := `"_meta":{"io.modelcontextprotocol/related-task":{"taskId":` + quote(t.ID) + `}}`
-			if answer := s.request(m, send, "elicitation/create", `{"message":`+quote(t.Ask)+`,"requestedSchema":`+Form+`,`+related+`}`); answer != nil {
-				s.note("input " + t.Key + " " + string(answer))
+			if !t.Early {
+				s.askForTask(m, send, t)
 			}
 		case "completed":
 			s.reply(m, send, "result", s.taskResult(t))
