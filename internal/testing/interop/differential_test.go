@@ -76,7 +76,7 @@ type comparison struct {
 
 // TestTheGatewayIsTransparent compares what real clients and servers see of each other, directly and through the gateway.
 func TestTheGatewayIsTransparent(t *testing.T) {
-	var seen sync.Map // the titles of the known differences that occurred
+	var seen sync.Map // the known differences that occurred
 	var planned, compared atomic.Int32
 
 	// The clients mostly wait, so they run at once however few CPUs t.Parallel would allow for.
@@ -93,7 +93,7 @@ func TestTheGatewayIsTransparent(t *testing.T) {
 					for i, p := range s.paths {
 						for _, m := range mismatches(direct, through[i]) {
 							if known := explain(comparison{client, s, p}, m); known != nil {
-								seen.Store(known.title, true)
+								seen.Store(known, true)
 							} else {
 								t.Errorf("%s: %s", p.name, m)
 							}
@@ -109,8 +109,8 @@ func TestTheGatewayIsTransparent(t *testing.T) {
 	if compared.Load() < planned.Load() { // -run chose some, or one broke off
 		return
 	}
-	for _, known := range differences {
-		if _, occurred := seen.Load(known.title); !occurred && !known.byChance {
+	for i, known := range differences {
+		if _, occurred := seen.Load(&differences[i]); !occurred && !known.byChance {
 			t.Errorf("%q no longer occurs: remove it from the list and from the manual", known.title)
 		}
 	}
@@ -150,6 +150,7 @@ func play(t *testing.T, client sdkClient, s scenario) (direct transcript, throug
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "node", scripts+"main.mjs", string(must(json.Marshal(plan{s.name, client.sdk, client.modern, routes}))))
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "MCPVISOR_NPM_DIR=" + os.Getenv("MCPVISOR_NPM_DIR")}
 	cmd.WaitDelay = time.Second
 	var stderr strings.Builder
 	cmd.Stderr = &stderr

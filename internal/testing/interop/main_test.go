@@ -21,6 +21,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
+// cliVariable passes the built command to a test that runs again in a process of its own.
+const cliVariable = "MCPVISOR_TEST_CLI"
+
 // TestMain plays the go-sdk server if the last argument names a transport.
 func TestMain(m *testing.M) {
 	switch os.Args[len(os.Args)-1] {
@@ -35,9 +38,11 @@ func TestMain(m *testing.M) {
 			log.Fatal("set MCPVISOR_NPM_DIR to the folder that holds node_modules, or run make interop")
 		}
 		dir := must(os.MkdirTemp("", "mcpvisor-interop"))
-		cli = filepath.Join(dir, "mcpvisor")
-		if out, err := exec.Command("go", "build", "-o", cli, "../../../cmd/mcpvisor").CombinedOutput(); err != nil {
-			log.Fatalf("go build: %v\n%s", err, out)
+		if cli = os.Getenv(cliVariable); cli == "" {
+			cli = filepath.Join(dir, "mcpvisor")
+			if out, err := exec.Command("go", "build", "-o", cli, "../../../cmd/mcpvisor").CombinedOutput(); err != nil {
+				log.Fatalf("go build: %v\n%s", err, out)
+			}
 		}
 		goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
 			_ = os.RemoveAll(dir)

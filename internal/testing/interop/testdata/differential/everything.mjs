@@ -27,7 +27,6 @@ export async function everything(s, { capable }) {
   await resources(s);
   await subscriptions(s);
   await logging(s);
-  await progress(s);
   await metadata(s);
   if (capable) await questions(s, user);
   if (runsTasks) await questionsAsTasks(s);
@@ -36,6 +35,8 @@ export async function everything(s, { capable }) {
     await s.step("unknown method", "-32601", () => s.request("example/unknown", {}));
     await tasks(s, capable);
   }
+  await progress(s);
+  if (capable) await s.step("form after a cancellation", "Name: Ada", () => s.call("trigger-elicitation-request"));
 
   // A tool that a later version of the server adds needs a step.
   const unused = listed.tools.filter((tool) => !s.called.has(tool.name) && !(s.plan.modern && tool.execution?.taskSupport === "required"));

@@ -133,7 +133,7 @@ export class Session {
 
   // request sends a method for which not both SDKs have a function.
   request(method, params) {
-    return this.reply(this.client.request({ method, params }, load("zod").looseObject({})));
+    return this.reply(this.client.request({ method, params }, load("zod/v4").looseObject({})));
   }
 
   // subscribe returns the function that ends the subscription.
