@@ -40,6 +40,12 @@ var differences = []difference{
 		at:     `handshake\.capabilities\.(completions|logging|prompts|resources|resources\.subscribe|tasks)`, through: `\{.*\}|true`,
 	},
 	{
+		title:  "All capabilities are declared",
+		reason: "A reload can bring a server that has them.",
+		when:   amongOthers,
+		at:     `handshake\.capabilities\.extensions`, through: `\{"io\.modelcontextprotocol/tasks":\{\}\}`,
+	},
+	{
 		title:  "A slow server's instructions are missed",
 		reason: "The handshake waits only 0.8 s, so that one server cannot hold up the others.",
 		when:   amongOthers,
@@ -64,6 +70,28 @@ var differences = []difference{
 		title:  "The server's log level is always `debug`",
 		reason: "Clients with different levels can share an instance. The gateway applies each client's level.",
 		at:     `server's log level\.level`, through: `"debug"`,
+	},
+	{
+		title:  "A tool that requires a task is `optional` to a client that does not declare `tasks`",
+		reason: "The gateway runs the task for it. The TypeScript SDK 1.x would refuse the call.",
+		when:   func(c comparison) bool { return c.client.sdk != 1 || c.scenario.name != "everything" },
+		at:     `tools\.result\.tools\.\d+\.execution\.taskSupport`, through: `"optional"`,
+	},
+	{
+		title:  "A task's status notifications are not passed on",
+		reason: "They are optional, and the protocol has clients poll.",
+		at:     `task's notifications\.last`, through: `"nothing came"`,
+	},
+	{
+		title:  "The list of tasks, and errors about a task's id or state, are in the gateway's words",
+		reason: "It gives out its own ids, and shows each user only their own tasks. The error codes are the same.",
+		at:     `list of tasks\.result\._meta|(unknown task|cancelling a finished task)\.error\.message`, through: absent + `|"the task .*"`,
+	},
+	{
+		title:  "Tasks are declared as an extension",
+		reason: "That is their form in protocol 2026-07-28.",
+		when:   acrossEras,
+		at:     `handshake\.capabilities\.(tasks|extensions)`, through: absent + `|\{"io\.modelcontextprotocol/tasks":\{\}\}`,
 	},
 	{
 		title:  "Messages have the members of protocol 2026-07-28",

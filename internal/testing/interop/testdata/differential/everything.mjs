@@ -256,7 +256,8 @@ async function tasks(s, capable) {
   await s.step("finished task", "completed", () => s.request("tasks/get", { taskId }));
   await s.step("task's notifications", "completed", async () => {
     const statuses = () => s.received.filter(({ method }) => method === "notifications/tasks/status").map(({ params }) => params);
-    return { last: await until(() => statuses().find((task) => task.taskId === taskId && task.status === "completed")) };
+    // It was sent before the result, so there is little to wait for.
+    return { last: await until(() => statuses().find((task) => task.taskId === taskId && task.status === "completed"), 500) };
   });
   await s.step("list of tasks", "completed", () => s.request("tasks/list", {}));
   await s.step("cancelled task", "cancelled", async () => {

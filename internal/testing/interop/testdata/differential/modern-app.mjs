@@ -3,4 +3,5 @@ import { load } from "./npm.mjs";
 
 const { serveStdio } = load("@modelcontextprotocol/server/stdio");
 const { createServer } = await import(`${process.env.MCPVISOR_NPM_DIR}/node_modules/@modelcontextprotocol/server-basic-vanillajs/dist/server.js`);
-serveStdio(createServer);
+// The example bundles its own McpServer class, which serveStdio would not recognize.
+serveStdio(() => createServer().server);
