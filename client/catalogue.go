@@ -64,7 +64,7 @@ func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 			Name: name, Server: server.Name, OriginalName: d.Name,
 			Title: cmp.Or(d.Title, d.Annotations.Title), Description: d.Description,
 			InputSchema: d.InputSchema, OutputSchema: d.OutputSchema, TaskSupport: d.taskSupport(),
-			ReadOnly: d.Annotations.ReadOnly, Idempotent: d.Annotations.Idempotent, Deferred: server.Deferred, Raw: raw,
+			ReadOnly: d.Annotations.ReadOnly, Idempotent: d.Annotations.Idempotent, Deferred: server.Deferred, Position: i, Raw: raw,
 		})
 	}
 	slices.SortFunc(c.Tools, func(a, b commands.Tool) int { return cmp.Compare(a.Name, b.Name) })
@@ -78,7 +78,7 @@ func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 		} else {
 			c.Prompts = append(c.Prompts, commands.Prompt{
 				Name: names.Join(server.Prefix, d.Name), Server: server.Name, OriginalName: d.Name,
-				Title: d.Title, Description: d.Description, Arguments: d.Arguments, Raw: raw,
+				Title: d.Title, Description: d.Description, Arguments: d.Arguments, Position: i, Raw: raw,
 			})
 		}
 	}

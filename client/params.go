@@ -47,7 +47,7 @@ func (p *protocol) params(c *Call, id int64, input []byte) json.RawMessage {
 	}
 	b = appendMembers(b, input)
 
-	if p.modern || c.Options != nil {
+	if p.modern || c.Options != nil || len(c.meta) > 0 {
 		b = appendMembers(appendMembers(b, []byte(`"_meta":{`)), c.meta)
 		if c.Options != nil {
 			// Always asked for: progress holds off the timeout, whether or not anyone watches.

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -34,7 +35,7 @@ type pendingCalls struct {
 }
 
 func newPendingCalls(c *core) *pendingCalls {
-	p := &pendingCalls{core: c, byID: map[int64]*Call{}, canceller: canceller{core: c, waiting: queue.New[int64]()}}
+	p := &pendingCalls{core: c, byID: map[int64]*Call{}, canceller: canceller{core: c, waiting: queue.New[wire.Cancellation]()}}
 	p.alarm = alarm{core: c, ring: p.expire}
 	return p
 }
@@ -196,7 +197,7 @@ func (p *pendingCalls) recall(c *Call, reason error) error {
 
 // cancelLocked deals with a request that the server has and nobody waits for.
 func (p *pendingCalls) cancelLocked(c *Call, reason error) {
-	p.canceller.cancel(c.request.ID)
+	p.canceller.cancel(c)
 	if c.isStanding() {
 		return
 	}

@@ -48,13 +48,17 @@ func (s *Session) Complete(ctx context.Context, p commands.Partial) (*commands.C
 	if len(p.Filled) > 0 {
 		params.Context = &mcp.CompleteContext{Arguments: p.Filled}
 	}
-	raw, err := s.Do(&Call{Context: ctx, Method: wire.Complete, Params: members(params)})
+	meta, err := mergeMeta(p.Meta)
+	if err != nil {
+		return nil, notSent(err)
+	}
+	raw, err := s.Do(&Call{Context: ctx, Method: wire.Complete, Params: members(params), meta: meta})
 	if err != nil {
 		return nil, err
 	}
-	return new(jsonx.Lenient[struct {
-		Completion commands.Completion `json:"completion"`
-	}](raw).Completion), nil
+	completion := jsonx.Lenient[commands.Completion](jsonx.Field(raw, "completion"))
+	completion.Raw = raw
+	return &completion, nil
 }
 
 // members encodes a struct of strings, which cannot fail, and drops its braces.

@@ -28,6 +28,8 @@ type Tool struct {
 	TaskSupport TaskSupport `json:"task_support,omitempty"`
 	// Deferred says that config offers the tool through search only.
 	Deferred bool `json:"deferred,omitempty"`
+	// Position is its index in the server's own list. The catalogue is sorted by name.
+	Position int `json:"-"`
 
 	// Raw is the whole definition as the server listed it.
 	Raw json.RawMessage `json:"-"`
@@ -57,6 +59,8 @@ type Prompt struct {
 	Title        string           `json:"title,omitempty"`
 	Description  string           `json:"description,omitempty"`
 	Arguments    []PromptArgument `json:"arguments,omitempty"`
+	// Position is its index in the server's own list.
+	Position int `json:"-"`
 	// Raw is the whole definition as the server listed it.
 	Raw json.RawMessage `json:"-"`
 }

@@ -23,6 +23,8 @@ type Client struct {
 	// session uses. Serve is like [Relay.Serve], and OnLog must not block. Either may be nil.
 	Serve func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
 	OnLog func(server string, message LogMessage)
+	// OnNotification is like OnLog, for what is otherwise an [Event] of the kind [Notification].
+	OnNotification func(server, method string, params json.RawMessage)
 }
 
 // Declare makes the session that its context names stand for a client. The

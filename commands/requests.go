@@ -136,6 +136,8 @@ type Partial struct {
 	Argument, Value string
 	// Filled holds the arguments that are already known.
 	Filled map[string]string
+	// Meta, if set, is a JSON object for the request's _meta.
+	Meta json.RawMessage
 }
 
 // Complete asks for values that an argument could take.

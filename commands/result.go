@@ -151,6 +151,8 @@ type Completion struct {
 	// Total is how many there are in all, or 0 if the server does not say.
 	Total   int  `json:"total,omitempty"`
 	HasMore bool `json:"hasMore,omitempty"`
+	// Raw is the whole result as the server sent it.
+	Raw json.RawMessage `json:"-"`
 }
 
 func typed[T any](raw json.RawMessage) (*T, error) {

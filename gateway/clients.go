@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,6 +62,7 @@ func (c *sessionClient) expire(now time.Time) {
 // clients declares sessions' clients, and gives them what their servers send outside any call.
 type clients struct {
 	configs *configs
+	views   *views
 	relay   *relay
 	workers *serve.Workers
 }
@@ -97,6 +99,7 @@ func (cs *clients) declare(ctx context.Context, r *request) error {
 		next.addTo(last)
 	} else {
 		next.Serve, next.OnLog = cs.serveFor(r.Client), cs.logFor(r.Client)
+		next.OnNotification = cs.notifyFor(r.Client)
 	}
 
 	err := r.view.Declare(ctx, next.Client)
@@ -170,6 +173,21 @@ func (cs *clients) logFor(c serve.Client) func(string, commands.LogMessage) {
 	return func(server string, m commands.LogMessage) {
 		if cs.hasServer(c.Session, server) && isWanted(m, c.Session.LogLevel()) {
 			c.Session.Notices.PutRaw(wire.Log, serve.Encode(m))
+		}
+	}
+}
+
+// notifyFor passes on the notifications of extensions. As with their requests, nothing
+// says what they are about, so the profile must have all of the server.
+func (cs *clients) notifyFor(c serve.Client) func(string, string, json.RawMessage) {
+	return func(server, method string, params json.RawMessage) {
+		// These name a question or a task, which may go by another id at the client.
+		if method == wire.ElicitationComplete || strings.HasPrefix(method, "notifications/tasks") {
+			return
+		}
+		profile := cs.configs.current().policy.ProfileOf(c.Session.Caller())
+		if cs.hasServer(c.Session, server) && cs.views.of(ownerOf(c)).catalogue().Under(profile).GrantsInFull(server) {
+			c.Session.Notices.PutRaw(method, params)
 		}
 	}
 }

@@ -37,6 +37,7 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 		return nil, serve.InvalidParams("a completion needs a ref and the name of an argument")
 	}
 	partial := commands.Partial{Argument: params.Argument.Name, Value: params.Argument.Value, Filled: params.Context.Arguments}
+	partial.Meta = r.Params.Meta.ForServers
 	if params.Ref.Type == "ref/prompt" {
 		prompt, err := c.prompts.find(ctx, r, params.Ref.Name)
 		if err != nil {
@@ -60,9 +61,10 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 	if err != nil {
 		return nil, err
 	}
-	if completion.Values == nil {
-		completion.Values = []string{}
+	if completion.Values != nil {
+		return r.passOn(r.serverResult(completion.Raw)), nil
 	}
+	completion.Values = []string{} // strict clients refuse a result without them
 	return r.ownResult(struct {
 		Completion *commands.Completion `json:"completion"`
 	}{completion}), nil

@@ -49,7 +49,7 @@ func TestAProfileGoesByServerNamesWhateverThePrefix(t *testing.T) {
 	files := scripted("files")
 	files.Prefix = "f"
 	profile := gateway.Profile{Servers: words("bare files"), Tools: words("bare__echo files__p*")}
-	equal(t, "tools", serve(t, guarded(profile), impostor, files).dial(t, dialing{token: aliceToken}).tools(), words("echo f__pid f__progress"))
+	equal(t, "tools", serve(t, guarded(profile), impostor, files).dial(t, dialing{token: aliceToken}).tools(), words("echo f__progress f__pid"))
 }
 
 func TestWhatAProfileLacksLooksUnknown(t *testing.T) {

@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
@@ -19,7 +21,11 @@ type prompts struct {
 
 func (p *prompts) list(ctx context.Context, r *request) (serve.Result, error) {
 	return r.listResult(ctx, p.startup.await, "prompts", func() (definitions []json.RawMessage) {
-		for _, prompt := range r.view.Prompts() {
+		all := r.view.Prompts()
+		slices.SortFunc(all, func(a, b commands.Prompt) int {
+			return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Position, b.Position))
+		})
+		for _, prompt := range all {
 			if r.profile.Reaches(prompt.Server) {
 				definition := r.noteChange("a prompt's definition", prompt.Server, prompt.OriginalName, prompt.Raw, adapt.Prompt(prompt.Raw))
 				definitions = append(definitions, withMember(definition, "name", r.nameOfPrompt(prompt)))

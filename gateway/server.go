@@ -136,7 +136,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 		tools:  tools, relay: relay, workers: s.workers,
 	}
 	tools.tasks = tasks
-	clients := &clients{relay: relay, workers: s.workers}
+	clients := &clients{views: s.views, relay: relay, workers: s.workers}
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, clients: clients, errors: errs, log: s.log}
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, clients: clients, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,6 +54,9 @@ func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
 		var ops []*registry.Operation
 		if !r.config.MetaTools {
 			ops = r.catalogue.registries().tools.List(ctx)
+			slices.SortFunc(ops, func(a, b *registry.Operation) int { // A server puts first what a model should see first.
+				return cmp.Or(cmp.Compare(a.Tool.Server, b.Tool.Server), cmp.Compare(a.Tool.Position, b.Tool.Position))
+			})
 		}
 		if !r.Capabilities.Apps { // it would offer a page's tools to its model
 			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.AppOnly })

@@ -87,6 +87,9 @@ func (a *actorCore) notified(method string, params json.RawMessage) {
 		event.Kind, event.URI = commands.ResourceUpdated, updated.URI
 	default:
 		event.Kind, event.Method, event.Params = commands.Notification, method, params
+		if client := a.rt.board.clientOf(a.row); client != nil && client.OnNotification != nil {
+			client.OnNotification(a.name, method, params)
+		}
 	}
 	a.rt.board.announceFrom(a.row, event)
 }

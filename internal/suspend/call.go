@@ -28,7 +28,7 @@ type Question interface {
 type Call[T any, Q Question, R any] struct {
 	table   *Table[T, Q, R]
 	first   Request[T]
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	waiting atomic.Pointer[T]
 	awaited atomic.Bool // a request waits, with or without a Value
 	// asked wakes the waiting request when there is a new question.
@@ -121,7 +121,7 @@ type undeliverable interface {
 func (c *Call[T, Q, R]) run(ctx context.Context, f func(context.Context, *Call[T, Q, R]) (R, error)) {
 	var resultSize int
 	defer func() {
-		c.cancel()
+		c.cancel(nil)
 		c.cancelQuestions()
 		c.table.finish(c, resultSize)
 		close(c.done)
@@ -153,7 +153,7 @@ func (c *Call[T, Q, R]) wait(ctx context.Context, limits Limits) (Step[Q, R], er
 		case <-ctx.Done():
 		}
 	}
-	c.cancel()
+	c.cancel(context.Cause(ctx))
 	return c.lastStep()
 }
 
@@ -166,7 +166,7 @@ func (c *Call[T, Q, R]) park(q Q, limits Limits) (Step[Q, R], error) {
 		return c.lastStep()
 	}
 	if err != nil {
-		c.cancel()
+		c.cancel(nil)
 		<-c.done
 	}
 	return step, err

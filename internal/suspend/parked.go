@@ -50,7 +50,7 @@ func (p *Parked[T, Q, R]) Resume(ctx context.Context, req Request[T], answer fun
 	answered := false
 	defer func() {
 		if !answered { // answer panicked, and no request will ever wait for the call
-			c.cancel()
+			c.cancel(nil)
 		}
 	}()
 	answer(p.question)
@@ -61,7 +61,7 @@ func (p *Parked[T, Q, R]) Resume(ctx context.Context, req Request[T], answer fun
 // Abandon spends the token and cancels the call, unless it has been resumed.
 func (p *Parked[T, Q, R]) Abandon() {
 	if p.call.table.unpark(p) {
-		p.call.cancel()
+		p.call.cancel(nil)
 	}
 }
 

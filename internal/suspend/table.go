@@ -102,7 +102,7 @@ func New[T any, Q Question, R any](cfg Config[Q, R]) *Table[T, Q, R] {
 // Start runs a call, and waits until it ends or is parked. If ctx ends first,
 // the call is cancelled, and the Step has what it then returned.
 func (t *Table[T, Q, R]) Start(ctx context.Context, req Request[T], run func(context.Context, *Call[T, Q, R]) (R, error)) (Step[Q, R], error) {
-	callCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	callCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	c := &Call[T, Q, R]{
 		table:  t,
 		first:  req,
@@ -111,7 +111,7 @@ func (t *Table[T, Q, R]) Start(ctx context.Context, req Request[T], run func(con
 		done:   make(chan struct{}),
 	}
 	if err := t.add(c); err != nil {
-		cancel()
+		cancel(nil)
 		return Step[Q, R]{}, fmt.Errorf("%w: %w", ErrNotStarted, err)
 	}
 	c.waiting.Store(req.Value)
@@ -162,7 +162,7 @@ func (t *Table[T, Q, R]) Close() {
 		p.Abandon()
 	}
 	for _, c := range running {
-		c.cancel()
+		c.cancel(nil)
 	}
 	t.goroutines.Wait()
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/json"
+import (
+	"context"
+	"encoding/json"
+)
 
 // Question is the params of elicitation/create.
 type Question struct {
@@ -40,3 +43,10 @@ type Cancellation struct {
 	RequestID json.RawMessage `json:"requestId"`
 	Reason    string          `json:"reason,omitempty"`
 }
+
+// CancelledError is the cause of a context that a peer has cancelled. A request
+// that was made in that context is cancelled with the same reason.
+type CancelledError struct{ Reason string }
+
+func (*CancelledError) Error() string { return context.Canceled.Error() }
+func (*CancelledError) Unwrap() error { return context.Canceled }

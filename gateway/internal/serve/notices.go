@@ -29,7 +29,12 @@ type Notice struct {
 	serial    int64
 }
 
-func (n Notice) size() int { return len(n.URI) + len(n.ElicitationID) + len(n.rawParams) }
+func (n Notice) size() int {
+	if n.serial != 0 { // a server may have chosen its method too
+		return len(n.Method) + len(n.rawParams)
+	}
+	return len(n.URI) + len(n.ElicitationID)
+}
 
 func (n Notice) params() json.RawMessage {
 	if n.serial != 0 {

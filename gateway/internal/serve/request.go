@@ -41,7 +41,7 @@ type Request struct {
 	stream   sender
 
 	ctx       context.Context
-	cancel    context.CancelFunc
+	cancel    context.CancelCauseFunc
 	unlink    func() bool // from the life of the server
 	tracker   *Session    // that knows it by its id, or nil
 	withdrawn atomic.Bool // the client has sent notifications/cancelled
@@ -58,18 +58,18 @@ func newRequest(c Client, m *wire.Message, stream sender) *Request {
 // start gives r a context that ends with parent, with its session or else with
 // the server's life, and when the client cancels r.
 func (r *Request) start(parent, life context.Context) *wire.Error {
-	r.ctx, r.cancel = context.WithCancel(parent)
+	r.ctx, r.cancel = context.WithCancelCause(parent)
 	if r.Session == nil {
-		r.unlink = context.AfterFunc(life, r.cancel)
+		r.unlink = context.AfterFunc(life, func() { r.cancel(nil) })
 		return nil
 	}
 	if !r.Session.running.Add(string(r.ID), r) {
-		r.cancel()
+		r.cancel(nil)
 		return errIDInUse
 	}
 	r.tracker = r.Session
 	if r.Session.ctx.Err() != nil { // it may have cancelled its requests before r was among them
-		r.cancel()
+		r.cancel(nil)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func (r *Request) finish() {
 	if r.unlink != nil {
 		r.unlink()
 	}
-	r.cancel()
+	r.cancel(nil)
 }
 
 // undelivered says that r's reply has not reached the client.

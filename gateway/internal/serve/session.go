@@ -155,7 +155,7 @@ func (s *Session) end() {
 
 func (s *Session) cancelRequests() {
 	for _, r := range s.running.Values() {
-		r.cancel()
+		r.cancel(nil)
 	}
 }
 
@@ -171,10 +171,10 @@ func (s *Session) receive(m wire.Message) {
 		s.initialized.Store(true)
 		s.hooks.RootsDue(s, m.Method == wire.RootsChanged)
 	case m.Method == wire.Cancelled:
-		id := jsonx.Lenient[wire.Cancellation](m.Params).RequestID
-		if r := s.running.Get(string(id)); r != nil {
+		cancellation := jsonx.Lenient[wire.Cancellation](m.Params)
+		if r := s.running.Get(string(cancellation.RequestID)); r != nil {
 			r.withdrawn.Store(true)
-			r.cancel()
+			r.cancel(&wire.CancelledError{Reason: cancellation.Reason})
 		}
 	}
 }

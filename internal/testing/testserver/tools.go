@@ -62,6 +62,9 @@ func (s *scripted) tool(m *message, send func(string)) string {
 		return s.ask(m, send, "elicitation/create", params)
 	case "request": // sends the client a request of a.Method with the params in a.Text
 		return s.ask(m, send, a.Method, cmp.Or(a.Text, "{}"))
+	case "notify": // sends the client a notification of a.Method with the params in a.Text
+		s.notify(notification(a.Method, cmp.Or(a.Text, "{}")))
+		return textResult("notified")
 	case "fail":
 		return `{"content":[{"type":"text","text":"it failed"}],"isError":true}`
 	case "pid":
