@@ -3,7 +3,6 @@ package gateway_test
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 	"testing"
 
@@ -103,9 +102,10 @@ func TestAnExtensionsNotificationNeedsAllOfItsServer(t *testing.T) {
 
 		var got []string
 		for m := receive(t, c.inbox); m.Method != "notifications/resources/list_changed"; m = receive(t, c.inbox) {
-			got = append(got, m.Method+" "+string(m.Params))
+			if !strings.HasSuffix(m.Method, "list_changed") {
+				got = append(got, m.Method+" "+string(m.Params))
+			}
 		}
-		got = slices.DeleteFunc(got, func(notification string) bool { return strings.Contains(notification, "list_changed") })
 		equal(t, "what "+token+" gets", got, want)
 	}
 }
