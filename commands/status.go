@@ -49,8 +49,10 @@ type Status struct {
 	Instance int
 	// Owner is whose instance it is. Session is set once one has written to it.
 	Owner Owner
-	State State
-	Since time.Time
+	// Sessions are those that use the instance now, sorted. Only a view's Instances names them, and only its own.
+	Sessions []Owner
+	State    State
+	Since    time.Time
 	// LastEnd is how and when the last instance ended, or nil if none has.
 	LastEnd *End
 	// Cause is why the server is not connected, if something went wrong.

@@ -41,6 +41,9 @@ type Server struct {
 	// InheritEnv names host variables that the child gets beyond the safe
 	// defaults. The name "*" passes all of them.
 	InheritEnv []string
+	// Environ, if it is not nil, stands in for the host's variables as what the child
+	// inherits from. It has the form of os.Environ.
+	Environ []string
 
 	URL     string
 	Headers map[string]string
@@ -262,7 +265,7 @@ func (s Server) impliedTransport() Transport {
 // clone returns a copy of s that shares no memory with it.
 func (s Server) clone() Server {
 	for _, list := range []*[]string{
-		&s.Args, &s.InheritEnv, &s.OAuth.Scopes, &s.Tools.Allow, &s.Tools.Deny, &s.Problems, &s.Dormant, &s.Warnings,
+		&s.Args, &s.InheritEnv, &s.Environ, &s.OAuth.Scopes, &s.Tools.Allow, &s.Tools.Deny, &s.Problems, &s.Dormant, &s.Warnings,
 	} {
 		*list = slices.Clone(*list)
 	}

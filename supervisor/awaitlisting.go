@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
 
@@ -15,6 +17,9 @@ import (
 
 // cacheReadWait is how long a server that is known to be slow is still waited for, since its listing may be cached.
 const cacheReadWait = 100 * time.Millisecond
+
+// roomWait is how often a listing asks again for an instance.
+const roomWait = 20 * time.Millisecond
 
 var errSlowToList = fmt.Errorf("%w: it has not listed in time", commands.ErrUnavailable)
 
@@ -94,12 +99,29 @@ type listMsg struct {
 
 // list returns when the view's row of e has a listing, or has failed. The server goes on starting after ctx has ended.
 func (v *View) list(ctx context.Context, e *entry) error {
+	for {
+		err := v.ask(ctx, func(o order) message { return listMsg{o, v.owner, e} })
+		// At the limit of instances, those that were started only to list soon make room.
+		if !v.rt.onDemand || !errors.Is(err, commands.ErrBusy) || !v.rt.board.isListing(e) || !backoff.Sleep(ctx, roomWait) {
+			return err
+		}
+	}
+}
+
+func (b *board) isListing(e *entry) bool {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return slices.ContainsFunc(e.rows, func(r *row) bool { return r.actor.load.admitted.Load() == 0 && mayStillList(r.status) })
+}
+
+// ask sends the manager a message that is no command, and waits for its reply.
+func (v *View) ask(ctx context.Context, withOrder func(order) message) error {
 	if v.err != nil {
 		return notSent(v.err)
 	}
 	outcome := make(chan error, 1)
 	answer := newReply(func(_ commands.Status, err error) { outcome <- err })
-	if !v.rt.manager.mail.Put(listMsg{order{answer}, v.owner, e}) {
+	if !v.rt.manager.mail.Put(withOrder(order{answer})) {
 		return notSent(commands.ErrClosed)
 	}
 	select {
@@ -147,7 +169,7 @@ func (a *actor) list(r *reply) {
 	case a.life.State == commands.Idle:
 		a.afterListing.add(r)
 		start := lifecycle.Start
-		if a.server.Lazy && a.rt.cache.wants(a.server) {
+		if (a.server.Lazy || a.rt.onDemand) && a.rt.cache.wants(a.server) {
 			start = lifecycle.StartToList
 		}
 		a.stopAndStep(stop{noLimit, commands.EndedByHost}, lifecycle.Event{Kind: start})

@@ -27,6 +27,7 @@ import (
 //   - A binding ties a session to one row of an entry, and remembers where it has written.
 //   - A guest is a user who calls over the runtime's connection to a stateless remote server.
 //   - A declaration is what a server is told of its client: a name and capabilities.
+//   - A variant is one way to reach an entry's server, where sessions read the entry differently.
 //   - A listing is a server's tools, prompts and handshake. An offer is a listing
 //     together with who may be shown it.
 //   - A job is a command that needs a connection, such as a call.
@@ -88,7 +89,8 @@ type row struct {
 	entry *entry
 	actor *actor
 	// first says that it was started with its entry, and not by a call.
-	first bool
+	first   bool
+	variant *variant
 
 	// The manager sets these, and the actor reads the first three before each call.
 	user   atomic.Pointer[user]    // whose it is
@@ -156,7 +158,7 @@ func (b *board) update(r *row, next summary) *listing {
 	audience := u
 	offerChanged := next.offer.listing != old.offer.listing || next.offer.reach != old.offer.reach
 	if offerChanged && next.generation == e.generation && !e.server.Disabled {
-		key := next.declared.listingKey()
+		key := listingKey(r.variant, next.declared)
 		if next.offer.reach == reachEveryone && next.offer.listing != e.common[key].listing {
 			audience = nil
 		}

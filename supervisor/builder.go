@@ -41,6 +41,8 @@ type settings struct {
 	requireAll bool
 	startWait  *time.Duration
 	clientWait time.Duration
+	onDemand   bool
+	middleware []Middleware
 	cacheDir   string
 	cacheOnly  bool
 	// wholeConfig is nil unless the runtime has only a part of the host's entries.

@@ -12,6 +12,9 @@ import (
 // up, the call waits for it. A tool that reports a failure gives a result with
 // IsError; for errors, see [commands.ErrNotSent].
 func (v *View) Call(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
+	if v.rt.wrappedCall != nil && v.err == nil {
+		return v.rt.wrappedCall(v.own(ctx), tool, args, opts...)
+	}
 	return do(v, commands.NewCallTool(v.own(ctx), tool, args, opts...))
 }
 

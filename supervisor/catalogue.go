@@ -24,13 +24,13 @@ func (e *entry) offerFor(s *session) offer {
 
 // rememberedFor returns what a new instance would list for a session. The caller holds the lock.
 func (e *entry) rememberedFor(s *session) offer {
-	client := s.declarationAt(e)
+	variant, client := s.variantAt(e), s.declarationAt(e)
 	if a := s.user.accounts[e.name]; a != nil {
-		if own := a.offers.find(client); own.listing != nil || a.needsLogin != nil {
+		if own := a.offers.find(variant, client); own.listing != nil || a.needsLogin != nil {
 			return own
 		}
 	}
-	return e.common.find(client)
+	return e.common.find(variant, client)
 }
 
 // eachListing calls f for each server that lists something for an owner.

@@ -170,4 +170,6 @@ func (m *manager) replaceRows(e *entry, server config.Server, outcome *reply) {
 }
 
 // resolvedEntry returns the entry that a row's instances run with. The caller holds the lock.
-func (r *row) resolvedEntry() config.Server { return r.entry.server.ForUser(r.user.Load().id) }
+func (r *row) resolvedEntry() config.Server {
+	return r.variant.applyTo(*r.entry.server).ForUser(r.user.Load().id)
+}

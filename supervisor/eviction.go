@@ -36,8 +36,8 @@ func (m *manager) makeRoom(e *entry, u *user) error {
 	return nil
 }
 
-// rowToEvict returns the user's own longest idle row. At the limit for the whole
-// entry, a row that holds nothing goes before it, whoever's that is.
+// rowToEvict returns the user's own longest idle row, first of those with no instance. At the
+// limit for the whole entry, a row that holds nothing goes before it, whoever's that is.
 func (e *entry) rowToEvict(u *user) (*row, error) {
 	own := e.countRows(u)
 	atOwnLimit := own >= e.server.Limits.Instances
@@ -46,7 +46,11 @@ func (e *entry) rowToEvict(u *user) (*row, error) {
 			return r, nil
 		}
 	}
-	if r := e.longestIdle(func(r *row) bool { return r.user.Load() == u }); r != nil {
+	isOwn := func(r *row) bool { return r.user.Load() == u }
+	if r := e.longestIdle(func(r *row) bool { return isOwn(r) && r.status.State == commands.Idle }); r != nil {
+		return r, nil
+	}
+	if r := e.longestIdle(isOwn); r != nil {
 		return r, nil
 	}
 	if atOwnLimit {

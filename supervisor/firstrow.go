@@ -18,6 +18,13 @@ func (b *Builder) AwaitClient(d time.Duration) *Builder {
 	return b
 }
 
+// OnDemand starts no server before a session needs it: at its first call, or once
+// to list it if the cache does not have it. Unlike lazy servers, these are waited for by [View.Wait].
+func (b *Builder) OnDemand() *Builder {
+	b.onDemand = true
+	return b
+}
+
 // noClientMsg says that the wait of [Builder.AwaitClient] is over.
 type noClientMsg struct{ notice }
 
@@ -50,7 +57,7 @@ func (m *manager) release(r *row) {
 
 // spareRowFor returns a row that nobody has used, and that could be told of a session's client, or nil.
 func (e *entry) spareRowFor(s *session) *row {
-	if s.declarationAt(e) == nil {
+	if s.declarationAt(e) == nil || s.variantAt(e) != nil {
 		return nil
 	}
 	i := slices.IndexFunc(e.rows, func(r *row) bool {

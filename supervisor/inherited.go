@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/proc"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
@@ -18,12 +19,18 @@ func (s *settings) withInherited(server config.Server) config.Server {
 	if len(names) == 0 {
 		return server
 	}
+	environ := server.Environ
+	if environ != nil {
+		lookup = proc.LookupIn(environ)
+	} else {
+		environ = os.Environ()
+	}
 	if lookup == nil {
 		lookup = os.LookupEnv
 	}
 	if slices.Contains(names, "*") {
 		names = slices.Clone(names)
-		for _, variable := range os.Environ() {
+		for _, variable := range environ {
 			name, _, _ := strings.Cut(variable, "=")
 			if redact.SuggestsSecret(name) {
 				names = append(names, name)

@@ -143,6 +143,10 @@ func (m *manager) receive(msg message) {
 		m.reconcile(msg)
 	case rerouteMsg:
 		m.reroute(msg)
+	case useEntriesMsg:
+		m.useEntries(msg)
+	case assumeLostMsg:
+		m.assumeLost(msg)
 	case listMsg:
 		m.list(msg)
 	case noClientMsg:
@@ -187,6 +191,9 @@ func (m *manager) route(cmd commands.McpCommand) error {
 	}
 	if err := cmd.Context().Err(); err != nil {
 		return err
+	}
+	if m.rt.wrappedCall != nil && m.divertToMiddleware(cmd) {
+		return nil
 	}
 	if j := newJob(m.rt, cmd); j != nil {
 		m.dispatch(j)

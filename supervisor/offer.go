@@ -85,17 +85,19 @@ func (a *actor) adopt(learnt offer) {
 	}
 }
 
-// offers are kept for sessions that have no instance, by the listingKey of the client that each was made to.
+// offers are kept for sessions that have no instance, by the listingKey of the variant and client that each was made for.
 type offers map[string]offer
 
 // maxOffers bounds them, since clients choose their own names and capabilities.
 const maxOffers = 32
 
-func (kept offers) find(client *declaration) offer {
-	if o, found := kept[client.listingKey()]; found {
+func listingKey(v *variant, client *declaration) string { return v.listingKey() + client.listingKey() }
+
+func (kept offers) find(v *variant, client *declaration) offer {
+	if o, found := kept[listingKey(v, client)]; found {
 		return o
 	}
-	if runtimes := kept[""]; runtimes.isModern() { // such a server lists the same for every client
+	if runtimes := kept[listingKey(v, nil)]; runtimes.isModern() { // such a server lists the same for every client
 		return runtimes
 	}
 	return offer{}

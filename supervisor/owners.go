@@ -47,6 +47,7 @@ type session struct {
 	id       string
 	bindings map[string]*binding // by server
 	roots    *rootSet            // nil to follow the runtime's
+	variants map[string]*variant // by server
 	client   *sessionClient      // nil unless it has declared one
 
 	clients   int                        // how many keep it alive
@@ -132,7 +133,7 @@ func (b *board) openSession(owner commands.Owner) *session {
 // such a user. The caller holds the lock for writing.
 func (b *board) forgetIfBlank(s *session) {
 	declaredLately := s.client != nil && b.now()-s.client.declaredAt < idleLimit
-	hasSettings := s.roots.isFromHost() || declaredLately
+	hasSettings := s.roots.isFromHost() || s.variants != nil || declaredLately
 	inUse := s.hasClient() || s.watch != nil || s.questions != nil || hasSettings || len(s.bindings) > 0
 	if !inUse && s.user.sessions[s.id] == s {
 		delete(s.user.sessions, s.id)

@@ -12,13 +12,7 @@ import (
 
 // bindingFor binds a session to a row that fits it, which it starts if there is none.
 func (m *manager) bindingFor(s *session, e *entry) (*binding, error) {
-	m.planSweep(s)
-	bd := s.bindings[e.name]
-	if bd == nil {
-		owner := s.owner()
-		bd = &binding{session: s, ask: func(q *commands.Elicitation) { m.rt.ask(owner, q) }}
-		s.bindings[e.name] = bd
-	}
+	bd := m.openBinding(s, e.name)
 	bd.usedAt.Store(int64(m.board.now()))
 
 	r := e.rowFor(s)
@@ -41,6 +35,18 @@ func (m *manager) bindingFor(s *session, e *entry) (*binding, error) {
 	}
 	m.bind(bd, r)
 	return bd, nil
+}
+
+// openBinding returns a session's binding at a server, which it makes if need be, with no row.
+func (m *manager) openBinding(s *session, server string) *binding {
+	m.planSweep(s)
+	bd := s.bindings[server]
+	if bd == nil {
+		owner := s.owner()
+		bd = &binding{session: s, ask: func(q *commands.Elicitation) { m.rt.ask(owner, q) }}
+		s.bindings[server] = bd
+	}
+	return bd
 }
 
 // hasGuest reports whether a session would use a remote connection that is not its user's.
@@ -176,7 +182,7 @@ func (b *board) userOfNewRow(s *session, e *entry) *user {
 // getsCommonProcess reports whether a session's instance of e is a stateless process that is the same for all users.
 func (s *session) getsCommonProcess(e *entry) bool {
 	rules := e.sharing
-	return rules.stateless && !rules.remote && !rules.personal && s.rootsAt(e) == nil
+	return rules.stateless && !rules.remote && !rules.personal && s.rootsAt(e) == nil && s.variantAt(e) == nil
 }
 
 // startRowFor makes a row whose actor starts its instance at the first call.
@@ -188,7 +194,7 @@ func (m *manager) startRowFor(s *session, e *entry) (*row, error) {
 	if err := m.makeRoom(e, u); err != nil {
 		return nil, err
 	}
-	r := &row{entry: e}
+	r := &row{entry: e, variant: s.variantAt(e)}
 	r.user.Store(u)
 	r.roots.Store(s.rootsAt(e))
 	r.declaration.Store(s.declarationAt(e))
@@ -203,10 +209,17 @@ func (m *manager) startRowFor(s *session, e *entry) (*row, error) {
 //
 // known is listed until the server has listed, if all whom the row fits may see it.
 func (m *manager) startFirstRow(e *entry, known offer, outcome *reply) {
+	if m.rt.onDemand {
+		e.tried.set()
+		e.listed.set()
+		m.board.refresh(e, nil)
+		outcome.send(e.statusFor(m.board.plain).Status, nil)
+		return
+	}
 	rules := e.sharing
 	fitsOtherUsers := rules.shared || (!rules.personal && !rules.remote)
 	if known.reach == reachInstance || (known.reach == reachUser && fitsOtherUsers) {
-		known = e.common.find(nil)
+		known = e.common.find(nil, nil)
 	}
 	r := &row{entry: e, first: true, held: m.awaitsClient && outcome == nil}
 	r.user.Store(m.board.plain.user)

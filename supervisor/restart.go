@@ -24,6 +24,10 @@ func (m *manager) restart(e *entry, owner commands.Owner, outcome *reply) {
 		if len(e.rows) == 0 {
 			m.startFirstRow(e, e.offerFor(s), nil)
 		}
+		if len(e.rows) == 0 { // servers start on demand
+			all.status = e.statusFor(s).Status
+			return
+		}
 		waitsForACall := func(r *row) bool { return !r.first && r.status.State == commands.Idle }
 		rows := slices.DeleteFunc(slices.Clone(e.rows), waitsForACall)
 		if len(rows) == 0 {

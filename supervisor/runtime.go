@@ -8,6 +8,7 @@ import (
 	"github.com/thejerf/suture/v4"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // Runtime is a set of supervised servers. As a [View] it is one user with one
@@ -29,6 +30,9 @@ type Runtime struct {
 	board    *board
 	roster   roster
 	commands chan commands.McpCommand
+
+	// wrappedCall is a call through the middleware, or nil if there is none.
+	wrappedCall registry.CallFunc
 
 	stopLog func()
 

@@ -32,7 +32,11 @@ func (r *row) exclusive() bool { return !r.entry.sharing.shared && !r.stateless(
 // fits reports whether a row may serve a session.
 func (r *row) fits(s *session) bool {
 	e := r.entry
-	return e.sharing.shared || (r.roots.Load().equal(s.rootsAt(e)) && r.isDeclaredFor(s) && r.admits(s))
+	if e.sharing.shared {
+		return true
+	}
+	return r.variant.listingKey() == s.variantAt(e).listingKey() &&
+		r.roots.Load().equal(s.rootsAt(e)) && r.isDeclaredFor(s) && r.admits(s)
 }
 
 // admits is fits, whatever the row's server was told of its client.
@@ -42,7 +46,7 @@ func (r *row) admits(s *session) bool {
 	case owner == s.user:
 		writer := r.writer.Load()
 		return writer == nil || writer == s || r.stateless()
-	case owner.id != "" || rules.personal:
+	case owner.id != "" || rules.personal || r.variant != nil:
 		return false
 	}
 

@@ -129,6 +129,7 @@ func newRuntime(s settings) *Runtime {
 	if s.roots != nil {
 		rt.currentRoots.Store(&rootSet{roots: s.roots})
 	}
+	rt.wrappedCall = rt.chain()
 	rt.sources = newSources(&rt.settings)
 	rt.cache = &cache{settings: &rt.settings}
 	rt.forced, rt.force = context.WithCancelCause(context.Background())

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -135,12 +136,27 @@ func (b *board) statuses(owner commands.Owner) []commands.Status {
 	return convert(all, shownStatus.whole)
 }
 
+// sessionsUnder returns those who use a row, as far as they are s, or s is their user or the runtime.
+func (r *row) sessionsUnder(s *session) (owners []commands.Owner) {
+	for bd := range r.bindings {
+		if other := bd.session; other == s || s.isPlain() || (s.id == "" && other.user == s.user) {
+			owners = append(owners, other.owner())
+		}
+	}
+	slices.SortFunc(owners, func(a, b commands.Owner) int {
+		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Session, b.Session))
+	})
+	return owners
+}
+
 func (b *board) instances(owner commands.Owner) []commands.Status {
 	var all []shownStatus
 	b.eachEntry(owner, func(e *entry, s *session) {
 		for _, r := range e.rows {
 			if r.isUnder(s) {
-				all = append(all, r.statusFor(s))
+				shown := r.statusFor(s)
+				shown.Sessions = r.sessionsUnder(s)
+				all = append(all, shown)
 			}
 		}
 	})

@@ -40,7 +40,7 @@ type stdio struct {
 }
 
 func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
-	spec := proc.Spec{Command: s.Command, Args: s.Args, Dir: s.Cwd, Env: s.Env, Inherit: s.InheritEnv, Lookup: opts.Env}
+	spec := proc.Spec{Command: s.Command, Args: s.Args, Dir: s.Cwd, Env: s.Env, Inherit: s.InheritEnv, Lookup: opts.Env, Environ: s.Environ}
 	spec.Stderr = func(line string) {
 		if opts.Stderr != nil {
 			_ = guard.Run(opts.Logger, "the handler of stderr", func() { opts.Stderr(line) })

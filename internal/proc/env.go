@@ -89,11 +89,26 @@ func (v variables) list() []string {
 	return list
 }
 
-// environment returns all that the child gets.
-func environment(spec Spec) (variables, error) {
-	lookup, names := spec.Lookup, hostNames(spec.Lookup != nil)
-	if lookup == nil {
-		lookup = os.LookupEnv
+// LookupIn returns a function like os.LookupEnv for variables in the form of os.Environ.
+func LookupIn(environ []string) func(string) (string, bool) {
+	env := variables{}
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); name != "" {
+			env.set(name, value)
+		}
+	}
+	return env.get
+}
+
+// Inherited returns what the child gets of the host's environment, sorted, in the form of os.Environ.
+func Inherited(spec Spec) []string { return inherited(spec).list() }
+
+func inherited(spec Spec) variables {
+	lookup, names := os.LookupEnv, namesIn(os.Environ())
+	if spec.Environ != nil {
+		lookup, names = LookupIn(spec.Environ), namesIn(spec.Environ)
+	} else if spec.Lookup != nil {
+		lookup, names = spec.Lookup, append(safeSpellings(), names...)
 	}
 	env := variables{}
 	for _, name := range names {
@@ -118,6 +133,12 @@ func environment(spec Spec) (variables, error) {
 			env.set(name, value)
 		}
 	}
+	return env
+}
+
+// environment returns all that the child gets.
+func environment(spec Spec) (variables, error) {
+	env := inherited(spec)
 	if spec.Dir != "" {
 		delete(env, "PWD")
 	}
@@ -131,19 +152,26 @@ func environment(spec Spec) (variables, error) {
 	return env, nil
 }
 
-// hostNames lists the real environment's names. A custom lookup may know
-// others, so for one the safe names are added in their two usual spellings.
-func hostNames(custom bool) []string {
-	var names []string
-	if custom {
-		for name := range safeNames {
-			names = append(names, strings.ToLower(name), name)
-		}
+// safeSpellings are the safe names in their two usual spellings, for a lookup that cannot list its own.
+func safeSpellings() (names []string) {
+	for name := range safeNames {
+		names = append(names, strings.ToLower(name), name)
 	}
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); name != "" {
+	return names
+}
+
+func namesIn(environ []string) (names []string) {
+	for _, variable := range environ {
+		if name, _, _ := strings.Cut(variable, "="); name != "" {
 			names = append(names, name)
 		}
 	}
 	return names
+}
+
+// IsOfTheTerminal reports whether a "name=value" only tells which terminal or shell its process was started from.
+func IsOfTheTerminal(variable string) bool {
+	const beginnings = `TERM= TERM_ TERMINFO COLORTERM= COLORFGBG= NO_COLOR= COLUMNS= LINES= SHLVL= _= PWD= OLDPWD= SSH_TTY= GPG_TTY=
+		TMUX STY= WINDOW= WINDOWID= ZELLIJ ITERM_ KITTY_ WT_ VTE_ GNOME_TERMINAL_ KONSOLE_ ALACRITTY_ WEZTERM_ GHOSTTY_`
+	return slices.ContainsFunc(strings.Fields(beginnings), func(start string) bool { return strings.HasPrefix(variable, start) })
 }

@@ -32,6 +32,8 @@ type Spec struct {
 	// Lookup reads the host's environment; nil means the real one. It cannot
 	// list names, so "*" asks it for those of the real environment.
 	Lookup func(string) (string, bool)
+	// Environ, if it is not nil, is the host's environment, whatever Lookup says.
+	Environ []string
 	// Stderr gets each line of stderr, without its ending and cut to 8 KiB,
 	// from one goroutine and before Done. It must not wait for Done.
 	Stderr func(line string)

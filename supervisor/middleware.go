@@ -1,0 +1,68 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/registry"
+)
+
+// Middleware wraps each tool call, to watch, change or refuse it. [commands.OwnerOf] tells whose the call is.
+type Middleware func(next registry.CallFunc) registry.CallFunc
+
+// Use runs every tool call through middleware, the first outermost. That includes the calls of views,
+// registries and gateways, and commands that are sent by hand. A panic in it fails that call.
+func (b *Builder) Use(middleware ...Middleware) *Builder {
+	b.middleware = append(b.middleware, middleware...)
+	return b
+}
+
+// pastMiddleware is a context's key for the one command that must not go through the middleware again.
+type pastMiddleware struct{}
+
+// chain returns nil if there is no middleware.
+func (rt *Runtime) chain() registry.CallFunc {
+	if len(rt.middleware) == 0 {
+		return nil
+	}
+	call := registry.CallFunc(rt.sendPastMiddleware)
+	for _, wrap := range slices.Backward(rt.middleware) {
+		call = wrap(call)
+	}
+	return func(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (res *commands.Result, err error) {
+		if panicked := guard.Run(rt.log, "middleware", func() { res, err = call(ctx, tool, args, opts...) }); panicked != nil {
+			return nil, outcomeUnknown(panicked)
+		}
+		return res, err
+	}
+}
+
+func (rt *Runtime) sendPastMiddleware(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
+	var cmd *commands.CallTool
+	cmd = commands.NewCallTool(context.WithValue(ctx, pastMiddleware{}, &cmd), tool, args, opts...)
+	return do(&rt.View, cmd)
+}
+
+// divertToMiddleware takes a call that was sent by hand, and reports whether it has.
+func (m *manager) divertToMiddleware(cmd commands.McpCommand) bool {
+	c, isCall := cmd.(*commands.CallTool)
+	if !isCall {
+		return false
+	}
+	if past, _ := c.Context().Value(pastMiddleware{}).(**commands.CallTool); past != nil && *past == c {
+		return false
+	}
+	if m.unanswered.Add(1) > maxUnanswered {
+		m.unanswered.Add(-1)
+		c.Fail(notSent(commands.ErrBusy))
+		return true
+	}
+	go func() {
+		defer m.unanswered.Add(-1)
+		c.Resolve(m.rt.wrappedCall(c.Context(), c.Name, c.Arguments, func(o *commands.CallOptions) { *o = c.Options }))
+	}()
+	return true
+}
