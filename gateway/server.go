@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -208,14 +207,7 @@ func (s *Server) Reconfigure(cfg Config) error {
 // ctx ends or the gateway closes; a Read or Write that is blocked then is left
 // behind until the host closes in or out. The error is one of reading or writing.
 func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	policy := s.configs.current().policy
-	if policy.Rules != nil && policy.ProfileOf(s.local) == policy.Fallback {
-		return errors.New(`gateway: the client on stdio has no profile: add {"local": true, "profile": ...} to "authorization.callers"`)
-	}
-	if s.oneServer != "" && !s.serves(s.oneServer, s.local) {
-		return fmt.Errorf("gateway: the profile of the client on stdio does not have the server %q", s.oneServer)
-	}
-	return s.protocol.ServeStdio(ctx, in, out, s.local, s.oneServer)
+	return s.ServeSession(ctx, "", in, out)
 }
 
 // sweepUntilClosed clears away what has expired, and follows a rotation of the audit file.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -26,15 +27,21 @@ type stdioClient struct {
 }
 
 // ServeStdio serves one client until the end of in, of ctx or of the server. See gateway.Server.ServeStdio.
-func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller *access.Caller, server string) error {
+// name is the session's, or "" for a new one.
+func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, caller *access.Caller, server, name string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(s.life, stop)()
 
-	account := s.accounts.Open(caller.ID)
+	account := s.accounts.Open(caller.ID + name) // a client that does not read must not use up another's budget
 	defer account.Close()
 	c := &stdioClient{Client: Client{Caller: caller, Account: account, Server: server}, server: s, out: newLineWriter(account), workers: NewWorkers()}
 	c.Session = newSession(ctx, c.Client, s.sessions.hooks)
+	if name != "" {
+		c.Session.Name = name
+		// The client may come from another gateway, and still answer a question of that one.
+		c.Session.lastQuestionID.Store(rand.Int64N(1 << 30))
+	}
 	s.sessions.hooks.Connected(c.Session.ctx, c.Session)
 	defer s.sessions.hooks.Ended(c.Session)
 	c.workers.Go(func() { c.Session.serveStream(c.Session.ctx, c.out) })

@@ -44,12 +44,17 @@ func (a *app) ask(ctx context.Context, question *commands.Elicitation) (err erro
 }
 
 // presetInput returns an input's value from the environment.
-func presetInput(in config.Input) (string, error) {
-	variable := "MCPVISOR_INPUT_" + regexp.MustCompile(`\W`).ReplaceAllString(strings.ToUpper(in.ID), "_")
-	if value, ok := os.LookupEnv(variable); ok {
+func presetInput(in config.Input) (string, error) { return inputFrom(os.LookupEnv, in) }
+
+func inputFrom(lookup func(string) (string, bool), in config.Input) (string, error) {
+	if value, ok := lookup(inputVariable(in)); ok {
 		return value, nil
 	}
-	return "", fmt.Errorf("there is no terminal to ask on; set %s", variable)
+	return "", fmt.Errorf("there is no terminal to ask on; set %s", inputVariable(in))
+}
+
+func inputVariable(in config.Input) string {
+	return "MCPVISOR_INPUT_" + regexp.MustCompile(`\W`).ReplaceAllString(strings.ToUpper(in.ID), "_")
 }
 
 func (a *app) askInput(ctx context.Context, in config.Input) (string, error) {
@@ -75,5 +80,6 @@ func (a *app) askInput(ctx context.Context, in config.Input) (string, error) {
 	if json.Unmarshal(question.Answer().Content, &content) != nil {
 		return "", errors.New("no value was given")
 	}
+	a.answered = append(a.answered, inputVariable(in)+"="+content.Value)
 	return content.Value, nil
 }

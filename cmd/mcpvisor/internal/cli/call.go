@@ -11,7 +11,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/registry"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 func (a *app) callCommand() *cobra.Command {
@@ -31,18 +30,18 @@ object is read from standard input.`,
 	}
 	detach := cmd.Flags().Bool("detach", false, "if the server runs the call as a task, print a reference to it and do not wait")
 	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
-		return a.withOwner(ctx, "tool", args[0], live, toolNames, func(rt *supervisor.Runtime) error {
+		return a.withOwner(ctx, "tool", args[0], live, toolNames, func(rt backend) error {
 			return r.call(ctx, rt, args[0], args[1:], *detach)
 		})
 	})
 }
 
-func toolSchema(rt *supervisor.Runtime, name string) json.RawMessage {
+func toolSchema(rt backend, name string) json.RawMessage {
 	tool, _ := rt.Tool(name)
 	return tool.InputSchema
 }
 
-func (r *request) call(ctx context.Context, rt *supervisor.Runtime, name string, words []string, detach bool) error {
+func (r *request) call(ctx context.Context, rt backend, name string, words []string, detach bool) error {
 	op, ok := rt.Operation(name)
 	if !ok {
 		return failed(fmt.Errorf("its server has just withdrawn %s", name), fmt.Sprintf("`%s` lists the tools.", r.commandLine("tools")))

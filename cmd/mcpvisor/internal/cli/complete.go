@@ -11,7 +11,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // Completion reads only the config and the cache: the Tab key starts no program.
@@ -29,7 +28,7 @@ func (a *app) completeServer(cmd *cobra.Command, args []string, typed string) ([
 }
 
 // completeFirst completes a name and then, if there is a schema for it, key=value.
-func (a *app) completeFirst(list lister, schema func(*supervisor.Runtime, string) json.RawMessage) cobra.CompletionFunc {
+func (a *app) completeFirst(list lister, schema func(backend, string) json.RawMessage) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		servers, _ := a.read(presetInput)
 		directive := cobra.ShellCompDirectiveNoFileComp
@@ -41,7 +40,7 @@ func (a *app) completeFirst(list lister, schema func(*supervisor.Runtime, string
 				return cobra.AppendActiveHelp(nil, "Names are known once `mcpvisor tools` has run."), directive
 			}
 		case schema != nil:
-			found = a.fromCache(cmd.Context(), servers, func(rt *supervisor.Runtime) []string {
+			found = a.fromCache(cmd.Context(), servers, func(rt backend) []string {
 				return pairCompletions(params.Fields(schema(rt, args[0])), args[1:], typed)
 			})
 			if !strings.Contains(typed, "=") {
@@ -52,11 +51,11 @@ func (a *app) completeFirst(list lister, schema func(*supervisor.Runtime, string
 	}
 }
 
-func toolCompletions(rt *supervisor.Runtime) []string {
+func toolCompletions(rt backend) []string {
 	return collect(rt.Tools(), func(t commands.Tool) string { return withDescription(t.Name, t.Description) })
 }
 
-func promptCompletions(rt *supervisor.Runtime) []string {
+func promptCompletions(rt backend) []string {
 	return collect(rt.Prompts(), func(p commands.Prompt) string { return withDescription(p.Name, p.Description) })
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -112,7 +111,7 @@ func (a *app) remedies(down ...commands.Status) (next []string) {
 }
 
 // requestFailed adds the next step to the error of a request to a server.
-func (a *app) requestFailed(rt *supervisor.Runtime, server string, err error) error {
+func (a *app) requestFailed(rt backend, server string, err error) error {
 	var next []string
 	status, _ := rt.Status(server)
 	if errors.Is(err, commands.ErrUnavailable) {

@@ -11,7 +11,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 func (a *app) inspectCommand() *cobra.Command {
@@ -19,7 +18,7 @@ func (a *app) inspectCommand() *cobra.Command {
 	cmd.ValidArgsFunction = a.completeFirst(toolCompletions, nil)
 	from := refreshFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withOwner(cmd.Context(), "tool", args[0], from(), toolNames, func(rt *supervisor.Runtime) error {
+		return a.withOwner(cmd.Context(), "tool", args[0], from(), toolNames, func(rt backend) error {
 			reg, err := registryOf(rt)
 			if err != nil {
 				return err

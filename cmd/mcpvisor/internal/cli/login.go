@@ -27,7 +27,7 @@ func (a *app) loginCommand() *cobra.Command {
 			}
 			grant := oauth.Browser(a.activity)
 			grant.Scopes = scopes
-			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
+			return a.runAlone(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
 				stop := a.activity.show(func() string { return "waiting for the login; Ctrl-C gives up" })
 				login := commands.NewAuthenticateWith(cmd.Context(), server.Name, grant)
 				rt.Commands() <- login
@@ -36,6 +36,7 @@ func (a *app) loginCommand() *cobra.Command {
 				if err != nil {
 					return failed(err, fmt.Sprintf("`%s` shows whether it needs a login, and --verbose logs each step.", a.commandLine("status", server.Name)))
 				}
+				a.restartInDaemon(cmd.Context(), server.Name)
 				return a.printLogin(server, true, fmt.Sprintf("Logged in to %s, which has %s.", server.Name, count(status.Tools, "tool")))
 			})
 		},
@@ -53,10 +54,11 @@ func (a *app) logoutCommand() *cobra.Command {
 				return err
 			}
 			server.Disabled = true // it need not be reached
-			return a.run(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
+			return a.runAlone(cmd.Context(), []config.Server{server}, live, func(rt *supervisor.Runtime) error {
 				if _, err := rt.Logout(cmd.Context(), server.Name); err != nil {
 					return failed(err, "Run it with --verbose to see each step.")
 				}
+				a.restartInDaemon(cmd.Context(), server.Name)
 				return a.printLogin(server, false, "Logged out of "+server.Name+".")
 			})
 		},

@@ -7,14 +7,13 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/names"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // lister returns the names of a runtime's tools, or of its prompts.
-type lister func(*supervisor.Runtime) []string
+type lister func(backend) []string
 
 // withOwner runs only the server of a tool or prompt, and calls use once that is listed.
-func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, list lister, use func(*supervisor.Runtime) error) error {
+func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, list lister, use func(backend) error) error {
 	var all []config.Server
 	servers, err := a.load(ctx, func(loaded []config.Server) ([]config.Server, error) {
 		all = loaded
@@ -28,7 +27,7 @@ func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, 
 			return err
 		}
 	}
-	return a.run(ctx, servers, from, func(rt *supervisor.Runtime) error {
+	return a.run(ctx, servers, from, func(rt backend) error {
 		known := list(rt)
 		if slices.Contains(known, name) {
 			return use(rt)
@@ -42,7 +41,7 @@ func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, 
 }
 
 // withServer runs only the named server, and calls use if that has connected.
-func (a *app) withServer(ctx context.Context, name string, use func(*supervisor.Runtime) error) error {
+func (a *app) withServer(ctx context.Context, name string, use func(backend) error) error {
 	servers, err := a.load(ctx, a.named(name))
 	if err == nil {
 		err = a.runnable(servers[0])
@@ -50,7 +49,7 @@ func (a *app) withServer(ctx context.Context, name string, use func(*supervisor.
 	if err != nil {
 		return err
 	}
-	return a.run(ctx, servers, live, func(rt *supervisor.Runtime) error {
+	return a.run(ctx, servers, live, func(rt backend) error {
 		if err := a.reportTrouble(rt); err != nil {
 			return err
 		}

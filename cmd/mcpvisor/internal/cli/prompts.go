@@ -13,7 +13,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 func (a *app) promptsCommand() *cobra.Command {
@@ -24,7 +23,7 @@ func (a *app) promptsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.run(cmd.Context(), servers, from(), func(rt *supervisor.Runtime) error {
+		return a.run(cmd.Context(), servers, from(), func(rt backend) error {
 			if err := list(a, "prompts", rt.Prompts(), a.promptRow); err != nil {
 				return err
 			}
@@ -65,17 +64,17 @@ func (a *app) promptCommand() *cobra.Command {
 		Args: takes(1, -1), ValidArgsFunction: a.completeFirst(promptCompletions, promptSchema),
 	}
 	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
-		return a.withOwner(ctx, "prompt", args[0], live, promptNames, func(rt *supervisor.Runtime) error {
+		return a.withOwner(ctx, "prompt", args[0], live, promptNames, func(rt backend) error {
 			return r.prompt(ctx, rt, args[0], args[1:])
 		})
 	})
 }
 
-func promptNames(rt *supervisor.Runtime) []string {
+func promptNames(rt backend) []string {
 	return collect(rt.Prompts(), func(p commands.Prompt) string { return p.Name })
 }
 
-func findPrompt(rt *supervisor.Runtime, name string) commands.Prompt {
+func findPrompt(rt backend, name string) commands.Prompt {
 	prompts := rt.Prompts()
 	if i := slices.IndexFunc(prompts, func(p commands.Prompt) bool { return p.Name == name }); i >= 0 {
 		return prompts[i]
@@ -84,13 +83,13 @@ func findPrompt(rt *supervisor.Runtime, name string) commands.Prompt {
 }
 
 // promptSchema describes a prompt's arguments as a tool's would be.
-func promptSchema(rt *supervisor.Runtime, name string) json.RawMessage {
+func promptSchema(rt backend, name string) json.RawMessage {
 	return fmt.Appendf(nil, `{"properties":%s}`, params.Join(collect(findPrompt(rt, name).Arguments, func(arg commands.PromptArgument) jsonx.Member {
 		return jsonx.Member{Key: arg.Name, Value: fmt.Appendf(nil, `{"type":"string","description":%s}`, jsonx.AppendString(nil, arg.Description))}
 	})))
 }
 
-func (r *request) prompt(ctx context.Context, rt *supervisor.Runtime, name string, words []string) error {
+func (r *request) prompt(ctx context.Context, rt backend, name string, words []string) error {
 	prompt := findPrompt(rt, name)
 	usage := strings.TrimSpace("Usage: " + r.commandLine("prompt", name) + " " + promptUsage(prompt))
 	raw, err := r.arguments(ctx, promptSchema(rt, name), words, usage)

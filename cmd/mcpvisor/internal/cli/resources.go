@@ -12,7 +12,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // resource is a resource or, with a URITemplate, a family of them.
@@ -33,7 +32,7 @@ func (a *app) resourcesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.run(cmd.Context(), servers, live, func(rt *supervisor.Runtime) error {
+			return a.run(cmd.Context(), servers, live, func(rt backend) error {
 				found, listErr := a.resources(cmd.Context(), rt)
 				err := list(a, "resources", found, func(r resource) []string {
 					return []string{text.Line(r.Server), a.out.paint(bold, text.Line(r.URI+r.URITemplate)), firstLine(cmp.Or(r.Description, r.Name))}
@@ -45,7 +44,7 @@ func (a *app) resourcesCommand() *cobra.Command {
 }
 
 // resources asks all servers at once. One that fails costs only its own.
-func (a *app) resources(ctx context.Context, rt *supervisor.Runtime) ([]resource, error) {
+func (a *app) resources(ctx context.Context, rt backend) ([]resource, error) {
 	defer a.activity.show(func() string { return "listing resources" })()
 	servers := keep(rt.Statuses(), func(s commands.Status) bool { return !isDown(s) && s.Capabilities.Resources != nil })
 	found := make([][]resource, len(servers))
@@ -74,11 +73,11 @@ func (a *app) resources(ctx context.Context, rt *supervisor.Runtime) ([]resource
 func (a *app) readCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "read SERVER URI", Short: "Read a resource", Args: takes(2, 2), ValidArgsFunction: a.completeServer}
 	return a.requesting(cmd, func(ctx context.Context, r *request, args []string) error {
-		return a.withServer(ctx, args[0], func(rt *supervisor.Runtime) error { return r.read(ctx, rt, args[0], args[1]) })
+		return a.withServer(ctx, args[0], func(rt backend) error { return r.read(ctx, rt, args[0], args[1]) })
 	})
 }
 
-func (r *request) read(ctx context.Context, rt *supervisor.Runtime, server, uri string) error {
+func (r *request) read(ctx context.Context, rt backend, server, uri string) error {
 	var res *commands.ResourceResult
 	err := r.do(ctx, uri, func(ctx context.Context, opts ...commands.CallOption) (err error) {
 		res, err = rt.ReadResource(ctx, server, uri, opts...)

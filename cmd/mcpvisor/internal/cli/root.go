@@ -26,6 +26,9 @@ type app struct {
 	verbose bool
 
 	showSecrets bool
+	session     string
+	// answered holds the inputs that the person has given, as the variables that would preset them.
+	answered []string
 
 	out, err *stream
 	activity *activity
@@ -50,6 +53,13 @@ func (a *app) subcommands() []*cobra.Command {
 		a.loginCommand(),
 		a.logoutCommand(),
 		a.serveCommand(),
+		a.connectCommand(),
+		a.upCommand(),
+		a.downCommand(),
+		a.restartCommand(),
+		a.logsCommand(),
+		a.historyCommand(),
+		a.daemonCommand(),
 		a.versionCommand(),
 	}
 }
@@ -132,6 +142,7 @@ func (a *app) root() *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "print JSON, for programs")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what servers and their supervisors do")
 	flags.BoolVar(&a.showSecrets, "show-secrets", false, "do not mask secrets in the config, errors and stderr")
+	flags.StringVar(&a.session, "session", "", "use the daemon's session `NAME` in this folder, which has its own state")
 	_ = root.MarkPersistentFlagDirname("root")
 	root.AddCommand(a.subcommands()...)
 	root.InitDefaultCompletionCmd()

@@ -83,8 +83,8 @@ func (a *app) wholeConfig() ([]config.Server, error) {
 	return a.read(presetInput)
 }
 
-// run calls use once each server has finished its first attempt, and then stops them.
-func (a *app) run(ctx context.Context, servers []config.Server, from freshness, use func(*supervisor.Runtime) error) error {
+// runAlone calls use once each server has finished its first attempt, and then stops them.
+func (a *app) runAlone(ctx context.Context, servers []config.Server, from freshness, use func(*supervisor.Runtime) error) error {
 	rt, err := a.spawn(ctx, servers, from)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func isDown(s commands.Status) bool {
 }
 
 // reportTrouble follows a listing with the servers that could not add to it.
-func (a *app) reportTrouble(rt *supervisor.Runtime) (err error) {
+func (a *app) reportTrouble(rt backend) (err error) {
 	for _, s := range keep(rt.Statuses(), isDown) {
 		a.activity.pause(func() {
 			a.complain(fmt.Errorf("server %q: %s", s.Server, causeOf(s)), append(quoteStderr(s), a.remedies(s)...))

@@ -63,7 +63,7 @@ func stageOf(ts *testscript.TestScript) *stage { return ts.Value(stageKey).(*sta
 
 const stageKey = "stage"
 
-func journal(ts *testscript.TestScript, server string) testserver.Script {
+func scriptOf(ts *testscript.TestScript, server string) testserver.Script {
 	return testserver.Script{Journal: ts.MkAbs(server + ".journal")}
 }
 
@@ -78,7 +78,7 @@ func declare(ts *testscript.TestScript, name string, entry map[string]any) {
 // server NAME [MODE | legacy | FILE.tools | JSON]... adds a child server to
 // servers.json. The file has a tool on each line, and the JSON more keys for the entry.
 func serverCmd(ts *testscript.TestScript, _ bool, args []string) {
-	script, entry := journal(ts, args[0]), map[string]any{}
+	script, entry := scriptOf(ts, args[0]), map[string]any{}
 	for _, arg := range args[1:] {
 		switch {
 		case arg == "legacy":
@@ -122,12 +122,12 @@ func printsCmd(ts *testscript.TestScript, _ bool, args []string) {
 
 // starts NAME N checks how often a server was started.
 func startsCmd(ts *testscript.TestScript, _ bool, args []string) {
-	expect(ts, "the number of starts", strconv.Itoa(len(journal(ts, args[0]).Noted("start "))), args[1])
+	expect(ts, "the number of starts", strconv.Itoa(len(scriptOf(ts, args[0]).Noted("start "))), args[1])
 }
 
 // gone NAME checks that a server ran, and that none of its processes is left.
 func goneCmd(ts *testscript.TestScript, _ bool, args []string) {
-	script := journal(ts, args[0])
+	script := scriptOf(ts, args[0])
 	pids := append(script.Noted("start "), script.Noted("helper ")...)
 	if left := termtest.Running(pids); len(pids) == 0 || len(left) > 0 {
 		ts.Fatalf("of the processes %v, %v are left", pids, left)
@@ -136,7 +136,7 @@ func goneCmd(ts *testscript.TestScript, _ bool, args []string) {
 
 // crash NAME kills the latest process of a server.
 func crashCmd(ts *testscript.TestScript, _ bool, args []string) {
-	pids := journal(ts, args[0]).Noted("start ")
+	pids := scriptOf(ts, args[0]).Noted("start ")
 	pid, err := strconv.Atoi(pids[len(pids)-1])
 	ts.Check(err)
 	ts.Check(syscall.Kill(pid, syscall.SIGKILL))

@@ -10,8 +10,8 @@ import (
 
 // checkShowSecrets refuses the flag for the gateway, whose errors go to its clients.
 func (a *app) checkShowSecrets(cmd *cobra.Command) error {
-	if a.showSecrets && cmd.Name() == "serve" {
-		return misuse(errors.New("serve would show the secrets to its clients"), "Run `mcpvisor status --show-secrets` instead.")
+	if a.showSecrets && (cmd.Name() == "serve" || cmd.Name() == "connect") {
+		return misuse(errors.New(cmd.Name()+" would show the secrets to its clients"), "Run `mcpvisor status --show-secrets` instead.")
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/daemon"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
@@ -79,7 +80,10 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	log, stopLog := logqueue.New(a.serviceLog()) // nobody may be reading standard error
 	defer stopLog()
 	b := gateway.Prepare(a.builder()).WithLogger(log).WithInputs(presetInput).FromJSONFiles(files...).WatchFiles().WithStartWait(0)
-	if !overHTTP {
+	var observed daemon.Observed
+	if overHTTP {
+		observed.Watch(b, log, describeCaller)
+	} else {
 		b.AwaitClient(clientWait)
 	}
 	if server != "" {
@@ -112,6 +116,7 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	if overHTTP {
 		web := gateway.NewHTTPServer(gw)
 		defer closeHTTP(web)
+		defer offerControl(files, &observed, rt, log)()
 		log.Info("serving", zap.String("url", "http://"+listener.Addr().String()+"/mcp"))
 		go func() { served <- web.Serve(listener) }()
 	} else {
@@ -163,11 +168,14 @@ func awaitEnd(ctx context.Context, served, checked <-chan error) error {
 }
 
 func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, server string, log *zap.Logger) (*gateway.Server, error) {
-	var logins gateway.Logins
+	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log), gateway.WithLogins(gatewayLogins()), gateway.WithOneServer(server))
+}
+
+func gatewayLogins() (logins gateway.Logins) {
 	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
 		logins.Store = oauth.NewFileStore(dir) // the runtime's, which replicas share
 	}
-	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log), gateway.WithLogins(logins), gateway.WithOneServer(server))
+	return logins
 }
 
 func closeHTTP(web *http.Server) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -20,8 +22,13 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		ValidArgsFunction: a.completeServers,
 		Use:               "status [SERVER...]",
-		Short:             "Start the servers, and show each one's state and why",
+		Short:             "Show each server's state and why",
+		Long: `Show each server's state and why. If the daemon or a serve --http runs for the
+config, these are its instances. Otherwise the servers are started to find out.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := a.liveStatus(cmd.Context(), args, watch); !errors.Is(err, control.ErrAbsent) {
+				return err
+			}
 			servers, err := a.load(cmd.Context(), a.named(args...))
 			if err != nil {
 				return err
@@ -29,15 +36,17 @@ func (a *app) statusCommand() *cobra.Command {
 			if watch {
 				return a.watch(cmd.Context(), servers)
 			}
-			return a.run(cmd.Context(), servers, live, a.printStatus)
+			return a.runAlone(cmd.Context(), servers, live, func(rt *supervisor.Runtime) error {
+				return a.printStatus(rt.Statuses(), false)
+			})
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep the servers running, and show each change")
 	return cmd
 }
 
-func (a *app) printStatus(rt *supervisor.Runtime) error {
-	all := rt.Statuses()
+// printStatus takes ongoing for servers that go on running.
+func (a *app) printStatus(all []commands.Status, ongoing bool) error {
 	switch {
 	case a.json:
 		if err := a.out.json(statusDocument(all)); err != nil {
@@ -46,7 +55,7 @@ func (a *app) printStatus(rt *supervisor.Runtime) error {
 	case len(all) == 0:
 		a.noServers()
 	default:
-		a.out.printf("%s", a.statusTable(all, false))
+		a.out.printf("%s", a.statusTable(all, ongoing))
 	}
 	down := keep(all, isDown)
 	if len(down) == 0 {
@@ -57,15 +66,15 @@ func (a *app) printStatus(rt *supervisor.Runtime) error {
 }
 
 // statusTable has a row for each server, and under it whatever is wrong.
-func (a *app) statusTable(all []commands.Status, watching bool) string {
+func (a *app) statusTable(all []commands.Status, ongoing bool) string {
 	header := []string{"SERVER", "STATE", "TOOLS", "TRANSPORT", "PROTOCOL", "VERSION"}
-	if watching {
+	if ongoing {
 		header = []string{"SERVER", "STATE", "FOR", "TOOLS", "PID", "RESTARTS", "RETRY"}
 	}
 	rows := [][]string{collect(header, func(title string) string { return a.out.paint(faint, title) })}
 	for _, s := range all {
 		row := []string{text.Line(s.Server), a.out.paint(stateStyle(s), string(s.State))}
-		if watching {
+		if ongoing {
 			row = append(row, brief(time.Since(s.Since).Truncate(time.Second)), number(s.Tools), number(s.PID), number(s.Restarts), nextAttempt(s))
 		} else {
 			row = append(row, number(s.Tools), string(s.Transport), text.Line(s.Protocol), firstLine(s.Info.Name+" "+s.Info.Version))
@@ -92,6 +101,9 @@ func (a *app) statusNotes(s commands.Status) string {
 			b.WriteString(a.out.wrap("  "+a.out.paint(faint, "| "), line))
 		}
 	}
+	if line := describeOwners(s); line != "" {
+		b.WriteString(a.out.wrap("  ", line))
+	}
 	if line := describeInstance(s, time.Now()); line != "" {
 		b.WriteString(a.out.wrap("  ", line))
 	}
@@ -116,12 +128,16 @@ func describeInstance(s commands.Status, now time.Time) string {
 	default:
 		how += fmt.Sprintf(", exit code %d", end.Exit.Code)
 	}
-	when := strings.TrimPrefix(end.Time.Format(time.DateTime), now.Format(time.DateOnly)+" ")
-	ended := fmt.Sprintf("instance %d ended at %s (%s)", end.Instance, when, how)
+	ended := fmt.Sprintf("instance %d ended at %s (%s)", end.Instance, clockTime(end.Time, now), how)
 	if s.Instance == end.Instance {
 		return ended
 	}
 	return fmt.Sprintf("instance %d; %s", s.Instance, ended)
+}
+
+// clockTime leaves out the date if it is today's.
+func clockTime(t, now time.Time) string {
+	return strings.TrimPrefix(t.In(now.Location()).Format(time.DateTime), now.Format(time.DateOnly)+" ")
 }
 
 func stateStyle(s commands.Status) style {
@@ -185,6 +201,9 @@ type serverStatus struct {
 	Transport    config.Transport        `json:"transport"`
 	Since        time.Time               `json:"since"`
 	Instance     int                     `json:"instance,omitempty"`
+	User         string                  `json:"user,omitempty"`
+	Writer       string                  `json:"writer,omitempty"`
+	Sessions     []string                `json:"sessions,omitempty"`
 	LastEnd      *commands.End           `json:"last_end,omitempty"`
 	Cause        string                  `json:"cause,omitempty"`
 	Exit         *commands.Exit          `json:"exit,omitempty"`
@@ -205,6 +224,7 @@ func statusDocument(all []commands.Status) map[string][]serverStatus {
 			Name: s.Server, State: s.State, Transport: s.Transport, Since: s.Since, Exit: s.Exit, Stderr: s.Stderr, PID: s.PID,
 			Protocol: s.Protocol, Tools: s.Tools, Restarts: s.Restarts, NextAttempt: s.NextAttempt, Warnings: s.Warnings,
 			Instance: s.Instance, LastEnd: s.LastEnd,
+			User: s.Owner.User, Writer: s.Owner.Session, Sessions: collect(s.Sessions, describeOwner),
 		}
 		if s.Cause != nil {
 			out.Cause = s.Cause.Error()

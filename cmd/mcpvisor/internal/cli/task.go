@@ -14,7 +14,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 const maxReference = 64 << 10
@@ -48,7 +47,7 @@ REFERENCE is the JSON that call printed, or a file that holds it. Ctrl-C and
 		} else if *cancel {
 			act = r.cancelTask
 		}
-		return a.withServer(ctx, task.Server, func(rt *supervisor.Runtime) error { return act(ctx, rt, task) })
+		return a.withServer(ctx, task.Server, func(rt backend) error { return act(ctx, rt, task) })
 	})
 }
 
@@ -71,19 +70,19 @@ func readReference(word string) (task commands.Task, err error) {
 }
 
 // printReference prints it on one line, for a shell's variable or a file.
-func (r *request) printReference(rt *supervisor.Runtime, res *commands.Result) error {
+func (r *request) printReference(rt backend, res *commands.Result) error {
 	reference, err := json.Marshal(res.Task)
 	if err != nil {
 		return err
 	}
 	r.out.result(string(reference) + "\n")
-	if status, _ := rt.Status(res.Task.Server); status.PID != 0 {
+	if status, _ := rt.Status(res.Task.Server); status.PID != 0 && !isDaemons(rt) {
 		r.note("The server's process ends with this command. Its task is lost unless the server stores it.")
 	}
 	return nil
 }
 
-func (r *request) awaitTask(ctx context.Context, rt *supervisor.Runtime, task commands.Task) error {
+func (r *request) awaitTask(ctx context.Context, rt backend, task commands.Task) error {
 	var res *commands.Result
 	err := r.do(ctx, text.Line(task.Tool), func(ctx context.Context, opts ...commands.CallOption) (err error) {
 		res, err = rt.AwaitTask(ctx, task, opts...)
@@ -101,7 +100,7 @@ func (r *request) awaitTask(ctx context.Context, rt *supervisor.Runtime, task co
 	return failed(errors.New("the task reported a failure"))
 }
 
-func (r *request) showTask(ctx context.Context, rt *supervisor.Runtime, task commands.Task) error {
+func (r *request) showTask(ctx context.Context, rt backend, task commands.Task) error {
 	status, err := rt.TaskStatus(ctx, task)
 	switch {
 	case err != nil:
@@ -116,7 +115,7 @@ func (r *request) showTask(ctx context.Context, rt *supervisor.Runtime, task com
 	return nil
 }
 
-func (r *request) cancelTask(ctx context.Context, rt *supervisor.Runtime, task commands.Task) error {
+func (r *request) cancelTask(ctx context.Context, rt backend, task commands.Task) error {
 	if err := rt.CancelTask(ctx, task); err != nil {
 		return r.taskFailed(rt, task, err)
 	}
@@ -124,7 +123,7 @@ func (r *request) cancelTask(ctx context.Context, rt *supervisor.Runtime, task c
 	return nil
 }
 
-func (r *request) taskFailed(rt *supervisor.Runtime, task commands.Task, err error) error {
+func (r *request) taskFailed(rt backend, task commands.Task, err error) error {
 	if errors.Is(err, client.ErrTaskForgotten) {
 		return failed(err, "It has expired, or its server has restarted.", mayHaveRun)
 	}

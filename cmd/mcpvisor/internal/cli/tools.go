@@ -10,7 +10,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/registry"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 func (a *app) toolsCommand() *cobra.Command {
@@ -35,7 +34,7 @@ A server that was listed in the last day is not started, unless --refresh is giv
 		if query.Text == "" && limit == 0 {
 			query.Limit = math.MaxInt32
 		}
-		return a.run(cmd.Context(), picked, from(), func(rt *supervisor.Runtime) error {
+		return a.run(cmd.Context(), picked, from(), func(rt backend) error {
 			if err := a.printTools(cmd.Context(), rt, query); err != nil {
 				return err
 			}
@@ -61,11 +60,11 @@ func refreshFlag(cmd *cobra.Command) func() freshness {
 	}
 }
 
-func registryOf(rt *supervisor.Runtime) (*registry.Registry, error) {
+func registryOf(rt backend) (*registry.Registry, error) {
 	return registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: rt.Source(), AppTools: true})
 }
 
-func (a *app) printTools(ctx context.Context, rt *supervisor.Runtime, query registry.Query) error {
+func (a *app) printTools(ctx context.Context, rt backend, query registry.Query) error {
 	reg, err := registryOf(rt)
 	if err != nil {
 		return err
@@ -96,6 +95,6 @@ func (a *app) printTools(ctx context.Context, rt *supervisor.Runtime, query regi
 	return nil
 }
 
-func toolNames(rt *supervisor.Runtime) []string {
+func toolNames(rt backend) []string {
 	return collect(rt.Tools(), func(t commands.Tool) string { return t.Name })
 }

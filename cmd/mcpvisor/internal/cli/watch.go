@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
+const redrawEvery = 250 * time.Millisecond
+
 // watch supervises the servers until it is told to stop.
 func (a *app) watch(ctx context.Context, servers []config.Server) error {
 	rt, err := a.spawn(ctx, servers, live)
@@ -21,10 +24,19 @@ func (a *app) watch(ctx context.Context, servers []config.Server) error {
 		return err
 	}
 	defer a.close(rt)
-	if a.json || !a.out.dynamic || !hasKeyboard() || a.verbose && a.err.terminal { // a log would write over the table
+	if !a.canDraw() {
 		return a.logChanges(ctx, rt)
 	}
-	program := tea.NewProgram(&dashboard{app: a, rt: rt}, tea.WithoutSignalHandler())
+	return a.draw(ctx, &dashboard{app: a, statuses: rt.Statuses, keys: "q stops the servers and quits"})
+}
+
+func (a *app) canDraw() bool {
+	logsOverIt := a.verbose && a.err.terminal
+	return !a.json && a.out.dynamic && hasKeyboard() && !logsOverIt
+}
+
+func (a *app) draw(ctx context.Context, d *dashboard) error {
+	program := tea.NewProgram(d, tea.WithoutSignalHandler())
 	defer context.AfterFunc(ctx, program.Quit)()
 	if _, err := program.Run(); err != nil {
 		return err
@@ -37,21 +49,22 @@ func (a *app) logChanges(ctx context.Context, rt *supervisor.Runtime) error {
 	last := map[string]string{}
 	for change := range rt.WatchStatus(ctx) {
 		line := describeChange(change.Status)
-		switch {
-		case line == last[change.Server]:
-		case a.json:
-			if err := a.out.json(statusDocument([]commands.Status{change.Status})); err != nil {
+		if line != last[change.Server] {
+			if err := a.printChange(change.Status, line); err != nil {
 				return err
 			}
-		default:
-			a.out.printf("%s %s\n", time.Now().Format(time.TimeOnly), line)
 		}
 		last[change.Server] = line
-		if a.out.err != nil {
-			break
-		}
 	}
 	return ctx.Err()
+}
+
+func (a *app) printChange(s commands.Status, line string) error {
+	if a.json {
+		return cmp.Or(a.out.json(statusDocument([]commands.Status{s})), a.out.err)
+	}
+	a.out.printf("%s %s\n", time.Now().Format(time.TimeOnly), line)
+	return a.out.err
 }
 
 func describeChange(s commands.Status) string {
@@ -74,14 +87,15 @@ func describeChange(s commands.Status) string {
 // dashboard redraws the table on a timer, since its times move without any change.
 type dashboard struct {
 	*app
-	rt          *supervisor.Runtime
+	statuses    func() []commands.Status
+	keys        string
 	height, top int
 }
 
 type redraw struct{}
 
 func (d *dashboard) Init() tea.Cmd {
-	return tea.Tick(250*time.Millisecond, func(time.Time) tea.Msg { return redraw{} })
+	return tea.Tick(redrawEvery, func(time.Time) tea.Msg { return redraw{} })
 }
 
 func (d *dashboard) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
@@ -106,8 +120,8 @@ func (d *dashboard) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 }
 
 func (d *dashboard) View() tea.View {
-	lines := strings.Split(strings.TrimSuffix(d.statusTable(d.rt.Statuses(), true), "\n"), "\n")
-	keys := "q stops the servers and quits"
+	lines := strings.Split(strings.TrimSuffix(d.statusTable(d.statuses(), true), "\n"), "\n")
+	keys := d.keys
 	if room := max(1, d.height-2); len(lines) > room {
 		d.top = max(0, min(d.top, len(lines)-room))
 		lines, keys = lines[d.top:d.top+room], "↑↓ scroll · "+keys

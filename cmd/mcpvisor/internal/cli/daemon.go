@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/connect"
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/daemon"
+	"github.com/mcpvisor/mcpvisor/internal/logqueue"
+)
+
+func (a *app) connectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "connect",
+		Short: "Serve all servers on stdio, through the daemon",
+		Long: `Serve all servers as one MCP server on stdio, through the daemon. This is an
+editor's one entry. The daemon is started if need be, and then ends after
+30 minutes with no client. The editor keeps its connection if the daemon ends.`,
+		Example: `  mcpvisor connect -c ~/mcp.json`,
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			req, err := a.request(control.Connect)
+			if err != nil {
+				return err
+			}
+			err = connect.Run(cmd.Context(), os.Stdin, os.Stdout, func(ctx context.Context, editor control.Editor) (connect.Link, error) {
+				req.Editor = &editor
+				conn, _, err := daemon.Reach(ctx, req)
+				return conn, err
+			})
+			return daemonFailed(err)
+		},
+	}
+}
+
+func daemonFailed(err error) error {
+	if errors.Is(err, control.ErrConfig) || errors.Is(err, control.ErrVersion) {
+		return misuse(err)
+	}
+	return err
+}
+
+func (a *app) upCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "up",
+		Short: "Start the daemon, so that servers keep their state between commands",
+		Long: `Start the daemon if need be, and give it the config. The commands of one folder
+are then one session, and a server starts when it is first called.`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			req, err := a.request(control.Up)
+			if err != nil {
+				return err
+			}
+			conn, reply, err := daemon.Reach(cmd.Context(), req)
+			if err != nil {
+				return daemonFailed(err)
+			}
+			_ = conn.Close()
+			if a.json {
+				return a.out.json(map[string]int{"pid": reply.PID})
+			}
+			a.note("The daemon (pid %d) has the config. `%s` stops its servers.", reply.PID, a.commandLine("down"))
+			return nil
+		},
+	}
+}
+
+func (a *app) downCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "down",
+		Short: "Stop all that the daemon runs for the config",
+		Long: `Stop all that the daemon runs for the config, and the daemon with its last config.
+It returns when the processes are gone. A connected editor starts them again with its next request.`,
+		Args: takes(0, 0),
+	}
+	all := cmd.Flags().Bool("all", false, "stop the daemon, with all its configs")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		req := control.Request{Op: control.Down}
+		if !*all {
+			if req, err = a.request(control.Down); err != nil {
+				return err
+			}
+		}
+		stop := a.activity.show(func() string { return "stopping servers" })
+		err = daemon.Down(cmd.Context(), req.Config)
+		stop()
+		if errors.Is(err, control.ErrAbsent) {
+			a.note("Nothing was running.")
+			return nil
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) daemonCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: daemon.Command, Short: "Run the daemon in the foreground", Hidden: true, Args: takes(0, 0)}
+	idleLimit := cmd.Flags().Duration("idle", 30*time.Minute, "end after this long with no client, unless up was run")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *idleLimit <= 0 {
+			return misuse(errors.New("--idle must be positive"))
+		}
+		// The log is a file that nothing rotates, and logs has all that is about a server.
+		log, stopLog := logqueue.New(a.serviceLog().WithOptions(zap.IncreaseLevel(zapcore.ErrorLevel)))
+		defer stopLog()
+		plain := &app{activity: &activity{out: a.err}} // no flag of this run holds for its clients
+		return daemon.Run(cmd.Context(), daemon.Options{Builder: plain.builder, Input: inputFrom, Logins: gatewayLogins(), IdleLimit: *idleLimit, Log: log})
+	}
+	return cmd
+}
+
+// restartInDaemon has the daemon's instances of a server take up a changed login.
+func (a *app) restartInDaemon(ctx context.Context, server string) {
+	req, err := a.request(control.Restart)
+	if err != nil {
+		return
+	}
+	req.Servers = []string{server}
+	if _, err := control.Ask(ctx, control.DaemonSocket, req, nil); errors.Is(err, control.ErrVersion) {
+		a.note("The daemon was not told: %v", err)
+	}
+}

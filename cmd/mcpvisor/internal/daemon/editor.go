@@ -1,0 +1,143 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/names"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
+	"github.com/mcpvisor/mcpvisor/supervisor"
+)
+
+// goodbyeWait is how long an editor that does not read can hold up a down.
+const goodbyeWait = 100 * time.Millisecond
+
+// serveEditor is a gateway on the exchange's connection, until either end hangs up.
+func (c *served) serveEditor(ctx context.Context, x *control.Exchange) error {
+	if x.Workspace == nil || x.Editor == nil {
+		return errors.New("the request names no editor")
+	}
+	var d *deployment
+	var m *member
+	out := &editorWriter{conn: x.Conn, written: x.Editor.Written}
+	err := c.withDeployment(ctx, *x.Workspace, func(fitting *deployment, r *reading) (err error) {
+		d = fitting
+		if err := d.startGateway(); err != nil {
+			return fmt.Errorf("%w: %w", control.ErrConfig, err)
+		}
+		c.editors++
+		id := fmt.Sprintf("%s #%d in %s", text.Cut(x.Editor.Name, 64), c.editors, x.Workspace.Dir)
+		if m, err = d.join(ctx, id, r, untold(x.Editor, r.servers)); err != nil {
+			return err
+		}
+		out.view, m.hangUp = m.view, out.hangUp
+		var watching context.Context
+		watching, m.stopWatching = context.WithCancel(d.life)
+		c.watch(watching, r.files) // it may include files of its own folder
+		return control.Send(x.Conn, control.Reply{Last: true})
+	})
+	if err == nil {
+		if err := d.gateway.ServeSession(ctx, m.view.Owner().Session, x.Conn, out); err != nil {
+			c.opts.Log.Debug("an editor's connection has failed: " + err.Error())
+		}
+	}
+	if m != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		d.leave(m)
+	}
+	return err
+}
+
+func (d *deployment) startGateway() (err error) {
+	if d.gateway != nil {
+		return d.gateway.CheckLocal()
+	}
+	if d.first.gatewayErr != nil {
+		return d.first.gatewayErr
+	}
+	d.gateway, err = gateway.NewServer(d.life, d.rt, d.first.gateway, gateway.WithLogger(d.config.opts.Log), gateway.WithLogins(d.config.opts.Logins))
+	if err != nil {
+		return err
+	}
+	return d.gateway.CheckLocal()
+}
+
+// untold returns the servers at which an editor has lost state and has not heard of it.
+func untold(e *control.Editor, servers []config.Server) []string {
+	return slices.DeleteFunc(slices.Clone(e.Written), func(name string) bool {
+		i := slices.IndexFunc(servers, func(s config.Server) bool { return s.Name == name })
+		if i < 0 || servers[i].NoPrefix { // any tool could be its, so nothing says that it was meant
+			return false
+		}
+		return slices.ContainsFunc(e.Told, func(tool string) bool { return names.MayOwn(servers[i].WithDefaults().Prefix, tool) })
+	})
+}
+
+// editorWriter passes the gateway's lines on. Ahead of them it tells connect where the session
+// has written, so connect knows of each write whose result the editor has seen.
+type editorWriter struct {
+	conn *control.Conn
+	view *supervisor.View
+
+	mu      sync.Mutex
+	midLine bool
+	written []string
+}
+
+func (w *editorWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	rest := p
+	if w.midLine { // that line may be followed by others
+		end := slices.Index(p, '\n') + 1
+		if end == 0 {
+			end = len(p)
+		}
+		if _, err := w.conn.Write(p[:end]); err != nil {
+			return 0, err
+		}
+		rest = p[end:]
+	}
+	if len(rest) > 0 {
+		w.tellWritten()
+		if _, err := w.conn.Write(rest); err != nil {
+			return 0, err
+		}
+	}
+	w.midLine = len(p) > 0 && p[len(p)-1] != '\n'
+	return len(p), nil
+}
+
+func (w *editorWriter) tellWritten() {
+	if now := w.view.Written(); !slices.Equal(now, w.written) {
+		w.written = now
+		params, _ := jsonx.Marshal(control.WrittenParams{Servers: now}) // strings always encode
+		w.notify(control.WrittenMethod, params)
+	}
+}
+
+func (w *editorWriter) notify(method string, params []byte) {
+	m := wire.Message{Method: method, Params: params}
+	_, _ = w.conn.Write(append(m.Append(nil), '\n')) // the next write fails too
+}
+
+// hangUp comes before the session ends, so that connect answers the calls in flight and keeps its marks.
+func (w *editorWriter) hangUp(asked bool) {
+	_ = w.conn.SetWriteDeadline(time.Now().Add(goodbyeWait))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if asked && !w.midLine {
+		w.notify(control.GoodbyeMethod, nil)
+	}
+	_ = w.conn.Close()
+}

@@ -1,0 +1,84 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/filewatch"
+	"github.com/mcpvisor/mcpvisor/internal/proc"
+)
+
+// reading is what a config says in one workspace, at one time.
+type reading struct {
+	workspace control.Workspace
+	files     *filewatch.Files // those that it was read from
+	servers   []config.Server
+	// gatewayErr matters only to editors, which are served by a gateway.
+	gateway    gateway.Config
+	gatewayErr error
+}
+
+// read takes the files of the workspace's last reading, or new ones.
+func (o Options) read(ctx context.Context, w control.Workspace, files *filewatch.Files) (*reading, error) {
+	r := &reading{workspace: w, files: files}
+	sources := make([]any, len(w.Files))
+	for i, path := range w.Files {
+		sources[i] = path
+	}
+	lookup := proc.LookupIn(w.Environ)
+	err := files.Read(ctx, func(onRead func(string)) (err error) {
+		loader := config.Loader{Env: lookup, Project: w.Dir, OnRead: onRead}
+		loader.Input = func(in config.Input) (string, error) { return o.Input(lookup, in) }
+		r.gateway, r.gatewayErr = gateway.LoadConfig(loader, sources...)
+		r.servers, err = loader.Load(sources...)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", control.ErrConfig, err)
+	}
+
+	// Nothing may depend on the daemon's own folder or variables.
+	for i := range r.servers {
+		s := &r.servers[i]
+		s.Required = false
+		if s.Command != "" {
+			s.Cwd, s.Environ = cmp.Or(s.Cwd, w.Dir), append([]string{}, w.Environ...)
+		}
+	}
+	if audit := r.gateway.Audit; audit != nil && audit.File != "" && !filepath.IsAbs(audit.File) {
+		audit.File = filepath.Join(w.Dir, audit.File)
+	}
+	return r, nil
+}
+
+// fitsWith reports whether one runtime can serve both readings. It can if they differ only in how servers are reached.
+func (r *reading) fitsWith(other *reading) bool {
+	sameSettings := func(a, b config.Server) bool { return reflect.DeepEqual(settingsOf(a), settingsOf(b)) }
+	return slices.EqualFunc(r.servers, other.servers, sameSettings) &&
+		slices.Equal(r.workspace.Roots, other.workspace.Roots) &&
+		reflect.DeepEqual(r.gateway.Authorization, other.gateway.Authorization) &&
+		reflect.DeepEqual(r.gateway.Audit, other.gateway.Audit)
+}
+
+// settingsOf leaves out what [supervisor.View.UseEntries] takes from each session, and what is only said about the entry.
+func settingsOf(s config.Server) config.Server {
+	s = s.WithDefaults()
+	s.Command, s.Args, s.Cwd, s.Env, s.InheritEnv, s.Environ = "", nil, "", nil, nil, nil
+	s.URL, s.Headers, s.OAuth, s.Input = "", nil, config.OAuth{}, nil
+	s.Source, s.Problems, s.Dormant, s.Warnings = "", nil, nil, nil
+	return s
+}
+
+// only returns the named servers, or with no names all.
+func (r *reading) only(names []string) []config.Server {
+	return slices.DeleteFunc(slices.Clone(r.servers), func(s config.Server) bool {
+		return len(names) > 0 && !slices.Contains(names, s.Name)
+	})
+}
