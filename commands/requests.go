@@ -25,6 +25,7 @@ func NewCallTool(ctx context.Context, name string, arguments json.RawMessage, op
 // Request sends a server any method, such as one of an extension that this
 // library does not know. The reply is the result, in the server's bytes. Like a
 // tool call, it is never sent twice, and it can report progress and ask questions.
+// It is a write, unless the protocol defines the method as one that only reads.
 type Request struct {
 	Future[json.RawMessage]
 	Server, Method string

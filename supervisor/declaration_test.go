@@ -296,3 +296,19 @@ func TestAServerThatDidNotListInTimeIsNotAwaitedByTheNextRuntime(t *testing.T) {
 		}
 	}
 }
+
+func TestALoneClientOfAStatelessServerHasOneInstanceWhateverItsRoots(t *testing.T) {
+	stateless := func(b *supervisor.Builder) { b.WithServers(config.Server{Name: "s", Stateless: true}) }
+	withObserver(t, stateless, func(t *testing.T, rt *supervisor.Runtime, c *counter) {
+		v := rt.Session("a")
+		for _, root := range []string{"file:///first", "file:///second"} {
+			wantText(t, declare(t, v, named("editor", `{"roots":{}}`, root)), "applied", root)
+			c.wantAlive(t, 1)
+		}
+		if err := v.End(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		c.wantAlive(t, 0) // with those roots it is of no use to others
+		wantText(t, &rt.View, "applied", "none")
+	})
+}

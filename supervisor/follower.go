@@ -24,6 +24,8 @@ const (
 	// cancelWait is how long a call's reply waits for its task to be cancelled, so that
 	// a host which then closes has cancelled it. cancelLimit is how long that is tried.
 	cancelWait, cancelLimit = 500 * time.Millisecond, 30 * time.Second
+	// maxRefusedUpdates is how often a server may refuse the answer to one question.
+	maxRefusedUpdates = 3
 )
 
 // follower takes a job through to the end of its task. Each of its requests is a job of its own,
@@ -139,6 +141,7 @@ func (f *follower) post(ctx context.Context, method string, inputResponses json.
 func (f *follower) send(ctx context.Context, method string, inputResponses json.RawMessage) (json.RawMessage, *client.Session, error) {
 	b := f.job.rt.board
 	outage := max(f.timeouts.Call, shortestOutage)
+	began := b.now()
 	for failures := 0; ; failures++ {
 		if err := cmp.Or(ctx.Err(), f.checkSession()); err != nil {
 			return nil, nil, err
@@ -155,8 +158,12 @@ func (f *follower) send(ctx context.Context, method string, inputResponses json.
 		if !f.mayPass(method, err, failures) {
 			return nil, nil, err
 		}
+		lastAnswer := time.Duration(f.lastAnswer.Load())
+		if method == wire.UpdateTask { // the polls beside it may be answered for ever
+			lastAnswer = began
+		}
 		// The first failure counts for nothing: this machine may have slept, or the polls are far apart.
-		if failures > 0 && b.now()-time.Duration(f.lastAnswer.Load()) > outage {
+		if failures > 0 && b.now()-lastAnswer > outage {
 			return nil, nil, fmt.Errorf("%w after %v without word of the task: %s", commands.ErrTimeout, outage, err.Error())
 		}
 		if failures == 0 && method == wire.GetTask {
@@ -185,6 +192,9 @@ var lastingReasons = []error{
 // mayPass reports whether a request that has failed is worth sending again.
 func (f *follower) mayPass(method string, err error, earlierFailures int) bool {
 	if refusal, ok := errors.AsType[*commands.ServerError](err); ok {
+		if method == wire.UpdateTask && earlierFailures+1 >= maxRefusedUpdates {
+			return false
+		}
 		// An error to tasks/result is the task's own.
 		return method != wire.TaskResult && !client.IsUnknownTask(err) && refusal.Code != wire.CodeMissingCapability
 	}

@@ -48,7 +48,7 @@ type job struct {
 	// it is not known who has the job, so whoever comes first takes it out.
 	admittedBy, runningOn atomic.Pointer[actor]
 
-	write   bool    // the running server does not mark the tool read-only
+	write   bool    // the running server does not mark the tool read-only, or the method is not known
 	sending sending // the latest
 
 	resends   int

@@ -102,8 +102,8 @@ func (m *manager) unbind(bd *binding, reason commands.EndReason) {
 	m.board.refresh(r.entry, bd.session.user)
 }
 
-// outlivesSessions reports whether a row is for everybody, and stays as its entry does.
-func (r *row) outlivesSessions() bool { return r.first && !r.exclusive() }
+// outlivesSessions reports whether a row is for everybody, and stays as its entry does. One with a session's roots is not.
+func (r *row) outlivesSessions() bool { return r.first && !r.exclusive() && r.roots.Load() == nil }
 
 // claimFor gives a session a row of its own to write to. That is the row which it
 // has, unless another session has a call there: that call could see the write.

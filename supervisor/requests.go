@@ -3,12 +3,18 @@ package supervisor
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
+
+// readingMethods are known to change nothing. A [commands.Request] of any other is a write.
+var readingMethods = []string{
+	wire.Ping, wire.ListTools, wire.ListPrompts, wire.ListResources, wire.ListTemplates, wire.GetPrompt, wire.ReadResource, wire.Complete,
+}
 
 // newJob returns the job for a command that needs a connection, or nil.
 func newJob(rt *Runtime, cmd commands.McpCommand) *job {
@@ -55,7 +61,7 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 		})
 	case *commands.Request:
 		j.method, j.name, j.size = c.Method, c.Server, len(c.Params)
-		j.options = c.Options
+		j.options, j.write = c.Options, !slices.Contains(readingMethods, c.Method)
 		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (json.RawMessage, error) {
 			return peer.Request(ctx, c.Method, c.Params, &j.options)
 		})

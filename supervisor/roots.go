@@ -171,5 +171,5 @@ func (r *row) canTakeRoots(bd *binding) bool {
 	case r.worksForOthers(bd):
 		return false
 	}
-	return r.exclusive() || (len(r.bindings) == 1 && !r.first)
+	return r.exclusive() || (len(r.bindings) == 1 && !r.outlivesSessions())
 }

@@ -82,8 +82,11 @@ func (j *job) readyBinding(s *session) *binding {
 // mustClaim reports whether the job makes a row its session's own. A tool that is
 // not listed yet counts as a write. The caller holds the lock.
 func (j *job) mustClaim(r *row) bool {
-	if j.tool == nil || r.writer.Load() != nil || !r.exclusive() {
+	if r.writer.Load() != nil || !r.exclusive() {
 		return false
+	}
+	if j.tool == nil {
+		return j.write
 	}
 	tool := r.offer.tool(j.name)
 	return j.write || tool == nil || !tool.ReadOnly

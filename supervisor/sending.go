@@ -57,17 +57,27 @@ func (j *job) start(on target) {
 	if j.options.OnElicitation == nil && !j.rt.noElicit {
 		j.options.OnElicitation = j.binding.ask
 	}
+	if relay := j.options.Relay; relay != nil && len(relay.InputResponses) > 0 {
+		confined := *relay
+		confined.InputResponses = j.withAllowedRoots(relay.InputResponses)
+		j.options.Relay = &confined
+	}
 
+	var tool *client.Tool
+	var err error
 	if j.tool != nil {
-		tool, err := j.admitCall(on)
-		if errors.Is(err, errUndecided) {
-			j.postpone()
-			return
-		}
-		if err != nil {
-			j.finished(notSent(err))
-			return
-		}
+		tool, err = j.admitCall(on)
+	} else {
+		err = j.admitRequest(on)
+	}
+	switch {
+	case errors.Is(err, errUndecided):
+		j.postpone()
+		return
+	case err != nil:
+		j.finished(notSent(err))
+		return
+	case tool != nil:
 		j.sending.call = &client.Call{
 			Context: j.contextOn(on), Tool: tool, Arguments: j.tool.Arguments, Options: &j.options, TakesTask: true, Done: j.called,
 		}
@@ -75,10 +85,6 @@ func (j *job) start(on target) {
 		return
 	}
 
-	if atHolder := j.task != nil && j.task.atHolder; !atHolder && !j.mayRunOn(on) {
-		j.finished(notSent(errMoved))
-		return
-	}
 	if j.task != nil && j.method == wire.TaskResult {
 		j.stopRunning() // it only waits, for as long as the task takes
 	}
@@ -136,14 +142,33 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 		}
 	}
 
+	if err := j.checkForLoss(on); err != nil {
+		return nil, err
+	}
+	j.sending.mayRepeat = on.retryIdempotent && (tool.ReadOnly || tool.Idempotent)
+	return tool, nil
+}
+
+// admitRequest is admitCall for any other job. Its result has no place to tell of a loss, so only a write is checked for one.
+func (j *job) admitRequest(on target) error {
+	if atHolder := j.task != nil && j.task.atHolder; !atHolder && !j.mayRunOn(on) {
+		return errMoved
+	}
+	if j.write {
+		return j.checkForLoss(on)
+	}
+	return nil
+}
+
+// checkForLoss refuses the job, or notes it in its session's record.
+func (j *job) checkForLoss(on target) error {
 	loss, err := j.binding.state.begin(on.instance, j.write, j.lossesTold, j.postponed < maxPostponed)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	j.sending.loss = loss
 	j.sending.wrote = j.write && !on.instance.stateless
-	j.sending.mayRepeat = on.retryIdempotent && (tool.ReadOnly || tool.Idempotent)
-	return tool, nil
+	return nil
 }
 
 // mayRunOn reports whether the instance is still one that the job's session may use.

@@ -57,7 +57,7 @@ type taskJob struct {
 
 // requestAboutTask is the work of a [commands.TaskRequest]. It notes what the answer shows.
 func (j *job) requestAboutTask(ctx context.Context, peer *client.Session, c *commands.TaskRequest) (json.RawMessage, error) {
-	raw, err := peer.TaskRequest(ctx, c.Task, c.Method, c.InputResponses, &j.options)
+	raw, err := peer.TaskRequest(ctx, c.Task, c.Method, j.withAllowedRoots(c.InputResponses), &j.options)
 	records, key := &j.actor.load.tasks, keyOf(j.owner.User, c.Task)
 	answered := err == nil || commands.OutcomeOf(err) == commands.OutcomeServerError
 	switch {

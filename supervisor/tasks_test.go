@@ -399,3 +399,30 @@ func TestTaskOfAnOperationHasNoOutputToCheckYet(t *testing.T) {
 		t.Errorf("detaching gave %+v, %v", res, err)
 	}
 }
+
+func TestTaskThatRefusesItsInputEndsTheWait(t *testing.T) {
+	var updates atomic.Int64
+	host := &testserver.HTTP{Script: script(t, testserver.RunsTasks)}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Method") != "tasks/update" {
+			host.ServeHTTP(w, r)
+			return
+		}
+		updates.Add(1)
+		var m struct{ ID json.RawMessage }
+		_ = json.NewDecoder(r.Body).Decode(&m)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(args(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32603,"message":"no room for it"}}`, m.ID))
+	}))
+	t.Cleanup(server.Close)
+	rt := spawnServers(t, config.Server{Name: "s", URL: server.URL})
+	task := detach(t, &rt.View, "s__job", `{"key":"k","ask":"Who?"}`)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	_, err := rt.AwaitTask(ctx, task, commands.OnElicitation(func(q *commands.Elicitation) { q.Decline() }))
+	wantFailure(t, err, commands.ErrOutcomeUnknown)
+	if !strings.Contains(err.Error(), "no room for it") || updates.Load() != 3 {
+		t.Errorf("after %d updates: %v", updates.Load(), err)
+	}
+}
