@@ -3,30 +3,24 @@ package gateway
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
-	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// How the gateway learns a client's roots. It asks for them itself, because they decide which instances fit the session.
+// How the gateway learns a legacy client's roots. It asks for them itself, because they decide which instances fit the session.
 
 const (
 	// rootsWait is how long requests wait for a legacy client's answer. One within rootsLife still counts.
 	rootsWait = 2 * time.Second
-	// rootsLife is also how long a modern client's answer is trusted, since it announces no change.
 	rootsLife = time.Minute
 	// maxRootsBytes bounds an answer, which the runtime holds for the session.
 	maxRootsBytes = 64 << 10
-	// rootsStatePrefix begins the requestState with which a modern client is asked.
-	rootsStatePrefix = "mcpvisor-roots1."
 )
 
 // clientRoots knows whether the runtime has a client's present roots.
@@ -37,9 +31,6 @@ type clientRoots struct {
 	mu      sync.Mutex
 	changes int
 	asked   chan struct{} // nil unless it has been asked since; closed when requests stop waiting
-
-	// checked says when a modern client's call to each server last had its roots, or needed none.
-	checked table.Table[string, time.Time]
 }
 
 func (cr *clientRoots) areCurrent() bool { return cr.current.Load() }
@@ -113,31 +104,4 @@ func readRoots(answer json.RawMessage) []*mcp.Root {
 		}
 	}
 	return roots
-}
-
-// rootsRound asks a modern client for its roots before a call to a legacy server, and takes the answer.
-// It returns the result that asks, or none if the call can go on. A modern server asks for itself.
-func (r *request) rootsRound(ctx context.Context) (asking serverResult, err error) {
-	checked, server := &r.view.client.roots.checked, r.target.Load().server
-	state := r.Params.RequestState
-	if strings.HasPrefix(state, rootsStatePrefix) && state == rootsStatePrefix+r.stateStem() {
-		roots := readRoots(r.answer())
-		r.Params.RequestState, r.Params.InputResponses = "", nil
-		checked.Set(server, time.Now())
-		return serverResult{}, r.view.declareRoots(ctx, roots)
-	}
-	isRetry := state != "" || r.Params.InputResponses != nil
-	if isRetry || time.Since(checked.Get(server)) < rootsLife {
-		return serverResult{}, nil
-	}
-	if status, _ := r.view.Status(server); wire.IsModern(status.Protocol) {
-		checked.Set(server, time.Now())
-		return serverResult{}, nil
-	}
-	question := wire.InputRequired{
-		Type:     wire.ResultInputRequired,
-		Requests: map[string]wire.InputRequest{answerKey: {Method: wire.ListRoots, Params: json.RawMessage("{}")}},
-		State:    rootsStatePrefix + r.stateStem(),
-	}
-	return serverResult{raw: serve.Encode(question), resultType: question.Type}, nil
 }

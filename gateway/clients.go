@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -71,7 +72,7 @@ type clients struct {
 func (cs *clients) introduce(ctx context.Context, r *request) error {
 	c := &r.view.client
 	if !c.declared.Load().covers(r) {
-		if err := cs.declare(ctx, r); err != nil {
+		if err := cs.declare(ctx, r, nil); err != nil {
 			return err
 		}
 		r.refresh()
@@ -83,12 +84,13 @@ func (cs *clients) introduce(ctx context.Context, r *request) error {
 	return nil
 }
 
-func (cs *clients) declare(ctx context.Context, r *request) error {
+// declare takes the roots that a modern client has just named, or nil to keep the session's.
+func (cs *clients) declare(ctx context.Context, r *request, roots []*mcp.Root) error {
 	c := &r.view.client
 	c.declaring.Lock()
 	defer c.declaring.Unlock()
 	last := c.declared.Load()
-	if last.covers(r) {
+	if last.covers(r) && (roots == nil || digestOfRoots(roots) == digestOfRoots(last.Roots)) {
 		return nil
 	}
 	own := json.RawMessage(bytes.Clone(r.Capabilities.Raw))
@@ -100,6 +102,9 @@ func (cs *clients) declare(ctx context.Context, r *request) error {
 	} else {
 		next.Serve, next.OnLog = cs.serveFor(r.Client), cs.logFor(r.Client)
 		next.OnNotification = cs.notifyFor(r.Client)
+	}
+	if roots != nil {
+		next.Roots = roots
 	}
 
 	err := r.view.Declare(ctx, next.Client)
@@ -155,9 +160,14 @@ func (v *view) declareRoots(ctx context.Context, roots []*mcp.Root) error {
 	return v.Declare(ctx, next.Client)
 }
 
+func (cs *clients) permissionsOf(session *serve.Session) *access.Permissions {
+	profile := cs.configs.current().policy.ProfileOf(session.Caller())
+	return cs.views.of(ownerOfSession(session)).catalogue().Under(profile)
+}
+
 func (cs *clients) hasServer(session *serve.Session, server string) bool {
 	isServed := session.Server == "" || session.Server == server
-	return isServed && cs.configs.current().policy.ProfileOf(session.Caller()).Includes(server)
+	return isServed && cs.permissionsOf(session).Reaches(server)
 }
 
 func (cs *clients) serveFor(c serve.Client) func(context.Context, string, string, json.RawMessage) (json.RawMessage, error) {
@@ -185,8 +195,7 @@ func (cs *clients) notifyFor(c serve.Client) func(string, string, json.RawMessag
 		if method == wire.ElicitationComplete || strings.HasPrefix(method, "notifications/tasks") {
 			return
 		}
-		profile := cs.configs.current().policy.ProfileOf(c.Session.Caller())
-		if cs.hasServer(c.Session, server) && cs.views.of(ownerOf(c)).catalogue().Under(profile).GrantsInFull(server) {
+		if cs.hasServer(c.Session, server) && cs.permissionsOf(c.Session).GrantsInFull(server) {
 			c.Session.Notices.PutRaw(method, params)
 		}
 	}

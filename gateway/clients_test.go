@@ -112,18 +112,6 @@ func TestAClientThatIsSlowToTellItsRootsIsStillServed(t *testing.T) {
 	})
 }
 
-func TestAModernClientIsAskedForTheRootsOfALegacyServer(t *testing.T) {
-	c := serveInquisitive(t, gateway.Config{}).dial(t, dialing{capabilities: `{"roots":{}}`})
-	var asked struct{ RequestState string }
-	first := c.call("s__roots", "")
-	contains(t, "the first result", first.String(), `"method":"roots/list"`)
-	must(t, json.Unmarshal(first.Result, &asked))
-
-	retry := calling("s__roots", "") + `,"requestState":` + quote(asked.RequestState) + `,"inputResponses":{"question":` + rootsAt("file:///own") + `}`
-	contains(t, "the roots", c.do("tools/call", retry).text(), "file:///own")
-	contains(t, "the next call's", c.call("s__roots", "").text(), "file:///own")
-}
-
 func TestOnlyAProfileLetsACallersRootsReachAProcess(t *testing.T) {
 	trusted := everything
 	trusted.Roots = true
@@ -179,4 +167,37 @@ func serveWithoutSockets(t *testing.T, rt *supervisor.Runtime) *rig {
 	must(t, err)
 	t.Cleanup(func() { gw.Close() })
 	return &rig{Server: gw, rt: rt}
+}
+
+func TestAProfileThatIsDeniedAServerGetsNothingOfItOutsideACall(t *testing.T) {
+	type instance struct {
+		*mcp.Server
+		*mcp.ServerSession
+	}
+	called := make(chan instance, 1)
+	build := func(ctx context.Context, entry config.Server) (*mcp.Server, error) {
+		server, err := inquisitive(ctx, entry)
+		server.AddTool(&mcp.Tool{Name: "hello", InputSchema: json.RawMessage(`{"type":"object"}`)},
+			func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				called <- instance{server, req.Session}
+				return &mcp.CallToolResult{}, nil
+			})
+		return server, err
+	}
+	profile := gateway.Profile{Servers: words("s"), Tools: words("*"), ToolsDeny: words("s__later")}
+	r := serveRuntime(t, guarded(profile), spawn(t, supervisor.MCP().RegisterInMemoryServer("s", build)))
+	c := r.dial(t, dialing{legacy: true, token: aliceToken}.answering())
+	c.listen()
+	c.call("s__hello", "")
+	server := receive(t, called)
+	server.RemoveTools("later") // the denial now fits nothing
+	eventually(t, "the profile has lost the server", func() bool { return len(c.tools()) == 0 })
+
+	must(t, server.Log(t.Context(), &mcp.LoggingMessageParams{Level: "error", Data: "private"}))
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	answer, err := server.Elicit(ctx, &mcp.ElicitParams{Message: "private", RequestedSchema: json.RawMessage(`{"type":"object"}`)})
+	must(t, err)
+	equal(t, "the answer", answer.Action, "cancel")
+	equal(t, "the log messages", c.unread("notifications/message"), nil)
 }

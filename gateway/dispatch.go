@@ -16,8 +16,10 @@ import (
 // request is a client's request, with what holds for it.
 type request struct {
 	*serve.Request
-	config *activeConfig
-	view   *view
+	config  *activeConfig
+	clients *clients
+	// view is the session's. [clients.rootsRound] may put another in its place.
+	view *view
 	// log has a bounded rate, for what a caller can cause at will.
 	log *zap.Logger
 	// catalogue and profile are the view's tools and what the caller gets of them, as of the last refresh.
@@ -77,7 +79,7 @@ type dispatcher struct {
 
 // serve is the gateway's [serve.Handler].
 func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Result, *wire.Error) {
-	r := &request{Request: req, config: d.configs.current(), view: d.views.of(ownerOf(req.Client)), log: d.errors.log}
+	r := &request{Request: req, config: d.configs.current(), clients: d.clients, view: d.views.of(ownerOfRequest(req)), log: d.errors.log}
 	ctx = context.WithValue(ctx, requestKey{}, r)
 
 	var result serve.Result

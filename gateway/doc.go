@@ -34,7 +34,8 @@
 // # Words
 //
 //   - A caller is whoever showed one token, or needed none. Its account counts what it holds against the limits.
-//   - A session is the client on stdio, a legacy client over HTTP, or all of one user's modern clients over HTTP.
+//   - A session is the client on stdio, a legacy client over HTTP, or all of one user's modern clients over HTTP
+//     that have the same roots (rootssessions.go).
 //   - A question is a server's request to a client. A visit is one that sends a person to a URL.
 //   - A parked call waits in the gateway for a modern client's answer to a legacy server.
 //   - A round is a modern server's question to a modern client, for which no call waits.

@@ -156,7 +156,7 @@ func (r *request) subject() string {
 
 // ownSubject keeps a parked call to its user and session, since callers with one ID share only their limits.
 func (r *request) ownSubject() string {
-	owner := r.view.Owner()
+	owner := ownerOfRequest(r.Request)
 	return owner.User + " " + owner.Session + " " + r.subject()
 }
 

@@ -70,8 +70,8 @@ func (rl *relay) run(ctx context.Context, r *request, call serverCall) (res serv
 	if !r.Modern {
 		return rl.runForLegacy(ctx, r, call)
 	}
-	if r.Capabilities.Roots && r.Method == wire.CallTool && r.target.Load() != nil {
-		if asking, err := r.rootsRound(ctx); err != nil || asking.raw != nil {
+	if r.Capabilities.Roots {
+		if asking, err := r.clients.rootsRound(ctx, r); err != nil || asking.raw != nil {
 			return asking, err
 		}
 	}

@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// sessionless names the one session that a user's clients share if their protocol has none.
+	// sessionless names the session that a user's clients share if their protocol has none.
 	sessionless = "sessionless"
+	// sessionlessWithRoots keeps those that have roots apart from the others. See [rootsSessions].
+	sessionlessWithRoots = "sessionless-roots"
 	// viewLife is how long a view's caches are kept after its last request.
 	viewLife = 10 * time.Minute
 )
@@ -28,6 +30,15 @@ func ownerOf(c serve.Client) commands.Owner {
 		return commands.Owner{User: c.Caller.User, Session: sessionless}
 	}
 	return commands.Owner{User: c.Caller.User, Session: c.Session.Name}
+}
+
+// ownerOfRequest is ownerOf, but for what a client without a session declares with each request.
+func ownerOfRequest(r *serve.Request) commands.Owner {
+	owner := ownerOf(r.Client)
+	if r.Session == nil && r.Capabilities.Roots {
+		owner.Session = sessionlessWithRoots
+	}
+	return owner
 }
 
 // view is the runtime as one session sees it. Handlers reach servers only
@@ -72,7 +83,8 @@ type views struct {
 	rt         *supervisor.Runtime
 	catalogues *catalogues
 	// own is the runtime's own view, which profiles are checked against. No client has it.
-	own *view
+	own     *view
+	byRoots rootsSessions
 
 	mu      sync.Mutex
 	byOwner map[commands.Owner]*heldView
@@ -148,8 +160,18 @@ func (vs *views) end(ctx context.Context, owner commands.Owner) error {
 	return vs.inRuntime(owner).End(ctx)
 }
 
+// endUnused ends sessions that have long had no call, and so hardly an instance to wait for.
+func (vs *views) endUnused(owners []commands.Owner) {
+	for _, owner := range owners {
+		ctx, cancel := context.WithTimeout(context.Background(), endWait)
+		_ = vs.end(ctx, owner) // its instances stop in any case
+		cancel()
+	}
+}
+
 // sweep drops the views that have not been used for viewLife.
 func (vs *views) sweep() {
+	vs.endUnused(vs.byRoots.sweep())
 	vs.catalogues.sweep()
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
