@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -37,7 +38,7 @@ func (c *completion) complete(ctx context.Context, r *request) (serve.Result, er
 		return nil, serve.InvalidParams("a completion needs a ref and the name of an argument")
 	}
 	partial := commands.Partial{Argument: params.Argument.Name, Value: params.Argument.Value, Filled: params.Context.Arguments}
-	partial.Meta = r.Params.Meta.ForServers
+	partial.Meta = adapt.UnrelatedMeta(r.Params.Meta.ForServers)
 	if params.Ref.Type == "ref/prompt" {
 		prompt, err := c.prompts.find(ctx, r, params.Ref.Name)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -22,7 +23,7 @@ type extensions struct {
 	recorder *recorder
 }
 
-// request is recorded like a tool's call, since nothing says what the method does.
+// request is recorded like a tool's call, and is a write, since nothing says what the method does.
 func (e *extensions) request(ctx context.Context, r *request) (serve.Result, error) {
 	if err := e.startup.await(ctx, r); err != nil {
 		return nil, err
@@ -43,9 +44,10 @@ func (e *extensions) request(ctx context.Context, r *request) (serve.Result, err
 		r.Session.MarkWritten()
 	}
 	res, err := e.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
-		raw, err := r.view.Request(ctx, server, r.Method, r.Params.Raw, opt)
+		raw, err := r.view.Request(ctx, server, r.Method, adapt.Unrelated(r.Params.Raw), opt)
 		result := r.serverResult(raw)
 		if failure := e.recorder.recordResult(c, result, err); failure != nil {
+			markUndelivered(err)
 			return serverResult{}, failure
 		}
 		return result, err
@@ -54,6 +56,7 @@ func (e *extensions) request(ctx context.Context, r *request) (serve.Result, err
 		return nil, e.recorder.record(c, refusal.error)
 	}
 	if err != nil {
+		r.OnUndelivered = func() { markUndelivered(err) }
 		return nil, err
 	}
 	return r.passOn(res), nil

@@ -160,3 +160,18 @@ func TestASessionThatHasWrittenMakesRoomLast(t *testing.T) {
 		equal(t, "another caller, once those are overdue", r.dial(t, d).greeting.Error, nil)
 	})
 }
+
+func TestAnUnknownMethodIsAWrite(t *testing.T) {
+	r := serve(t, gateway.Config{}, testserver.Entry("s", script(t, true)))
+	custom := func(c *client, tool string) wire { return c.do(testserver.CustomMethod, calling(tool, `{"key":"k"}`)) }
+	first, second := r.dial(t, dialing{legacy: true}), r.dial(t, dialing{legacy: true})
+	own := custom(first, "pid").text()
+	equal(t, "the sessions share a process", custom(second, "pid").text() == own, false)
+
+	owner := r.rt.Instances()[0].Owner
+	_, err := r.rt.Session(owner.Session).Restart(t.Context(), "s")
+	must(t, err)
+	equal(t, "after a restart", custom(first, "write").String(), "error -32603: "+commands.ErrStateLost.Error())
+	equal(t, "the next", custom(first, "write").text(), "k")
+	contains(t, "one that fails with its instance", custom(first, "crash").String(), commands.ErrStateLost.Error())
+}

@@ -141,14 +141,25 @@ func (b *taskBook) find(user, id string) *taskEntry {
 	return b.findLocked(user, id)
 }
 
-// keepOutcome holds an outcome for a client that has yet to ask for it.
-func (b *taskBook) keepOutcome(user, id string, outcome taskOutcome) {
+// keepResult holds a result for a client that has yet to ask for it. It reports false if the user's tasks would
+// then hold over half of the budget. Past all of it, even the requests that fetch them would be refused.
+func (b *taskBook) keepResult(user, id string, result json.RawMessage) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e := b.findLocked(user, id); e != nil && e.outcome == nil {
-		e.outcome = &outcome
-		e.charge(sizeOfResult(serverResult{raw: outcome.result}, outcome.err))
+	e := b.findLocked(user, id)
+	if e == nil || e.outcome != nil {
+		return true
 	}
+	bytes := len(result)
+	for _, other := range b.byUser[user] {
+		bytes += other.bytes
+	}
+	if len(result) > taskOverhead && bytes > e.account.Budget().Limit()/2 {
+		return false
+	}
+	e.outcome = &taskOutcome{result: result}
+	e.charge(len(result))
+	return true
 }
 
 // noteCancelled settles a task, although its server may still finish it.
@@ -178,10 +189,11 @@ func (b *taskBook) after(user string, number int64) []*taskEntry {
 	return slices.DeleteFunc(slices.Clone(b.byUser[user]), func(e *taskEntry) bool { return e.number <= number })
 }
 
+// forget drops a task that its server does not have, unless the gateway has its result or is fetching it.
 func (b *taskBook) forget(user, id string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.dropLocked(user, func(e *taskEntry) bool { return e.id == id })
+	b.dropLocked(user, func(e *taskEntry) bool { return e.id == id && e.outcome == nil && e.questions.fetch.Load() == nil })
 }
 
 // sweep drops the entries that have expired.

@@ -19,16 +19,20 @@ import (
 // How a legacy server's task asks a modern client. The server asks while a tasks/result
 // is open, so the gateway keeps one open. The question waits here for tasks/get and tasks/update.
 
-// questionWait is how long a poll waits for the question that a task is said to have.
-const questionWait = 500 * time.Millisecond
+const (
+	// questionWait is how long a poll waits for the question that a task is said to have.
+	questionWait = 500 * time.Millisecond
+	// fetchWait is how long it waits for the open tasks/result of a task that has ended.
+	fetchWait = 5 * time.Second
+)
 
 // taskQuestions are one task's open questions.
 type taskQuestions struct {
 	open table.Table[string, *taskQuestion]
 	// asked gets a value when a question opens.
 	asked chan struct{}
-	// fetching says that a tasks/result is open.
-	fetching atomic.Bool
+	// fetch is nil unless a tasks/result is open, and is closed when that has ended.
+	fetch atomic.Pointer[chan struct{}]
 }
 
 type taskQuestion struct {
@@ -89,7 +93,7 @@ func (ts *tasks) openQuestions(ctx context.Context, r *request, t *task) map[str
 	if e == nil {
 		return nil
 	}
-	if e.questions.fetching.CompareAndSwap(false, true) {
+	if e.questions.fetch.CompareAndSwap(nil, new(make(chan struct{}))) {
 		ts.fetchResult(r, t, e)
 	}
 	giveUp := time.After(questionWait)
@@ -115,12 +119,28 @@ func (ts *tasks) fetchResult(r *request, t *task, e *taskEntry) {
 		return e.ask(ctx, capabilities, method, params)
 	}}
 	ts.workers.Go(func() {
-		defer e.questions.fetching.Store(false)
+		defer func() { close(*e.questions.fetch.Swap(nil)) }()
 		result, err := view.TaskRequest(e.ctx, t.Task, wire.TaskResult, nil, commands.WithRelay(relay), commands.AsCaller(caller))
 		if err == nil { // an error may not be the task's own, and is fetched again
-			ts.book.keepOutcome(user, t.id, taskOutcome{result: result})
+			ts.book.keepResult(user, t.id, result) // so is a result that finds no room
 		}
 	})
+}
+
+// fetchedOutcome returns what [tasks.fetchResult] has got for a task that is over, or nil.
+func (ts *tasks) fetchedOutcome(ctx context.Context, r *request, t *task) *taskOutcome {
+	e := ts.book.find(r.Caller.User, t.id)
+	if e == nil {
+		return nil
+	}
+	if ended := e.questions.fetch.Load(); ended != nil {
+		select {
+		case <-*ended:
+		case <-time.After(fetchWait):
+		case <-ctx.Done():
+		}
+	}
+	return ts.book.notes(r.Caller.User, t.id).outcome
 }
 
 // askOutsideRequest takes a question that a legacy server asks without waiting for a tasks/result. r has started the task.

@@ -74,11 +74,22 @@ func (ts *tasks) find(ctx context.Context, r *request, id string) (*task, error)
 		}
 		op, err = r.catalogue.registries().tools.Inspect(ctx, t.Tool)
 	}
+	if err != nil && r.hasUnlisted(t.Server) { // a client that took its task for lost would run it again
+		return nil, fmt.Errorf("%w: %w", commands.ErrNotSent, commands.ErrUnavailable)
+	}
 	if err != nil || op.Tool.Server != t.Server || (t.Held && r.Modern) {
 		return nil, errUnknownTask
 	}
 	ts.relay.noteTarget(r, t.Server)
 	return t, nil
+}
+
+// hasUnlisted reports whether r's profile has the server, and that has failed to list its tools so far.
+func (r *request) hasUnlisted(server string) bool {
+	status, exists := r.view.Status(server)
+	_, isListed := r.catalogue.Lists[server]
+	mayList := status.State != commands.Connected && status.State != commands.Disabled
+	return exists && !isListed && mayList && r.profile.Includes(server)
 }
 
 type taskHandler func(context.Context, *request, *task) (serve.Result, error)

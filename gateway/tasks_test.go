@@ -1,12 +1,20 @@
 package gateway_test
 
 import (
+	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -261,4 +269,109 @@ func TestOpenTasksCountAgainstTheBudget(t *testing.T) {
 	equal(t, "a modern client gets the result instead", r.dial(t, dialing{}.withTasks()).call("s__job", large).text(), "k")
 	c.taskResult(id)
 	c.startTask("s__job", large)
+}
+
+func TestATaskIsNotCalledUnknownWhileItsServerIsDown(t *testing.T) {
+	var down atomic.Bool
+	host := &testserver.HTTP{Script: script(t, false, testserver.RunsTasks)}
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+		} else {
+			host.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(remote.Close)
+	logins := gateway.WithLogins(gateway.Logins{Store: oauth.NewMemoryStore()})
+	replica := func() *client {
+		rt := spawn(t, supervisor.MCP().WithServers(config.Server{Name: "s", URL: remote.URL}))
+		return serveRuntime(t, gateway.Config{}, rt, logins).dial(t, dialing{}.withTasks())
+	}
+	id := replica().startTask("s__job", `{"key":"k"}`)
+	down.Store(true)
+	c := replica()
+	contains(t, "a poll", c.aboutTask("get", id).String(), "error -32603: the server is unavailable")
+	down.Store(false)
+	eventually(t, "the server is back", func() bool { return c.aboutTask("get", id).Error == nil })
+	equal(t, "the result", c.taskResult(id), "k")
+}
+
+// heldResult holds back the message that has a tool's result.
+type heldResult struct {
+	http.ResponseWriter
+	hold func()
+}
+
+func (w heldResult) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
+
+func (w heldResult) Write(b []byte) (int, error) {
+	if bytes.Contains(b, []byte(`"result":{"content"`)) {
+		w.hold()
+	}
+	return w.ResponseWriter.Write(b)
+}
+
+func TestAResultThatALegacyServerGivesOnlyOnceIsKept(t *testing.T) {
+	given, overtaken := make(chan struct{}), make(chan struct{}, 8)
+	host := &testserver.HTTP{Script: script(t, true, testserver.RunsTasks)}
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		var m wire
+		_ = json.Unmarshal(body, &m)
+		select {
+		case <-given:
+			if strings.HasPrefix(m.Method, "tasks/") {
+				w.Header().Set("Content-Type", "application/json")
+				fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32602,"message":"Task not found"}}`, m.ID)
+				overtaken <- struct{}{}
+				return
+			}
+		default:
+		}
+		host.ServeHTTP(heldResult{w, func() {
+			close(given)
+			<-overtaken
+			time.Sleep(100 * time.Millisecond)
+		}}, r)
+	}))
+	t.Cleanup(remote.Close)
+	c := serve(t, gateway.Config{}, config.Server{Name: "s", URL: remote.URL}).dial(t, dialing{}.withTasks())
+	id := c.startTask("s__job", `{"key":"k","ask":"Who?"}`)
+	for key := range c.awaitStatus(id, "input_required").Requests {
+		c.do("tasks/update", fmt.Sprintf(`"taskId":%q,"inputResponses":{%q:%s}`, id, key, accepted))
+	}
+	receive(t, given)
+	contains(t, "the result", c.taskResult(id), accepted)
+	contains(t, "the result, asked for again", c.taskResult(id), accepted)
+}
+
+func TestAHeldResultDoesNotLockItsCallerOut(t *testing.T) {
+	cfg := gateway.Config{Settings: gateway.Settings{MaxBodyBytes: 1 << 20, MaxCallerBytes: 2 << 20}}
+	c := serve(t, cfg, testserver.Entry("s", script(t, false, testserver.RunsTasks))).dial(t, dialing{legacy: true}.withTasks())
+	id := c.startTask("s__big", `{"bytes":3000000}`)
+	contains(t, "the result", c.aboutTask("result", id).String(), "The call has run, but its result was dropped")
+	equal(t, "the next call", c.call("s__echo", `{"text":"hi"}`).text(), "hi")
+}
+
+func TestNoRequestOfAClientsNamesATaskToAServer(t *testing.T) {
+	const related = `"io.modelcontextprotocol/related-task":{"taskId":"another's"},"own":"kept"`
+	check := func(what string, reply wire) {
+		contains(t, what, reply.String(), "kept")
+		lacks(t, what, reply.String(), "another's")
+	}
+	c := serve(t, gateway.Config{}, testserver.Entry("s", script(t, true))).dial(t, dialing{legacy: true})
+	check("a call", c.call("s__meta", "", related))
+	check("an unknown method", c.do(testserver.CustomMethod, calling("meta", ""), related))
+
+	c = overheard(t, func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, req)
+			if completed, ok := result.(*mcp.CompleteResult); ok {
+				completed.Meta = req.GetParams().GetMeta()
+			}
+			return result, err
+		}
+	}).dial(t, dialing{legacy: true})
+	check("a completion", c.do("completion/complete", `"ref":{"type":"ref/prompt","name":"s__greet"},"argument":{"name":"a","value":"v"}`, related))
 }

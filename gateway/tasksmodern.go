@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"context"
+	"errors"
 
+	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
@@ -33,6 +35,9 @@ func (ts *tasks) getModern(ctx context.Context, r *request, t *task) (serve.Resu
 func (ts *tasks) getFromLegacy(ctx context.Context, r *request, t *task) (serve.Result, error) {
 	outcome := ts.book.notes(r.Caller.User, t.id).outcome
 	state, _, err := ts.poll(ctx, r, t)
+	if errors.Is(err, errUnknownTask) || state.Status == wire.TaskCompleted || state.Status == wire.TaskFailed {
+		outcome = ts.fetchedOutcome(ctx, r, t) // the poll can overtake the result
+	}
 	if err != nil && outcome == nil {
 		return nil, err
 	} else if err != nil { // a server need not keep a task whose result was fetched
@@ -48,6 +53,9 @@ func (ts *tasks) getFromLegacy(ctx context.Context, r *request, t *task) (serve.
 		if outcome == nil {
 			outcome = &taskOutcome{}
 			outcome.result, outcome.err = ts.send(ctx, r, t, wire.TaskResult)
+		}
+		if state.Status == wire.TaskCompleted && client.IsUnknownTask(outcome.err) { // a tool's error would have made it fail
+			return nil, errUnknownTask
 		}
 		if !outcome.isFinal() {
 			return nil, outcome.err

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
+	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // How a client's call becomes a task. For a client that takes none, the runtime follows the task instead.
@@ -22,6 +23,8 @@ import (
 const heldResultLife = time.Hour
 
 var errTooManyTasks = access.OverLimit("tasks", "too many of your tasks are open: fetch their results, or cancel them")
+
+var droppedResult = registry.ErrorResult("The call has run, but its result was dropped: your tasks' results are over the gateway's limit of memory.").Raw
 
 // asksForTask reports whether r is a legacy call that must be answered with a task.
 func (r *request) asksForTask() bool {
@@ -186,7 +189,9 @@ func (ts *tasks) hold(ctx context.Context, r *request, c *toolCall, result json.
 	t := ts.name(ctx, r, taskReference{Task: reference, Held: true})
 	state := t.heldState(wire.TaskWorking) // the protocol has every task begin so
 	ts.book.enter(r, t.id, &state, 0)
-	ts.book.keepOutcome(r.Caller.User, t.id, taskOutcome{result: result})
+	if !ts.book.keepResult(r.Caller.User, t.id, result) {
+		ts.book.keepResult(r.Caller.User, t.id, droppedResult)
+	}
 	return serve.Result{legacyAnnouncement(&state)}
 }
 
