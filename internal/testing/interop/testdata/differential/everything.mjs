@@ -193,7 +193,9 @@ async function progress(s) {
   });
   await s.step("cancellation", "the user left", async () => {
     const abort = new AbortController();
-    const { thrown } = await s.call(tool, { duration: 1, steps: 5 }, { signal: abort.signal, onprogress: () => abort.abort("the user left") });
+    // The SDK also reports a round of questions as progress, with no total. The tool has not begun by then.
+    const onprogress = ({ total }) => total && abort.abort("the user left");
+    const { thrown } = await s.call(tool, { duration: 1, steps: 5 }, { signal: abort.signal, onprogress });
     const { requestId, reason } = await s.heard("notifications/cancelled");
     return { thrown, serverWasTold: requestId !== undefined, reason };
   });
