@@ -25,7 +25,7 @@ func (j *job) withAllowedRoots(responses json.RawMessage) json.RawMessage {
 	}
 	allowed := map[string]any{}
 	for _, answer := range answers {
-		allowed[answer.Key] = json.RawMessage(answer.Value)
+		allowed[answer.Key] = answer.Value
 		if namesRoots(answer) {
 			allowed[answer.Key] = mcp.ListRootsResult{Roots: append([]*mcp.Root{}, roots...)}
 		}
