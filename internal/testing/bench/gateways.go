@@ -11,7 +11,6 @@ import (
 	"log"
 	"maps"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -152,7 +151,7 @@ func stdioGateways(server canned) []contender {
 }
 
 func stdioCaller(name, tool string, server canned, cmd *exec.Cmd) contender {
-	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
+	cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
 	stdin, stdout := must(cmd.StdinPipe()), bufio.NewReaderSize(must(cmd.StdoutPipe()), 4<<20)
 	check(cmd.Start())
 	send := func(message string) { must(io.WriteString(stdin, message+"\n")) }

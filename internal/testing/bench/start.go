@@ -37,13 +37,9 @@ func npmBinary(name string) string {
 
 // writeConfig saves servers, beside further top-level members.
 func writeConfig(servers []config.Server, members string) string {
-	type entry struct {
-		Command string   `json:"command"`
-		Args    []string `json:"args,omitempty"`
-	}
 	entries := map[string]entry{}
 	for _, s := range servers {
-		entries[s.Name] = entry{s.Command, s.Args}
+		entries[s.Name] = entry{Command: s.Command, Args: s.Args}
 	}
 	path := filepath.Join(must(os.MkdirTemp(scratch, "")), "mcp.json")
 	check(os.WriteFile(path, fmt.Appendf(nil, `{"mcpServers":%s%s}`, must(json.Marshal(entries)), members), 0o600))
