@@ -147,6 +147,17 @@ func TestStdioTakesAHandshakeAfterAProbe(t *testing.T) {
 	contains(t, "the handshake", c.greeting.String(), `"protocolVersion":"2025-11-25"`)
 }
 
+func TestStdioSendsNothingBeforeTheReplyToInitialize(t *testing.T) {
+	// The servers list while the handshake waits for their instructions.
+	r := serveRuntime(t, gateway.Config{}, spawn(t, gateway.Prepare(supervisor.MCP()).OnDemand().WithServers(
+		testserver.Entry("a", script(t, false)), testserver.Entry("b", script(t, false)), testserver.Entry("c", script(t, false)))))
+	var out strings.Builder
+	input := `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}` + "\n"
+	must(t, r.ServeStdio(t.Context(), strings.NewReader(input), &out))
+	first, _, _ := strings.Cut(out.String(), "\n")
+	contains(t, "the first line", first, `"protocolVersion"`)
+}
+
 func TestStdioReportsAClientThatHasGone(t *testing.T) {
 	r := serve(t, gateway.Config{})
 	in, stdin := io.Pipe()

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
@@ -53,6 +54,8 @@ type Notices struct {
 	account *access.Account
 	queue   *queue.Queue[Notice]
 	serials atomic.Int64
+	// held keeps deliverTo from sending.
+	held sync.Mutex
 
 	// These are used only within queue.Edit.
 	waiting  map[Notice]bool
@@ -135,9 +138,18 @@ func (ns *Notices) Close() {
 	ns.takeAll()
 }
 
+// holdDuring keeps notices off a legacy session's stream while f runs.
+func (ns *Notices) holdDuring(f func()) {
+	ns.held.Lock()
+	defer ns.held.Unlock()
+	f()
+}
+
 // deliverTo is Deliver for a legacy session's stream.
 func (ns *Notices) deliverTo(ctx context.Context, stream sender) {
 	ns.Deliver(ctx, func(n Notice) error {
+		ns.held.Lock()
+		defer ns.held.Unlock()
 		return stream.send(newMessage(wire.Message{Method: n.Method, Params: n.params()}))
 	})
 }

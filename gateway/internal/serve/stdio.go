@@ -156,7 +156,9 @@ func (c *stdioClient) serveRequest(r *Request) {
 		c.out.sendReply(newReply(r.ID, result, err)) // if writing fails, the session ends
 	}
 	switch r.Method {
-	case wire.Initialize, wire.SetLogLevel: // the next request depends on it
+	case wire.Initialize: // servers list meanwhile, and the client must not hear of that before the reply
+		c.Session.Notices.holdDuring(answer)
+	case wire.SetLogLevel: // the next request depends on it
 		answer()
 	case wire.Listen: // it never ends by itself, so the end of input does not wait for it
 		c.goJob(r.Size, answer)
