@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/daemon"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 )
+
+// startUpTime is when connect has most likely passed on an editor's first list of tools.
+const startUpTime = 500 * time.Millisecond
 
 func (a *app) connectCommand() *cobra.Command {
 	return &cobra.Command{
@@ -30,6 +34,8 @@ editor's one entry. The daemon is started if need be, and then ends after
 			if err != nil {
 				return err
 			}
+			// Starting leaves megabytes of garbage, and a relay makes too little more for the collector ever to run.
+			defer time.AfterFunc(startUpTime, debug.FreeOSMemory).Stop()
 			err = connect.Run(cmd.Context(), os.Stdin, os.Stdout, func(ctx context.Context, editor control.Editor) (connect.Link, error) {
 				req.Editor = &editor
 				conn, _, err := daemon.Reach(ctx, req)
