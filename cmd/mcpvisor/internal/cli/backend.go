@@ -42,12 +42,17 @@ func isDaemons(b backend) bool {
 
 // run calls use once each server has finished its first attempt. It uses the daemon if that has the config.
 func (a *app) run(ctx context.Context, servers []config.Server, from freshness, use func(backend) error) error {
+	return a.runFor(ctx, "", servers, from, use)
+}
+
+// runFor is run for a command that needs only one tool, which spares the daemon sending the others.
+func (a *app) runFor(ctx context.Context, tool string, servers []config.Server, from freshness, use func(backend) error) error {
 	opening, err := a.request(control.Open)
 	if err != nil || a.showSecrets { // the daemon cannot read a pipe, and masks all secrets
 		return a.runAlone(ctx, servers, from, func(rt *supervisor.Runtime) error { return use(rt) })
 	}
 	name := strings.Join(strings.Fields("shell "+a.session), " ") + " in " + opening.Workspace.Dir
-	opening.Shell = &control.Shell{Name: name, Mark: shell.MarkPath(opening.Config, name), List: from == cached, Start: from == live}
+	opening.Shell = &control.Shell{Name: name, Mark: shell.MarkPath(opening.Config, name), List: from == cached, Start: from == live, Tool: tool}
 	opening.Servers = collect(servers, func(s config.Server) string { return s.Name })
 
 	stop := a.activity.show(func() string { return "starting " + strings.Join(opening.Servers, ", ") })

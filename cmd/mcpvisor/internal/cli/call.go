@@ -70,7 +70,7 @@ func (r *request) call(ctx context.Context, rt backend, name string, words []str
 		if res.IsError {
 			r.output = "" // an account of a failure must not replace a file
 		}
-		undelivered = r.deliver(op.Group, res.Raw, res.Text(), res.Content())
+		undelivered = r.deliver(op.Group, res.Raw, res.Text(), blocksBesideText(res))
 		if res.Restarted {
 			r.note("%s", commands.RestartNotice)
 		}

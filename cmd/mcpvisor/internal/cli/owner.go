@@ -27,7 +27,11 @@ func (a *app) withOwner(ctx context.Context, kind, name string, from freshness, 
 			return err
 		}
 	}
-	return a.run(ctx, servers, from, func(rt backend) error {
+	var tool string
+	if kind == "tool" {
+		tool = name
+	}
+	return a.runFor(ctx, tool, servers, from, func(rt backend) error {
 		known := list(rt)
 		if slices.Contains(known, name) {
 			return use(rt)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -48,6 +49,18 @@ func (r *request) deliver(server string, raw json.RawMessage, content string, bl
 		return failed(err, "The request itself has run. Give --output a file that you may write.")
 	}
 	return nil
+}
+
+// blocksBesideText returns none for a result that has only text, which saves decoding a large one twice.
+func blocksBesideText(res *commands.Result) []commands.Content {
+	onlyText := true
+	_, err := jsonx.ScanArray(jsonx.Field(res.Raw, "content"), func(block []byte) {
+		onlyText = onlyText && string(jsonx.Field(block, "type")) == `"text"`
+	})
+	if err == nil && onlyText {
+		return nil
+	}
+	return res.Content()
 }
 
 // saveAll writes the first block to the file that was named. Further ones get

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -30,23 +31,45 @@ func (c *Conn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // Send writes a value as a line.
 func Send[T Request | Reply | Answer](c *Conn, value T) error {
+	var raw []byte
+	if result := resultIn(value); result != nil {
+		raw, result.RawSize = result.Raw, len(result.Raw)
+	}
 	line, err := encodeLine(value)
 	if err != nil {
 		return err
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err = c.Write(line)
+	if _, err = c.Write(line); err == nil && len(raw) > 0 {
+		_, err = c.Write(raw)
+	}
 	return err
 }
 
+// resultIn returns nil unless the value is a reply that has one.
+func resultIn[T Request | Reply | Answer](value T) *Result {
+	reply, _ := any(value).(Reply)
+	return reply.Result
+}
+
 // Receive reads a line.
-func Receive[T Request | Reply | Answer](c *Conn) (value T, err error) {
+func Receive[T Request | Reply | Answer](c *Conn) (T, error) {
+	var value, none T
 	line, err := c.in.ReadBytes('\n')
 	if err != nil {
-		return value, ErrGone
+		return none, ErrGone
 	}
-	return value, json.Unmarshal(line, &value)
+	if err := json.Unmarshal(line, &value); err != nil {
+		return value, err
+	}
+	if result := resultIn(value); result != nil && result.RawSize > 0 {
+		result.Raw = make([]byte, result.RawSize)
+		if _, err := io.ReadFull(c.in, result.Raw); err != nil {
+			return none, ErrGone
+		}
+	}
+	return value, nil
 }
 
 // Dial connects to the socket of this name. It fails with [ErrAbsent] if nothing listens there.

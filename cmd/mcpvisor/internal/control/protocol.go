@@ -2,7 +2,7 @@
 //
 // Each exchange has a connection of its own, on a Unix socket that only one account can
 // reach. The command sends a [Request], and gets replies until one is the last. Both are
-// lines of JSON. To hang up is to cancel.
+// lines of JSON, but for the bytes of a [Result]. To hang up is to cancel.
 //
 // The two ends must be of one version, but for Down and a resumed Connect. So the
 // members that those two use must never change.
@@ -94,6 +94,8 @@ type Shell struct {
 	// List has Open wait for the servers' listings, and Start for the servers themselves.
 	List  bool `json:"list,omitempty"`
 	Start bool `json:"start,omitempty"`
+	// Tool is the only one that the command needs. If there is none of this name, it gets all.
+	Tool string `json:"tool,omitempty"`
 }
 
 // ServerRequest is a shell's request of a server. Bytes of JSON travel as []byte, which keeps them as they are.
@@ -172,7 +174,9 @@ type Tool struct {
 
 // Result is the outcome of a [ServerRequest].
 type Result struct {
-	Raw       []byte                      `json:"raw,omitempty"`
+	// Raw may be large, so it follows its reply's line as it is. [Send] sets RawSize.
+	Raw       []byte                      `json:"-"`
+	RawSize   int                         `json:"rawSize,omitempty"`
 	Restarted bool                        `json:"restarted,omitempty"`
 	Task      *commands.Task              `json:"task,omitempty"`
 	Status    commands.TaskStatus         `json:"status,omitzero"`

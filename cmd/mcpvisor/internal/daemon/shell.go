@@ -44,7 +44,7 @@ func (c *served) openShell(ctx context.Context, x *control.Exchange) (control.Re
 		waits.Go(func() { await(ctx, view, server, x.Shell) })
 	}
 	waits.Wait()
-	return control.Reply{Listing: listingOf(view, x.Servers)}, ctx.Err()
+	return control.Reply{Listing: listingOf(view, x.Servers, x.Shell.Tool)}, ctx.Err()
 }
 
 // shellIn returns a shell's member of d. It can be a member of only one deployment.
@@ -80,12 +80,16 @@ func await(ctx context.Context, view *supervisor.View, server string, named *con
 	}
 }
 
-func listingOf(view *supervisor.View, servers []string) *control.Listing {
+func listingOf(view *supervisor.View, servers []string, onlyTool string) *control.Listing {
 	l := &control.Listing{}
 	if len(servers) == 0 {
 		return l
 	}
 	l.Statuses = statusesOf(view.Statuses(), servers)
+	if tool, found := view.Tool(onlyTool); found && slices.Contains(servers, tool.Server) {
+		l.Tools = []control.Tool{{Tool: tool, Raw: tool.Raw}}
+		return l
+	}
 	for _, tool := range view.Tools() {
 		if slices.Contains(servers, tool.Server) {
 			l.Tools = append(l.Tools, control.Tool{Tool: tool, Raw: tool.Raw})
