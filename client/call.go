@@ -49,7 +49,7 @@ type Call struct {
 	header       http.Header
 	meta         []byte // members of _meta, without braces
 
-	// For a raw request: the _meta in its params, and the members there that answer an earlier round.
+	// For a raw request or a completion: the _meta in its params, and the members there that answer an earlier round.
 	paramsMeta    json.RawMessage
 	firstInput    []byte
 	anyResultType bool
@@ -91,7 +91,7 @@ func (c *Call) prepare(session *core) error {
 	if err := c.Context.Err(); err != nil {
 		return err
 	}
-	if c.Options != nil {
+	if c.Options != nil || c.Method == wire.Complete {
 		if err := c.prepareMeta(session); err != nil {
 			return err
 		}
@@ -119,11 +119,15 @@ func (c *Call) prepareMeta(session *core) (err error) {
 	if fromContext := session.opts.Meta; fromContext != nil {
 		err = guard.Run(session.log, "the _meta hook", func() { c.meta = fromContext(c.Context) })
 	}
-	if err != nil || (c.Options.Meta == nil && c.paramsMeta == nil) {
+	var callersMeta json.RawMessage
+	if c.Options != nil {
+		callersMeta = c.Options.Meta
+	}
+	if err != nil || (callersMeta == nil && c.paramsMeta == nil) {
 		return err
 	}
 	fromHook := slices.Concat([]byte("{"), c.meta, []byte("}"))
-	c.meta, err = mergeMeta(fromHook, c.paramsMeta, c.Options.Meta)
+	c.meta, err = mergeMeta(fromHook, c.paramsMeta, callersMeta)
 	return err
 }
 

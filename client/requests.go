@@ -48,11 +48,7 @@ func (s *Session) Complete(ctx context.Context, p commands.Partial) (*commands.C
 	if len(p.Filled) > 0 {
 		params.Context = &mcp.CompleteContext{Arguments: p.Filled}
 	}
-	meta, err := mergeMeta(p.Meta)
-	if err != nil {
-		return nil, notSent(err)
-	}
-	raw, err := s.Do(&Call{Context: ctx, Method: wire.Complete, Params: members(params), meta: meta})
+	raw, err := s.Do(&Call{Context: ctx, Method: wire.Complete, Params: members(params), paramsMeta: p.Meta})
 	if err != nil {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ type Rule struct {
 	Profile string `json:"profile"`
 }
 
-// Audit says where a line of JSON for each tool call goes: to File or to Writer.
+// Audit says where a line of JSON for each tool call and each read of a resource goes: to File or to Writer.
 type Audit struct {
 	// File is appended to, and is created for its owner's eyes only.
 	File string `json:"file"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -73,6 +74,8 @@ type dispatcher struct {
 	clients   *clients
 	errors    *errorWriter
 	log       *zap.Logger
+	// tracing is nil unless the runtime has a tracer.
+	tracing *tracing
 
 	draining atomic.Bool
 }
@@ -81,7 +84,13 @@ type dispatcher struct {
 func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Result, *wire.Error) {
 	r := &request{Request: req, config: d.configs.current(), clients: d.clients, view: d.views.of(ownerOfRequest(req)), log: d.errors.log}
 	ctx = context.WithValue(ctx, requestKey{}, r)
+	if d.tracing != nil {
+		return d.tracing.inSpan(ctx, r, d)
+	}
+	return d.answer(ctx, r)
+}
 
+func (d *dispatcher) answer(ctx context.Context, r *request) (serve.Result, *wire.Error) {
 	var result serve.Result
 	var err error
 	panicked := guard.Run(d.log, "the gateway", func() { result, err = d.admitAndHandle(ctx, r) })
@@ -133,10 +142,13 @@ func (d *dispatcher) count(r *request) (isAnswer bool, err error) {
 	return d.relay.rounds.close(r), nil
 }
 
-// refuse returns why, once a refused tool call is in the audit log.
+// refuse returns why, once a refused tool call or read is in the audit log.
 func (d *dispatcher) refuse(r *request, why error) error {
-	if r.Method == wire.CallTool {
+	switch r.Method {
+	case wire.CallTool:
 		return d.tools.recordRefusal(r, why)
+	case wire.ReadResource:
+		return d.tools.recorder.recordRead(r, time.Now(), serverResult{}, why)
 	}
 	return why
 }

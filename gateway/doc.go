@@ -15,7 +15,7 @@
 //   - a server's crash never ends a client's session;
 //   - what a caller's profile lacks looks as if it did not exist;
 //   - a caller's token goes to no server, and no internal cause goes to a caller;
-//   - with an audit log, no tool's result is given out before its record is written;
+//   - with an audit log, no tool's result and no resource is given out before its record is written;
 //   - past a caller's budget of bytes, its new requests are refused.
 //
 // In return the host closes the gateway before the runtime. To have sampling and

@@ -59,3 +59,28 @@ func printTools(ctx context.Context, url string) {
 		fmt.Println(tool.Name)
 	}
 }
+
+func ExampleWithTLS() {
+	ctx := context.Background()
+	rt, err := gateway.Prepare(supervisor.MCP()).FromJSONFiles("mcp.json").Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+	var cfg gateway.Config
+	listener, err := cfg.Listen(":8443")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	gw, err := gateway.NewServer(ctx, rt, cfg, gateway.WithTLS("cert.pem", "key.pem"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	admin, err := gateway.ListenAdmin(":9090")
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() { log.Print(gateway.NewAdminServer(gw).Serve(admin)) }()
+	log.Print(gateway.NewHTTPServer(gw).ServeTLS(listener, "", ""))
+}

@@ -29,7 +29,7 @@ func (e *extensions) request(ctx context.Context, r *request) (serve.Result, err
 		return nil, err
 	}
 	c := &toolCall{view: r.view, Record: audit.Record{
-		Start: time.Now(), Caller: r.Caller.ID, Profile: r.profile.Name, Method: r.Method, Arguments: r.Params.Raw,
+		Start: time.Now(), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name, Method: r.Method, Arguments: r.Params.Raw,
 	}}
 	server, err := r.serverOfMethod()
 	c.Server = server

@@ -57,6 +57,7 @@ type logins struct {
 	listeners   *listeners
 	log         *zap.Logger
 	redirectURL string // the host's, or ""
+	urlAt       func(net.Addr) string
 	// resource is [Auth.Resource]. It is nil without Auth.
 	resource atomic.Pointer[string]
 }
@@ -64,7 +65,7 @@ type logins struct {
 func newLogins(s *Server, rt *supervisor.Runtime) *logins {
 	opts := s.loginOptions
 	pending := login.New(s.life, login.Config{Store: opts.Store, Namespace: opts.Namespace, Go: s.workers.Go, Log: s.callerLog})
-	return &logins{rt: rt, pending: pending, listeners: s.listeners, log: s.callerLog, redirectURL: opts.RedirectURL}
+	return &logins{rt: rt, pending: pending, listeners: s.listeners, log: s.callerLog, redirectURL: opts.RedirectURL, urlAt: s.URL}
 }
 
 func (l *logins) configure(auth *Auth) {
@@ -97,7 +98,7 @@ func (l *logins) redirectFor(ctx context.Context) (string, error) {
 	if !ok {
 		return "", errors.New(`a login has no address to come back to: set "auth.resource"`)
 	}
-	return "http://" + address.String() + "/mcp" + redirectPath, nil
+	return l.urlAt(address) + redirectPath, nil
 }
 
 // hostedServer is a server that a user could log in to.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 
@@ -16,10 +17,25 @@ import (
 
 // NewHTTPServer returns an HTTP server for [NewMux]. It has a deadline for every
 // read and write, and keeps to [Settings.MaxConnections]. The host may wrap its Handler.
+// With [WithTLS], start it with ServeTLS(listener, "", "").
 func NewHTTPServer(s *Server) *http.Server {
-	web := s.protocol.NewHTTPServer(NewMux(s))
+	web := s.protocol.NewHTTPServer(NewMux(s), math.MaxInt)
 	web.ErrorLog = zap.NewStdLog(s.callerLog)
+	if s.certificate != nil {
+		web.TLSConfig = s.certificate.tlsConfig()
+		// The limit on connections and the deadlines for writes count on one request to a connection.
+		web.Protocols = new(http.Protocols)
+		web.Protocols.SetHTTP1(true)
+	}
 	return web
+}
+
+// URL returns the URL of /mcp at a listener's address. With [WithTLS], its host is one that the certificate has.
+func (s *Server) URL(address net.Addr) string {
+	if s.certificate != nil {
+		return "https://" + s.certificate.hostAt(address) + "/mcp"
+	}
+	return "http://" + address.String() + "/mcp"
 }
 
 // NewMux serves s over streamable HTTP at /mcp, and each server alone at /mcp/SERVER, beside
@@ -28,7 +44,7 @@ func NewHTTPServer(s *Server) *http.Server {
 // takes the redirects of users' logins, and names the server to whoever has logged in.
 //
 // Without [Auth] it answers only requests from loopback whose Host and Origin are loopback too.
-// [Settings.AllowedOrigins] lets in other pages.
+// [Settings.AllowedOrigins] lets in other pages, and [WithTLS] the hosts of its certificate.
 //
 // It sets deadlines for bodies and responses. Those for headers and idle
 // connections, and a limit on connections, are up to the HTTP server: see [NewHTTPServer].
@@ -41,7 +57,7 @@ func NewMux(s *Server) *http.ServeMux {
 	mux.HandleFunc(access.MetadataPath+"/", e.withoutToken(e.serveMetadata))
 	mux.HandleFunc("GET /healthz", e.withoutToken(serveHealth))
 	mux.HandleFunc("GET /readyz", e.withoutToken(e.serveReadiness))
-	mux.HandleFunc("GET /metrics", e.withoutToken(s.metrics.handler.ServeHTTP))
+	mux.HandleFunc("GET /metrics", e.withoutToken(e.servePublicMetrics))
 	return mux
 }
 
@@ -86,6 +102,9 @@ func (e endpoints) serveMCP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "there is no such server", http.StatusNotFound)
 		return
 	}
+	if e.dispatcher.tracing != nil {
+		r = withHTTPTrace(r)
+	}
 	e.protocol.ServeHTTP(w, r, caller, server)
 }
 
@@ -129,7 +148,7 @@ func (e endpoints) withoutToken(next http.HandlerFunc) http.HandlerFunc {
 
 // admitLocal reports whether r comes from this machine, and else refuses it.
 func (e endpoints) admitLocal(w http.ResponseWriter, r *http.Request) bool {
-	if access.FromThisMachine(r, e.configs.current().allowsOriginOf(r)) {
+	if access.FromThisMachine(r, e.configs.current().allowsOriginOf(r), e.certificate.vouchesForHost(r)) {
 		return true
 	}
 	e.metrics.countRefusal("origin")
@@ -140,6 +159,14 @@ func (e endpoints) admitLocal(w http.ResponseWriter, r *http.Request) bool {
 
 func (e endpoints) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	e.auth().ServeMetadata(w, r)
+}
+
+func (e endpoints) servePublicMetrics(w http.ResponseWriter, r *http.Request) {
+	if e.metrics.named.Load() != nil {
+		http.Error(w, "the metrics are at the admin address", http.StatusNotFound)
+		return
+	}
+	e.metrics.public.ServeHTTP(w, r)
 }
 
 func serveHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

@@ -93,25 +93,32 @@ func (c *configs) compile(cfg Config) (*activeConfig, error) {
 	return &activeConfig{Settings: cfg.withDefaults(), policy: policy, audited: cfg.Audit != nil}, err
 }
 
-func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy, error) {
-	policy := &access.Policy{Profiles: map[string]*access.Profile{}, Log: c.log}
+// newPolicy keeps the keys and verified tokens of lastAuth, which may be nil.
+func newPolicy(cfg Config, lastAuth *access.Authenticator, client *http.Client, log *zap.Logger) *access.Policy {
+	policy := &access.Policy{Profiles: map[string]*access.Profile{}, Log: log}
 	if cfg.Authorization == nil {
 		everything := access.Grants{Servers: []string{"*"}, Tools: []string{"*"}}
-		policy.Fallback = access.NewProfile("", everything, c.log)
-		return policy, nil
+		policy.Fallback = access.NewProfile("", everything, log)
+		return policy
 	}
-	policy.Fallback = access.NewProfile("", access.Grants{}, c.log)
+	policy.Fallback = access.NewProfile("", access.Grants{}, log)
 	for _, rule := range cfg.Authorization.Callers {
 		policy.Rules = append(policy.Rules, access.Rule(rule))
 	}
 	if cfg.Auth != nil {
-		policy.Auth = access.NewAuthenticator(access.Auth(*cfg.Auth), last.Auth, c.client)
+		policy.Auth = access.NewAuthenticator(access.Auth(*cfg.Auth), lastAuth, client)
 	}
+	for name, profile := range cfg.Authorization.Profiles {
+		policy.Profiles[name] = access.NewProfile(name, access.Grants(profile), log)
+	}
+	return policy
+}
 
+func (c *configs) compilePolicy(cfg Config, last *access.Policy) (*access.Policy, error) {
+	policy := newPolicy(cfg, last.Auth, c.client, c.log)
 	var refused []error
-	for _, name := range slices.Sorted(maps.Keys(cfg.Authorization.Profiles)) {
-		profile := access.NewProfile(name, access.Grants(cfg.Authorization.Profiles[name]), c.log)
-		policy.Profiles[name] = profile
+	for _, name := range slices.Sorted(maps.Keys(policy.Profiles)) {
+		profile := policy.Profiles[name]
 		faults := c.views.faultsOf(profile)
 		old := last.Profiles[name]
 		unchanged := old != nil && reflect.DeepEqual(old.Grants, profile.Grants)

@@ -16,7 +16,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
-// recorder tells the audit log and the metrics how each tool call ended.
+// recorder tells the audit log and the metrics how each tool call and each read ended.
 type recorder struct {
 	audit   *audit.Log
 	metrics *metrics
@@ -43,8 +43,26 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 		tool, _ := c.view.Tool(c.Tool)
 		c.Server = tool.Server
 	}
-	rec.metrics.observeCall(c.Outcome, c.Took)
+	rec.metrics.observeCall(c)
 	return rec.write(&c.Record)
+}
+
+// recordRead is [recorder.record] for the read of a resource.
+func (rec *recorder) recordRead(r *request, start time.Time, res serverResult, err error) error {
+	read := &audit.Record{
+		Start: start, Took: time.Since(start), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name,
+		Method: r.Method, URI: r.Params.URI, Outcome: outcomeOf(err),
+	}
+	if t := r.target.Load(); t != nil {
+		read.Server = t.server
+	}
+	if isNotFound(err) || isOwnNotFound(err) {
+		read.Outcome = audit.NotFound
+	} else if res.resultType == wire.ResultInputRequired {
+		read.Outcome = audit.InputRequired
+	}
+	rec.metrics.observeRead(read)
+	return cmp.Or(rec.write(read), err)
 }
 
 func (rec *recorder) write(c *audit.Record) error {

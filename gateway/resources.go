@@ -22,9 +22,10 @@ const listingWait = 5 * time.Second
 
 // resources lists and reads resources, and knows which server has each.
 type resources struct {
-	startup *startup
-	relay   *relay
-	log     *zap.Logger
+	startup  *startup
+	relay    *relay
+	recorder *recorder
+	log      *zap.Logger
 }
 
 func (rs *resources) list(ctx context.Context, r *request) (serve.Result, error) {
@@ -35,12 +36,26 @@ func (rs *resources) listTemplates(ctx context.Context, r *request) (serve.Resul
 	return r.listResult(ctx, rs.startup.await, "resourceTemplates", func() []json.RawMessage { return rs.freshIndex(ctx, r).templates })
 }
 
+// read gives out a resource only once the read is recorded.
 func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error) {
+	start := time.Now()
 	call, err := rs.reader(ctx, r)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = rs.recorder.audit.Check()
 	}
-	res, err := rs.relay.run(ctx, r, call)
+	if err != nil {
+		return nil, rs.recorder.recordRead(r, start, serverResult{}, err)
+	}
+	res, err := rs.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
+		res, err := call(ctx, opt)
+		if err := rs.recorder.recordRead(r, start, res, err); err != nil {
+			return serverResult{}, err
+		}
+		return res, nil
+	})
+	if refusal, ok := errors.AsType[notStartedError](err); ok {
+		return nil, rs.recorder.recordRead(r, start, serverResult{}, refusal.error)
+	}
 	if refusal, refused := errors.AsType[*commands.ServerError](err); refused && r.meansNotFound(refusal.Code) {
 		return nil, &wire.Error{Code: r.notFoundCode(), Message: refusal.Message, Data: refusal.Data}
 	}
@@ -128,8 +143,16 @@ func isNotFound(err error) bool {
 	return hasCode(err, wire.CodeLegacyNotFound) || hasCode(err, wire.CodeInvalidParams)
 }
 
+const notFoundMessage = "Resource not found"
+
+// isOwnNotFound reports whether err is from [request.notFound].
+func isOwnNotFound(err error) bool {
+	own, ok := errors.AsType[*wire.Error](err)
+	return ok && own.Message == notFoundMessage
+}
+
 func (r *request) notFound(uri string) *wire.Error {
-	return &wire.Error{Code: r.notFoundCode(), Message: "Resource not found", Data: serve.Encode(map[string]string{"uri": uri})}
+	return &wire.Error{Code: r.notFoundCode(), Message: notFoundMessage, Data: serve.Encode(map[string]string{"uri": uri})}
 }
 
 func (r *request) notFoundCode() int64 {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -31,6 +32,8 @@ type Server struct {
 	loginOptions Logins
 	// oneServer is the name given to WithOneServer, or "".
 	oneServer string
+	// certificate is nil without WithTLS.
+	certificate *certificate
 	// callerLog is log, at a bounded rate, for what callers can cause at will.
 	callerLog      *zap.Logger
 	flushCallerLog func()
@@ -92,6 +95,11 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	if _, exists := rt.Status(s.oneServer); s.oneServer != "" && !exists {
 		return nil, errNoSuchServer(s.oneServer)
 	}
+	if s.certificate != nil {
+		if err := s.certificate.load(ctx); err != nil {
+			return nil, fmt.Errorf("gateway: %w", err)
+		}
+	}
 	s.life, s.cancel = context.WithCancel(ctx)
 	s.assemble(rt)
 	if err := s.Reconfigure(cfg); err != nil {
@@ -106,6 +114,9 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 	})
 	s.workers.Go(func() { s.startup.run(rt, time.Duration(s.configs.current().StartWait), s.log) })
 	s.workers.Go(s.sweepUntilClosed)
+	if s.certificate != nil {
+		s.workers.Go(func() { s.certificate.follow(s.life, s.log) })
+	}
 	s.workers.Go(func() { s.logins.followStore(s.life) })
 	return s, nil
 }
@@ -127,7 +138,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	errs := &errorWriter{log: s.callerLog, metrics: s.metrics}
 	relay := &relay{parked: s.parked, rounds: &openRounds{}, listeners: s.listeners, errors: errs}
 	recorder := &recorder{audit: s.audit, metrics: s.metrics, log: s.log}
-	resources := &resources{startup: s.startup, relay: relay, log: s.log}
+	resources := &resources{startup: s.startup, relay: relay, recorder: recorder, log: s.log}
 	tools := newTools(s.startup, relay, recorder, errs, s.logins, resources)
 	tasks := &tasks{
 		sealer: seal.New(s.loginOptions.Store, s.loginOptions.Namespace, s.callerLog),
@@ -137,6 +148,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	tools.tasks = tasks
 	clients := &clients{views: s.views, relay: relay, workers: s.workers}
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, clients: clients, errors: errs, log: s.log}
+	s.dispatcher.tracing = newTracing(rt)
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, clients: clients, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
 	s.configs = &configs{

@@ -167,7 +167,7 @@ func (ts *tasks) recordCancellation(r *request, t *task) error {
 // record writes past the metrics, which have counted the call.
 func (ts *tasks) record(r *request, t *task, outcome error) error {
 	return ts.tools.recorder.write(&audit.Record{
-		Start: time.Now(), Caller: r.Caller.ID, Profile: r.profile.Name, Server: t.Server,
+		Start: time.Now(), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name, Server: t.Server,
 		Method: r.Method, Task: t.digest(), Outcome: outcomeOf(outcome),
 	})
 }

@@ -94,7 +94,8 @@ type toolCall struct {
 // newToolCall looks through call_tool, so that the record names the tool that runs.
 func newToolCall(r *request) *toolCall {
 	c := &toolCall{view: r.view, Record: audit.Record{
-		Start: time.Now(), Caller: r.Caller.ID, Profile: r.profile.Name, Tool: r.Params.Name, Arguments: r.Params.Arguments,
+		Start: time.Now(), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name,
+		Tool: r.Params.Name, Arguments: r.Params.Arguments,
 	}}
 	c.isMeta = isMetaTool(c.Tool) && r.offersMetaTools()
 	if !c.isMeta {

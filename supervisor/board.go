@@ -47,6 +47,7 @@ type board struct {
 	users    map[string]*user
 	plain    *session          // the runtime's own
 	watching map[*session]bool // the sessions that have a watch
+	restarts restartCounts
 	closed   bool
 	// newReader is closed, and replaced, when a session first asks for its questions.
 	newReader chan struct{}
@@ -79,9 +80,7 @@ type entry struct {
 	// common is what a new instance lists for anybody, if that is known.
 	common  offers
 	lastEnd *commands.End
-	// pastRestarts counts those of the rows that have ended.
-	pastRestarts int
-	stopped      bool // the runtime has closed
+	stopped bool // the runtime has closed
 }
 
 // row is an actor's place on the board.
@@ -154,6 +153,7 @@ func (b *board) update(r *row, next summary) *listing {
 	e, u, old := r.entry, r.user.Load(), r.summary
 	next.offer.listing = b.hold(e, next.offer.listing)
 	r.summary = next
+	b.countRestarts(e.name, next.status.Restarts-old.status.Restarts)
 
 	audience := u
 	offerChanged := next.offer.listing != old.offer.listing || next.offer.reach != old.offer.reach

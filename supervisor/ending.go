@@ -51,7 +51,6 @@ func (m *manager) endRow(r *row, how ending) {
 
 	r.ended, r.bindings = true, nil
 	e.rows = slices.DeleteFunc(e.rows, func(other *row) bool { return other == r })
-	e.pastRestarts += r.status.Restarts
 	b.drop(e, r.offer.listing)
 	r.offer = offer{}
 	b.version.Add(1)

@@ -179,9 +179,9 @@ func (j *job) succeed(raw json.RawMessage) {
 		result.Task = &j.task.Task
 	}
 	if result.IsError {
-		j.record(commands.OutcomeToolError)
+		j.record(commands.OutcomeToolError, nil)
 	} else {
-		j.record(commands.OutcomeOK)
+		j.record(commands.OutcomeOK, nil)
 	}
 	if j.tool != nil {
 		j.tool.Resolve(result, nil)
@@ -201,7 +201,7 @@ func (j *job) fail(err error) {
 	if j.actor != nil {
 		err = j.actor.masker.Error(err)
 	}
-	j.record(commands.OutcomeOf(err))
+	j.record(commands.OutcomeOf(err), err)
 	j.cmd.Fail(err)
 }
 

@@ -92,7 +92,7 @@ func (j *job) start(on target) {
 	a.startTask(j, func() {
 		resolve, err := j.request(ctx, on.peer, on.catalogue)
 		if j.finished(err) {
-			j.record(commands.OutcomeOK)
+			j.record(commands.OutcomeOK, nil)
 			resolve()
 		}
 	})

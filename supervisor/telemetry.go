@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -14,16 +15,13 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/spans"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-const scope = "github.com/mcpvisor/mcpvisor"
-
 const (
-	serverKey  = attribute.Key("mcpvisor.server")
 	stateKey   = attribute.Key("mcpvisor.state")
 	outcomeKey = attribute.Key("mcpvisor.outcome")
-	methodKey  = attribute.Key("mcp.method.name")
-	toolKey    = attribute.Key("gen_ai.tool.name")
 )
 
 // telemetry holds the instruments. Those of a provider that was not given are nil.
@@ -40,12 +38,12 @@ func newTelemetry(rt *Runtime) (*telemetry, error) {
 	}
 	t := &telemetry{}
 	if rt.tracers != nil {
-		t.tracer = rt.tracers.Tracer(scope)
+		t.tracer = rt.tracers.Tracer(spans.Scope)
 	}
 	if rt.meters == nil {
 		return t, nil
 	}
-	meter := rt.meters.Meter(scope)
+	meter := rt.meters.Meter(spans.Scope)
 	var errs [7]error
 	t.calls, errs[0] = meter.Int64Counter("mcpvisor.calls", metric.WithDescription("Calls that have ended."))
 	t.duration, errs[1] = meter.Float64Histogram("mcpvisor.call.duration", metric.WithUnit("s"),
@@ -58,7 +56,7 @@ func newTelemetry(rt *Runtime) (*telemetry, error) {
 	running, errs[5] = meter.Int64ObservableGauge("mcpvisor.calls.running", metric.WithDescription("Calls in flight."))
 	t.gauges, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		for _, u := range rt.board.usage() {
-			name := serverKey.String(u.server)
+			name := spans.Server.String(u.server)
 			server := metric.WithAttributes(name)
 			o.ObserveInt64(restarts, u.restarts, server)
 			o.ObserveInt64(queued, u.queued, server)
@@ -81,10 +79,9 @@ type usage struct {
 
 func (b *board) usage() (all []usage) {
 	b.eachEntry(commands.Owner{}, func(e *entry, plain *session) {
-		u := usage{server: e.name, restarts: int64(e.pastRestarts), states: map[commands.State]int64{}}
+		u := usage{server: e.name, restarts: int64(b.restarts[e.name]), states: map[commands.State]int64{}}
 		for _, r := range e.rows {
 			running := r.actor.load.running.Load()
-			u.restarts += int64(r.status.Restarts)
 			u.running += running
 			u.queued += max(0, r.actor.load.admitted.Load()-running)
 			u.states[r.status.State]++
@@ -127,28 +124,26 @@ func (j *job) startSpan() {
 	})
 }
 
-func (j *job) record(outcome commands.Outcome) {
+// record takes the job's error, if it has failed.
+func (j *job) record(outcome commands.Outcome, err error) {
 	if t := j.rt.telemetry; t != nil {
 		j.startSpan() // if no actor took it
-		_ = guard.Run(j.rt.log, "telemetry", func() { t.record(j, outcome) })
+		_ = guard.Run(j.rt.log, "telemetry", func() { t.record(j, outcome, err) })
 	}
 }
 
 // record leaves out names that callers made up, so that they cannot multiply the series.
-func (t *telemetry) record(j *job, outcome commands.Outcome) {
-	attrs := append(make([]attribute.KeyValue, 0, 4), methodKey.String(j.method), outcomeKey.String(string(outcome)))
+func (t *telemetry) record(j *job, outcome commands.Outcome, err error) {
+	attrs := append(make([]attribute.KeyValue, 0, 4), spans.Method.String(j.method), outcomeKey.String(string(outcome)))
 	if j.actor != nil {
-		attrs = append(attrs, serverKey.String(j.actor.name))
+		attrs = append(attrs, spans.Server.String(j.actor.name))
 		if j.tool != nil && !j.guessed {
-			attrs = append(attrs, toolKey.String(j.name))
+			attrs = append(attrs, spans.Tool.String(j.name))
 		}
 	}
 	if span := j.trace.span; span != nil {
 		span.SetAttributes(attrs...)
-		if outcome != commands.OutcomeOK {
-			span.SetStatus(codes.Error, string(outcome))
-		}
-		span.End()
+		j.endSpan(outcome, err)
 	}
 	if t.calls != nil {
 		set := metric.WithAttributeSet(attribute.NewSet(attrs...))
@@ -156,6 +151,31 @@ func (t *telemetry) record(j *job, outcome commands.Outcome) {
 		t.duration.Record(j.ctx, time.Since(j.trace.start).Seconds(), set)
 	}
 }
+
+// endSpan adds what a span has beyond the attributes of the metrics.
+func (j *job) endSpan(outcome commands.Outcome, err error) {
+	span := j.trace.span
+	if j.tool != nil {
+		span.SetAttributes(spans.ExecuteTool)
+	}
+	if j.method == wire.GetPrompt && j.actor != nil {
+		span.SetName(j.method + " " + j.name)
+		span.SetAttributes(spans.Prompt.String(j.name))
+	}
+	if outcome != commands.OutcomeOK {
+		errorType := string(outcome)
+		if refusal, ok := errors.AsType[*commands.ServerError](err); ok && outcome == commands.OutcomeServerError {
+			errorType = strconv.FormatInt(refusal.Code, 10)
+			span.SetAttributes(spans.StatusCode.String(errorType))
+		}
+		span.SetAttributes(spans.ErrorType.String(errorType))
+		span.SetStatus(codes.Error, string(outcome))
+	}
+	span.End()
+}
+
+// TracerProvider returns the one that was given to [Builder.WithTelemetry], or nil.
+func (rt *Runtime) TracerProvider() trace.TracerProvider { return rt.tracers }
 
 // traceContext returns the W3C trace context of ctx as members of _meta.
 func traceContext(ctx context.Context) []byte {

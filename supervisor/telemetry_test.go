@@ -53,7 +53,7 @@ func TestACallsSpanJoinsCallerAndServer(t *testing.T) {
 			t.Errorf("the server saw %q, want %q", meta.Traceparent, want)
 		}
 		got := fmt.Sprint(span.Name(), "; ", span.SpanKind(), "; ", labels(attribute.NewSet(span.Attributes()...)))
-		if want := "tools/call a__meta; client; a__meta,tools/call,ok,a"; got != want || !span.Parent().Equal(parent.SpanContext()) {
+		if want := "tools/call a__meta; client; execute_tool,a__meta,tools/call,ok,a"; got != want || !span.Parent().Equal(parent.SpanContext()) {
 			t.Errorf("span = %q under %v, want %q", got, span.Parent().SpanID(), want)
 		}
 	})

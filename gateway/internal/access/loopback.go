@@ -9,8 +9,8 @@ import (
 )
 
 // FromThisMachine keeps out other machines, web pages of other sites, and names that were rebound to loopback.
-// With anyPage, the page may be of another site.
-func FromThisMachine(r *http.Request, anyPage bool) bool {
+// With anyPage, the page may be of another site. With anyHost, the name is known to be the gateway's own.
+func FromThisMachine(r *http.Request, anyPage, anyHost bool) bool {
 	if origin := r.Header.Get("Origin"); origin != "" && !anyPage {
 		page, err := url.Parse(origin)
 		if err != nil || !IsLoopback(page.Host) {
@@ -18,7 +18,7 @@ func FromThisMachine(r *http.Request, anyPage bool) bool {
 		}
 	}
 	_, unixSocket := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
-	return IsLoopback(r.Host) && (unixSocket || IsLoopback(r.RemoteAddr))
+	return (anyHost || IsLoopback(r.Host)) && (unixSocket || IsLoopback(r.RemoteAddr))
 }
 
 // IsLoopback takes a host with or without a port.

@@ -26,6 +26,7 @@ type Config struct {
 //
 // After a failed write it is broken, until a line that says "resumed" gets through.
 type Log struct {
+	opened    atomic.Bool
 	broken    atomic.Bool
 	arguments atomic.Bool
 
@@ -59,6 +60,7 @@ func (l *Log) open(cfg Config) error {
 	l.file.Close()
 	l.out, l.file = cfg.Writer, file
 	l.arguments.Store(cfg.Arguments)
+	l.opened.Store(true)
 	return nil
 }
 
@@ -111,6 +113,9 @@ func (l *Log) Check() error {
 
 // Write returns once r has been written.
 func (l *Log) Write(r *Record) error {
+	if !l.opened.Load() {
+		return nil
+	}
 	line := wire.NewBuffer()
 	defer line.Release()
 	line.Bytes = r.appendLine(line.Bytes, l.arguments.Load())

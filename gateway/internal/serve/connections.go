@@ -15,9 +15,9 @@ const (
 )
 
 // NewHTTPServer returns an HTTP server with a deadline for every read and write,
-// and with [Limits.MaxConnections]. A long response renews its own deadline.
-func (s *Server) NewHTTPServer(handler http.Handler) *http.Server {
-	open := &connections{server: s, all: map[net.Conn]*list.Element{}}
+// and with [Limits.MaxConnections] or atMost connections, whichever is less. A long response renews its own deadline.
+func (s *Server) NewHTTPServer(handler http.Handler, atMost int) *http.Server {
+	open := &connections{server: s, atMost: atMost, all: map[net.Conn]*list.Element{}}
 	return &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerWait,
@@ -34,6 +34,7 @@ func (s *Server) NewHTTPServer(handler http.Handler) *http.Server {
 // connections lock nobody out. If all others are being served, the new one is closed.
 type connections struct {
 	server *Server
+	atMost int
 
 	mu      sync.Mutex
 	all     map[net.Conn]*list.Element // with its place in waiting, or nil while it is served
@@ -77,5 +78,5 @@ func (cs *connections) move(conn net.Conn, state http.ConnState) {
 
 // limit leaves a quarter of the process's file descriptors for servers and files.
 func (cs *connections) limit() int {
-	return min(cs.server.limits.Load().MaxConnections, maxOpenFiles()/4*3)
+	return min(cs.atMost, cs.server.limits.Load().MaxConnections, maxOpenFiles()/4*3)
 }

@@ -52,6 +52,16 @@ func TestExamplesImportOnlyWhatAUserCan(t *testing.T) {
 	})
 }
 
+func TestNoLibraryLinksOpenTelemetrysSDKOrExporter(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", module+"gateway/...", module+"registry/...", module+"client/...").Output()
+	if err != nil || !strings.Contains(string(out), "otel/trace") {
+		t.Fatalf("go list: %v", err)
+	}
+	if found := regexp.MustCompile(`(?m)^.*(otel/sdk|otel/exporters|grpc).*$`).FindAllString(string(out), -1); found != nil {
+		t.Errorf("the libraries link %v", found)
+	}
+}
+
 func TestSupervisorLinksOnlyWhatItNeeds(t *testing.T) {
 	unwanted := regexp.MustCompile(`(?m)^.*(mcpvisor/cmd|cobra|pflag|charm|x/term|jwt|jose|oidc|prometheus|otel/sdk|otel/exporters|openai).*$`)
 	for _, system := range []string{"linux", "darwin", "windows"} {

@@ -17,11 +17,23 @@ import (
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "check [SERVER...]",
-		Short:             "Show what the config says, with secrets masked; start nothing",
+	var caller string
+	var claims []string
+	cmd := &cobra.Command{
+		Use:   "check [SERVER...]",
+		Short: "Show what the config says, with secrets masked; start nothing",
+		Long: `Show what the config says, with secrets masked. Nothing is started.
+
+With --as, show what the gateway gives one caller: their profile, its servers,
+tools, prompts and resources, and the limits. That starts the profile's servers.`,
+		Example: `  mcpvisor check -c mcp.json
+  mcpvisor check --as token:ci
+  mcpvisor check --as jwt:alice --claim groups=engineering`,
 		ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("as") || len(claims) > 0 {
+				return a.checkAs(cmd.Context(), caller, claims, args)
+			}
 			servers, err := a.load(cmd.Context(), a.named(args...))
 			if err != nil {
 				return err
@@ -46,6 +58,9 @@ func (a *app) checkCommand() *cobra.Command {
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&caller, "as", "", "show what the gateway gives `CALLER`: token:NAME, jwt:SUBJECT or local")
+	cmd.Flags().StringArrayVar(&claims, "claim", nil, "give the JWT of --as the claim `NAME=VALUE`; repeatable")
+	return cmd
 }
 
 type checkReport struct {
@@ -59,7 +74,7 @@ func (a *app) gatewayProblems(servers []config.Server) []string {
 	if err != nil || slices.ContainsFunc(files, isPipe) {
 		return nil
 	}
-	cfg, err := gateway.LoadConfig(config.Loader{Input: presetInput}, collect(files, func(path string) any { return path })...)
+	cfg, err := loadGatewayConfig(files)
 	if err == nil {
 		err = cfg.Check(servers)
 	}
@@ -67,6 +82,10 @@ func (a *app) gatewayProblems(servers []config.Server) []string {
 		return nil
 	}
 	return strings.Split(err.Error(), "\n")
+}
+
+func loadGatewayConfig(files []string) (gateway.Config, error) {
+	return gateway.LoadConfig(config.Loader{Input: presetInput}, collect(files, func(path string) any { return path })...)
 }
 
 // isPipe reports whether a file gives its text only once.

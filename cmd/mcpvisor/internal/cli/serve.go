@@ -34,6 +34,7 @@ const (
 
 func (a *app) serveCommand() *cobra.Command {
 	var address, server string
+	var operating operatorFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve all servers as one, on stdio or HTTP",
@@ -44,21 +45,23 @@ only that one is started and served.
 The config is read again on SIGHUP, and whenever it or a file that it includes
 changes. Its keys "auth", "authorization", "audit" and "gateway" set tokens,
 profiles, the audit log and limits. Without "auth", only this machine is served.
-SIGTERM lets calls finish first.`,
+SIGTERM lets calls finish first. Traces go to $OTEL_EXPORTER_OTLP_ENDPOINT, if it is set.`,
 		Example: `  mcpvisor serve -c mcp.json
   mcpvisor serve -c mcp.json --http :8080
+  mcpvisor serve -c mcp.json --http :8443 --tls-cert cert.pem --tls-key key.pem --admin :9090
   mcpvisor serve -c mcp.json --server git`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.serve(cmd.Context(), address, server, cmd.Flags().Changed("http"))
+			return a.serve(cmd.Context(), address, server, cmd.Flags().Changed("http"), operating)
 		},
 	}
 	cmd.Flags().StringVar(&address, "http", "", "serve streamable HTTP on `ADDR`, such as :8080")
 	cmd.Flags().StringVar(&server, "server", "", "serve only the server `NAME`, under its own names")
+	operating.addTo(cmd)
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) error {
+func (a *app) serve(ctx context.Context, address, server string, overHTTP bool, operating operatorFlags) error {
 	files, err := a.files()
 	if err != nil {
 		return err
@@ -69,6 +72,15 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	if err != nil {
 		return misuse(err, "Mend the file, or name another with -c FILE.")
 	}
+	options, err := operating.gatewayOptions(overHTTP)
+	if err != nil {
+		return err
+	}
+	admin, err := operating.listenAdmin()
+	if err != nil {
+		return err
+	}
+	defer admin.close()
 	var listener net.Listener
 	if overHTTP {
 		if listener, err = cfg.Listen(address); err != nil {
@@ -91,6 +103,7 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 			return err
 		}
 	}
+	defer traceFromEnvironment(ctx, b, log)()
 	rt, err := b.Spawn(ctx)
 	if errors.Is(err, commands.ErrUnavailable) {
 		return failed(err)
@@ -103,11 +116,12 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 	var reloading sync.WaitGroup
 	defer reloading.Wait()
 	defer stop()
-	gw, err := startGateway(ctx, rt, cfg, server, log)
+	gw, err := startGateway(ctx, rt, cfg, server, log, options...)
 	if err != nil {
 		return misuse(err)
 	}
 	defer gw.Close()
+	admin.serve(gw, log)
 	reloader := &reloader{sections: sections, runtime: rt, gateway: gw, log: log}
 	reloading.Go(func() { reloader.run(life, hangups) })
 
@@ -117,8 +131,8 @@ func (a *app) serve(ctx context.Context, address, server string, overHTTP bool) 
 		web := gateway.NewHTTPServer(gw)
 		defer closeHTTP(web)
 		defer offerControl(files, &observed, rt, log)()
-		log.Info("serving", zap.String("url", "http://"+listener.Addr().String()+"/mcp"))
-		go func() { served <- web.Serve(listener) }()
+		log.Info("serving", zap.String("url", gw.URL(listener.Addr())))
+		go func() { served <- operating.serveOn(web, listener) }()
 	} else {
 		go func() { served <- gw.ServeStdio(life, os.Stdin, os.Stdout) }()
 	}
@@ -167,8 +181,9 @@ func awaitEnd(ctx context.Context, served, checked <-chan error) error {
 	}
 }
 
-func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, server string, log *zap.Logger) (*gateway.Server, error) {
-	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, gateway.WithLogger(log), gateway.WithLogins(gatewayLogins()), gateway.WithOneServer(server))
+func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Config, server string, log *zap.Logger, options ...gateway.Option) (*gateway.Server, error) {
+	options = append(options, gateway.WithLogger(log), gateway.WithLogins(gatewayLogins()), gateway.WithOneServer(server))
+	return gateway.NewServer(context.WithoutCancel(ctx), rt, cfg, options...)
 }
 
 func gatewayLogins() (logins gateway.Logins) {
