@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -48,6 +49,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"server": serverCmd, "hosted": hostedCmd, "exits": exitsCmd, "starts": startsCmd,
 			"gone": goneCmd, "crash": crashCmd, "prints": printsCmd, "term": termCmd,
+			"daemon": daemonCmd, "eventually": eventuallyCmd,
 		},
 	})
 }
@@ -57,6 +59,7 @@ type stage struct {
 	t        *testing.T
 	entries  map[string]map[string]any
 	terminal *termtest.Terminal
+	daemon   int // its pid
 }
 
 func stageOf(ts *testscript.TestScript) *stage { return ts.Value(stageKey).(*stage) }
@@ -140,6 +143,51 @@ func crashCmd(ts *testscript.TestScript, _ bool, args []string) {
 	pid, err := strconv.Atoi(pids[len(pids)-1])
 	ts.Check(err)
 	ts.Check(syscall.Kill(pid, syscall.SIGKILL))
+}
+
+// daemon up starts the daemon, which ends with the script. daemon kill kills it, and daemon gone checks that it has ended.
+func daemonCmd(ts *testscript.TestScript, _ bool, args []string) {
+	s := stageOf(ts)
+	isGone := func() bool { return len(termtest.Running([]string{strconv.Itoa(s.daemon)})) == 0 }
+	switch args[0] {
+	case "up":
+		ts.Defer(func() { _ = ts.Exec("mcpvisor", "down", "--all") })
+		ts.Check(ts.Exec("mcpvisor", "up", "--json"))
+		var started struct{ PID int }
+		ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &started))
+		s.daemon = started.PID
+	case "kill":
+		ts.Check(syscall.Kill(s.daemon, syscall.SIGKILL))
+		fallthrough
+	case "gone": // it closes its files a moment before it has ended
+		if !eventually(isGone) {
+			ts.Fatalf("the daemon is still running")
+		}
+	}
+}
+
+// eventually gone NAME waits for the end of a server's processes, and eventually noted NAME LINE for a line in its journal.
+func eventuallyCmd(ts *testscript.TestScript, _ bool, args []string) {
+	script := scriptOf(ts, args[1])
+	holds := func() bool { return len(script.Noted(args[len(args)-1])) > 0 }
+	if args[0] == "gone" {
+		holds = func() bool {
+			return len(termtest.Running(append(script.Noted("start "), script.Noted("helper ")...))) == 0
+		}
+	}
+	if !eventually(holds) {
+		ts.Fatalf("it did not come about")
+	}
+}
+
+// eventually waits long, since only a failure waits it out.
+func eventually(holds func() bool) bool {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if holds() {
+			return true
+		}
+	}
+	return false
 }
 
 func expect(ts *testscript.TestScript, what, got, want string) {

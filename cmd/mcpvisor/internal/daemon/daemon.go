@@ -129,6 +129,11 @@ func (d *daemon) handle(ctx context.Context, x *control.Exchange) (control.Reply
 	}
 	d.countExchange(1)
 	defer d.countExchange(-1)
+	defer func() {
+		if brings && c.isUnread() {
+			_, _ = d.down(x.Config) // another exchange may have done that
+		}
+	}()
 
 	switch x.Op {
 	case control.Up:

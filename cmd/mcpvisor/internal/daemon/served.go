@@ -68,6 +68,13 @@ func (c *served) withDeployment(ctx context.Context, w control.Workspace, use fu
 	return use(d, r)
 }
 
+// isUnread reports whether nobody has been able to read the config.
+func (c *served) isUnread() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.closed && len(c.deployments) == 0
+}
+
 func (c *served) fitting(r *reading) *deployment {
 	i := slices.IndexFunc(c.deployments, func(d *deployment) bool { return d.first.fitsWith(r) })
 	if i < 0 {
