@@ -227,6 +227,19 @@ func TestEachEditorGetsItsOwnFolder(t *testing.T) {
 	a.wantIn(a.run("history"), "vim #2 in "+a.folder("two"))
 }
 
+func TestTenEditorsEachKeepTheirState(t *testing.T) {
+	a := newAccount(t)
+	var editors []*editor
+	for range 10 {
+		editors = append(editors, a.launch("project", false))
+	}
+	for range 2 {
+		for _, e := range editors {
+			a.wantIn(e.call("write", `{"key":"k"}`), `"text":"k"`)
+		}
+	}
+}
+
 func TestAnEditorsInstanceEndsWithIt(t *testing.T) {
 	a := newAccount(t)
 	e := a.launch("project", false)

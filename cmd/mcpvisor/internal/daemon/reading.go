@@ -48,6 +48,8 @@ func (o Options) read(ctx context.Context, w control.Workspace, files *filewatch
 	for i := range r.servers {
 		s := &r.servers[i]
 		s.Required = false
+		// All clients are one user, whose usual limit would have the ninth agent take the state of another.
+		s.Limits.Instances = cmp.Or(s.Limits.Instances, s.WithDefaults().Limits.TotalInstances)
 		if s.Command != "" {
 			s.Cwd, s.Environ = cmp.Or(s.Cwd, w.Dir), append([]string{}, w.Environ...)
 		}
