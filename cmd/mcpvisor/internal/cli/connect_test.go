@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,7 +38,7 @@ type account struct {
 
 func newAccount(t *testing.T) *account {
 	t.Parallel()
-	home, err := os.MkdirTemp("", "home") // a test's own folder has too long a path for a socket
+	home, err := os.MkdirTemp("", "home") // some tests use the socket, which needs a short path
 	a := &account{t, home, testserver.Script{Legacy: true, Journal: filepath.Join(home, "journal")}}
 	a.check(err)
 	t.Cleanup(func() {
@@ -406,6 +407,18 @@ func TestOneDaemonIsFoundWithAndWithoutTheRuntimeFolder(t *testing.T) {
 	a.check(up.Run())
 	_, err := os.Stat(filepath.Join(a.home, "run", "mcpvisor", "daemon.sock"))
 	a.check(err)
+	a.wantIn(a.run("history"), "no calls")
+}
+
+func TestALongPathWorksOnLinux(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("other systems refuse it")
+	}
+	a := newAccount(t)
+	a.home = a.folder(strings.Repeat("long", 30))
+	a.writeConfig("")
+	defer a.run("down")
+	a.run("up")
 	a.wantIn(a.run("history"), "no calls")
 }
 

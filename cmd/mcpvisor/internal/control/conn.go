@@ -82,7 +82,7 @@ func Dial(name string) (*Conn, error) {
 		if err := checkPrivate(dir); err != nil {
 			return nil, err
 		}
-		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+		conn, err := dialPath(path)
 		if errors.Is(err, errRefused) || errors.Is(err, fs.ErrNotExist) {
 			continue // it was left behind, and the next to listen replaces it
 		}

@@ -15,16 +15,13 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/version"
 )
 
-const (
-	// maxSocketPath is the least that the systems allow.
-	maxSocketPath = 103
-	// partingWait is how long a last reply waits for a command that does not read.
-	partingWait = time.Second
-)
+// partingWait is how long a last reply waits for a command that does not read.
+const partingWait = time.Second
 
 // Listener is a private socket.
 type Listener struct {
 	socket *net.UnixListener
+	path   string
 	link   string // in the home folder, or ""
 	close  sync.Once
 }
@@ -36,16 +33,14 @@ func Listen(name string) (*Listener, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, name)
-	if len(path) > maxSocketPath {
-		return nil, fmt.Errorf("the path %s is too long for a socket: set XDG_RUNTIME_DIR to a shorter one", path)
-	}
 	removeStale(dir)
 	_ = os.Remove(path)
-	socket, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
+	socket, err := atPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", address) })
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{socket: socket}
+	socket.SetUnlinkOnClose(false)
+	l := &Listener{socket: socket, path: path}
 	if home := HomeDir(); home != "" && home != dir && makePrivate(home) == nil {
 		link := filepath.Join(home, name)
 		removeStale(home)
@@ -64,7 +59,7 @@ func removeStale(dir string) {
 		if !strings.HasSuffix(path, ".sock") {
 			continue
 		}
-		conn, err := net.Dial("unix", path)
+		conn, err := dialPath(path)
 		if err == nil {
 			_ = conn.Close()
 		} else if errors.Is(err, errRefused) || errors.Is(err, os.ErrNotExist) {
@@ -79,6 +74,7 @@ func (l *Listener) Close() {
 		if l.link != "" {
 			_ = os.Remove(l.link)
 		}
+		_ = os.Remove(l.path)
 		_ = l.socket.Close()
 	})
 }
