@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
@@ -22,12 +23,17 @@ const maxAdminConnections = 64
 func NewAdminServer(s *Server) *http.Server {
 	s.metrics.named.CompareAndSwap(nil, newNamedMetrics())
 	named := s.metrics.named.Load()
-	metrics := s.metrics.handlerWith(named.calls, named.durations, named.reads, serverDetails{s.views.rt})
+	collectors := []prometheus.Collector{named.calls, named.durations, named.reads, serverDetails{s.views.rt}}
+	if s.certificate != nil {
+		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "mcpvisor_tls_certificate_expiry_timestamp_seconds", Help: "When the certificate in use expires.",
+		}, func() float64 { return float64(s.certificate.current.Load().Leaf.NotAfter.Unix()) }))
+	}
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", serveHealth)
 	mux.HandleFunc("GET /readyz", endpoints{s}.serveReadiness)
-	mux.Handle("GET /metrics", metrics)
+	mux.Handle("GET /metrics", s.metrics.handlerWith(collectors...))
 	web := s.protocol.NewHTTPServer(withoutWebPages(mux), maxAdminConnections)
 	web.ErrorLog = zap.NewStdLog(s.callerLog)
 	return web

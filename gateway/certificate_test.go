@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -64,7 +65,7 @@ func presents(address net.Addr, pair certtest.Pair) bool {
 }
 
 func TestOnlyAWholeAndMatchingPairReplacesTheCertificate(t *testing.T) {
-	first, second := certtest.New(t, time.Hour, "127.0.0.1"), certtest.New(t, time.Hour, "127.0.0.1")
+	first, second := certtest.New(t, time.Hour, "127.0.0.1"), certtest.New(t, 48*time.Hour, "127.0.0.1")
 	r, files, address := serveTLS(t, gateway.Config{}, inMemory(t, "s"), first)
 	c := r.dial(t, dialing{legacy: true})
 	for _, bad := range []struct {
@@ -83,6 +84,12 @@ func TestOnlyAWholeAndMatchingPairReplacesTheCertificate(t *testing.T) {
 	files.save(t, second)
 	eventually(t, "the new certificate is served", func() bool { return presents(address, second) })
 	equal(t, "a call on a connection from before", c.call("s__echo", `{"text":"hi"}`).text(), "hi")
+
+	metrics := httptest.NewRecorder()
+	gateway.NewAdminServer(r.Server).Handler.ServeHTTP(metrics, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	pair, err := tls.X509KeyPair(second.Cert, second.Key)
+	must(t, err)
+	contains(t, "the metrics", metrics.Body.String(), fmt.Sprint("_expiry_timestamp_seconds ", float64(pair.Leaf.NotAfter.Unix())))
 }
 
 func TestAGatewayDoesNotStartWithoutItsCertificate(t *testing.T) {

@@ -31,6 +31,8 @@
 // relay.go passes progress and questions on meanwhile, and recorder.go writes the
 // audit record (internal/audit). taskstart.go gives a client the call's task, and tasks.go serves that.
 //
+// If the runtime has a tracer, tracing.go puts a span around all that follows dispatch.go.
+//
 // # Words
 //
 //   - A caller is whoever showed one token, or needed none. Its account counts what it holds against the limits.

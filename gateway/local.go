@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 )
 
 // What a host needs that brings its own clients to the gateway.
@@ -40,6 +39,6 @@ func ClientName(ctx context.Context) string {
 	if r == nil {
 		return ""
 	}
-	name, _ := jsonx.String(jsonx.Field(r.ClientInfo(), "name"))
-	return text.Cut(name, 128)
+	name, _ := audit.ClientName(r.ClientInfo())
+	return name
 }

@@ -1,9 +1,11 @@
 package gateway_test
 
 import (
-	"context"
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -123,28 +125,26 @@ func TestAnHTTPHeadersTraceIsTheParentUnlessMetaHasOne(t *testing.T) {
 
 func TestOurTraceContextGoesWithEveryKindOfRequest(t *testing.T) {
 	var heard atomic.Value
-	factory := func(context.Context, config.Server) (*mcp.Server, error) {
-		server := testserver.SDK()
-		server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-				if method == "prompts/get" || method == "resources/read" || method == "completion/complete" {
-					heard.Store(fmt.Sprint(req.GetParams().GetMeta()["traceparent"]))
-				}
-				return next(ctx, method, req)
-			}
-		})
-		return server, nil
-	}
-	spans := recordedSpans{tracetest.NewSpanRecorder()}
-	b := supervisor.MCP().RegisterInMemoryServer("s", factory).WithTelemetry(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)), nil)
-	c := serveRuntime(t, gateway.Config{}, spawn(t, b)).dial(t, dialing{})
+	sdk := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return testserver.SDK() }, &mcp.StreamableHTTPOptions{Stateless: true})
+	hosted := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		if bytes.Contains(body, []byte("traceparent")) {
+			heard.Store(string(body))
+		}
+		req.Body = io.NopCloser(bytes.NewReader(body))
+		sdk.ServeHTTP(w, req)
+	}))
+	t.Cleanup(hosted.Close)
+	r, spans := serveTraced(t, config.Server{Name: "s", URL: hosted.URL})
+	c := r.dial(t, dialing{})
 	for method, params := range map[string]string{
 		"prompts/get":         `"name":"s__greet","arguments":{"name":"a"}`,
 		"resources/read":      `"uri":"` + testserver.NoteURI + `"`,
 		"completion/complete": `"ref":{"type":"ref/prompt","name":"s__greet"},"argument":{"name":"name","value":"a"}`,
+		"search/run":          `"query":"a"`,
 	} {
 		c.do(method, params, clientsParent)
 		want := "00-" + clientsTrace + "-" + spans.last(t, trace.SpanKindClient).SpanContext().SpanID().String() + "-01"
-		equal(t, "the traceparent of "+method, fmt.Sprint(heard.Load()), want)
+		contains(t, "the request for "+method, fmt.Sprint(heard.Load()), want)
 	}
 }
