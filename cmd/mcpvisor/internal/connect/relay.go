@@ -6,10 +6,10 @@
 package connect
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -65,18 +65,9 @@ func Run(ctx context.Context, in io.Reader, out io.Writer, dial Dial) error {
 	}
 }
 
-func newScanner(r io.Reader) *bufio.Scanner {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxLine)
-	// A line keeps its ending, so that it can be passed on with one write.
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		advance, _, err := bufio.ScanLines(data, atEOF)
-		if advance == 0 {
-			return 0, nil, err
-		}
-		return advance, data[:advance], err
-	})
-	return lines
+// newLineReader returns one that keeps no large buffer after a long line, which would stay with each editor.
+func newLineReader(r io.Reader) *wire.LineReader {
+	return wire.NewLineReader(r, func() int { return maxLine })
 }
 
 func messagesIn(line []byte) (messages []wire.Message) {
@@ -85,9 +76,16 @@ func messagesIn(line []byte) (messages []wire.Message) {
 }
 
 func (r *relay) readEditor(in io.Reader) error {
-	lines := newScanner(in)
-	for lines.Scan() {
-		if err := r.fromEditor(lines.Bytes()); err != nil {
+	lines := newLineReader(in)
+	defer lines.Release()
+	var readErr error
+	for readErr == nil {
+		var line []byte
+		line, readErr = lines.Next()
+		if len(line) == 0 || errors.Is(readErr, wire.ErrLongLine) {
+			continue
+		}
+		if err := r.fromEditor(append(line, '\n')); err != nil {
 			return err
 		}
 	}
@@ -98,7 +96,10 @@ func (r *relay) readEditor(in io.Reader) error {
 	}
 	r.sending.Unlock()
 	r.readers.Wait()
-	return lines.Err()
+	if errors.Is(readErr, io.EOF) {
+		return nil
+	}
+	return readErr
 }
 
 func (r *relay) fromEditor(line []byte) error {
@@ -177,11 +178,12 @@ func clientName(messages []wire.Message) string {
 
 func (r *relay) readDaemon(link Link) {
 	began, wasAsked := time.Now(), false
-	lines := newScanner(link)
-	for lines.Scan() {
-		line := lines.Bytes()
-		if line[len(line)-1] != '\n' {
-			break // the daemon ended in the middle of it
+	lines := newLineReader(link)
+	defer lines.Release()
+	for {
+		line, err := lines.Next()
+		if err != nil {
+			break // the daemon has ended, perhaps in the middle of this line
 		}
 		passOn := true
 		for _, m := range messagesIn(line) {
@@ -191,7 +193,7 @@ func (r *relay) readDaemon(link Link) {
 			passOn = passOn && isForEditor
 		}
 		if passOn {
-			r.write(line)
+			r.write(append(line, '\n'))
 		}
 	}
 	_ = link.Close() // first, since a write to it may hold sending
