@@ -7,13 +7,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 const (
@@ -24,8 +25,8 @@ const (
 var (
 	errTooDeep = fmt.Errorf("values are nested more than %d levels deep", maxDepth)
 	errEmpty   = errors.New(`it is empty (write {"mcpServers": {}} for no servers)`)
-	tomlStart  = regexp.MustCompile(`^\s*(#|\[+[\w."' -]+\]|[\w.-]+\s*=)`)
-	yamlStart  = regexp.MustCompile(`^(?:\s|#.*\n)*(?:---|%YAML|[\w.-]+:\s)`)
+	tomlStart  = lazy.Regexp(`^\s*(#|\[+[\w."' -]+\]|[\w.-]+\s*=)`)
+	yamlStart  = lazy.Regexp(`^(?:\s|#.*\n)*(?:---|%YAML|[\w.-]+:\s)`)
 )
 
 // SyntaxError says where a source stops being JSON, TOML or YAML. It quotes none of
@@ -122,9 +123,9 @@ func formatOf(path string, text []byte) format {
 		return formatJSON
 	case ext == ".toml":
 		return formatTOML
-	case ext == ".yaml", ext == ".yml", yamlStart.Match(text):
+	case ext == ".yaml", ext == ".yml", yamlStart().Match(text):
 		return formatYAML
-	case tomlStart.Match(text):
+	case tomlStart().Match(text):
 		return formatTOML
 	}
 	return formatJSON

@@ -1,10 +1,11 @@
 package config
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/joho/godotenv"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // VS Code takes the values of a dotenv file literally, but for \n and \r in
@@ -14,15 +15,15 @@ var (
 	hideFromDotenv   = strings.NewReplacer(`\n`, `\n`, `\r`, `\r`, `\"`, standIn+"q", `\`, standIn+"b", "$", standIn+"d")
 	revealFromDotenv = strings.NewReplacer(standIn+"q", `\"`, standIn+"b", `\`, standIn+"d", "$", standIn+"e", "")
 	// closingQuote follows a backslash and still ends its value, as in "C:\Users\".
-	closingQuote = regexp.MustCompile(`(?m)\\("(?:[ \t]+#.*|[ \t\r]*)$)`)
+	closingQuote = lazy.Regexp(`(?m)\\("(?:[ \t]+#.*|[ \t\r]*)$)`)
 	// onlyComment follows an empty value. godotenv would take the comment for the
 	// value, unless something stands before it.
-	onlyComment = regexp.MustCompile(`=([ \t]+#)`)
+	onlyComment = lazy.Regexp(`=([ \t]+#)`)
 )
 
 func parseDotenv(content string) (map[string]string, error) {
-	content = closingQuote.ReplaceAllString(content, standIn+"b$1")
-	content = onlyComment.ReplaceAllString(content, "="+standIn+"e$1")
+	content = closingQuote().ReplaceAllString(content, standIn+"b$1")
+	content = onlyComment().ReplaceAllString(content, "="+standIn+"e$1")
 	vars, err := godotenv.Unmarshal(hideFromDotenv.Replace(content) + "\n")
 	for name, value := range vars {
 		vars[name] = revealFromDotenv.Replace(value)

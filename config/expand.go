@@ -5,9 +5,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // maxExpandedBytes bounds what variables and files add to one load.
@@ -16,12 +17,12 @@ const maxExpandedBytes = 64 << 20
 var (
 	// reference matches each form that is a variable in some dialect. Braces
 	// nest once, for ${A:-${B}}.
-	reference    = regexp.MustCompile(`\$\$\{user\.id\}|\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):(?:\$\{user\.id\}|[^{}])+\}|\$env:\w+|\$[A-Za-z_]\w*|\$\{`)
-	variableName = regexp.MustCompile(`^[A-Za-z_][\w.()]*$`)
+	reference    = lazy.Regexp(`\$\$\{user\.id\}|\$\$\{?|\$\(|\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):(?:\$\{user\.id\}|[^{}])+\}|\$env:\w+|\$[A-Za-z_]\w*|\$\{`)
+	variableName = lazy.Regexp(`^[A-Za-z_][\w.()]*$`)
 	// template matches the inside of Continue's ${{ secrets.NAME }}.
-	template = regexp.MustCompile(`^\{\s*(secrets|inputs)\.([\w.-]+)\s*\}$`)
+	template = lazy.Regexp(`^\{\s*(secrets|inputs)\.([\w.-]+)\s*\}$`)
 	// userField matches what LibreChat fills in for each of its users.
-	userField = regexp.MustCompile(`\{\{\w+\}\}`)
+	userField = lazy.Regexp(`\{\{\w+\}\}`)
 	hostOnly  = []string{"command", "config", "workspaceFolder", "secret", "secrets"}
 )
 
@@ -36,10 +37,10 @@ func (r *reader) replace(s string, put func(value string) string) string {
 	if doc.literal || !strings.ContainsAny(s, "${") || r.reads("args") && doc.dialect.literalArgs && doc.format == formatTOML {
 		return s
 	}
-	if doc.dialect.userFields && userField.MatchString(s) {
+	if doc.dialect.userFields && userField().MatchString(s) {
 		r.fail("holds a {{...}} that only its own host can fill in")
 	}
-	return reference.ReplaceAllStringFunc(s, func(ref string) string {
+	return reference().ReplaceAllStringFunc(s, func(ref string) string {
 		switch {
 		case ref == "$"+userVariable:
 			if r.at.key != nil {
@@ -79,7 +80,7 @@ func (r *reader) reads(names ...string) bool {
 // evaluate returns the value of ${inner}, or false if that is no variable of
 // ours, as a shell's ${1} and ${name%.txt} are not.
 func (r *reader) evaluate(inner string) (string, bool) {
-	if parts := template.FindStringSubmatch(inner); parts != nil {
+	if parts := template().FindStringSubmatch(inner); parts != nil {
 		if parts[1] == "inputs" {
 			return r.ask(parts[2]), true
 		}
@@ -108,7 +109,7 @@ func (r *reader) evaluate(inner string) (string, bool) {
 		r.fail("uses ${%s:...}, which only its own host can resolve", kind)
 		return "", true
 	}
-	if kind != "env" && !variableName.MatchString(name) {
+	if kind != "env" && !variableName().MatchString(name) {
 		return "", false
 	}
 	if !hasFallback {
@@ -155,7 +156,7 @@ func (r *reader) variable(name string) string {
 		return value
 	}
 	value, ok := r.loader.Env(name)
-	if !ok && variableName.MatchString(name) {
+	if !ok && variableName().MatchString(name) {
 		r.unset("needs the variable %s, which is not set", name)
 	} else if !ok {
 		r.fail("must name a variable that is set") // it may be the secret itself

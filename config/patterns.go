@@ -1,17 +1,17 @@
 package config
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-var notInPlainName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+var notInPlainName = lazy.Regexp(`[^A-Za-z0-9_-]`)
 
 // plainName is a server's or tool's name as hosts show it to a model, and so as their rules spell it.
-func plainName(name string) string { return notInPlainName.ReplaceAllLiteralString(name, "_") }
+func plainName(name string) string { return notInPlainName().ReplaceAllLiteralString(name, "_") }
 
 func (f *ToolFilter) deny(patterns ...string) { f.Deny = append(f.Deny, patterns...) }
 

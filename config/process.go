@@ -5,12 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/mattn/go-shellwords"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 	standIn = "\x00"
 )
 
-var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+var assignment = lazy.Regexp(`^[A-Za-z_]\w*=`)
 
 func (r *reader) args() {
 	switch value := r.at.value.(type) {
@@ -46,7 +47,7 @@ func (r *reader) command() {
 		whole, _ := unmask(masked, values)
 		if words = []string{whole}; strings.ContainsAny(masked, " \t\"") && !r.at.entry.hasArgs() && !exists(r.locate(whole, true)) {
 			words = r.split(masked, values)
-			for ; len(words) > 1 && assignment.MatchString(words[0]); words = words[1:] {
+			for ; len(words) > 1 && assignment().MatchString(words[0]); words = words[1:] {
 				name, value, _ := strings.Cut(words[0], "=")
 				r.setEnv(name, value)
 			}

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // A reader builds one server from settings. Its accessors convert the current
@@ -130,11 +131,11 @@ func asList(value any) []any {
 }
 
 // The bounds keep big.Rat from computing with a huge exponent.
-var decimal = regexp.MustCompile(`^-?\d{1,30}(\.\d{1,30})?([eE][+-]?\d{1,2})?$`)
+var decimal = lazy.Regexp(`^-?\d{1,30}(\.\d{1,30})?([eE][+-]?\d{1,2})?$`)
 
 // scaled returns the whole part of number × unit, computed exactly.
 func scaled(number string, unit int64) (n int64, exact, ok bool) {
-	if !decimal.MatchString(number) {
+	if !decimal().MatchString(number) {
 		return 0, false, false
 	}
 	x, _ := new(big.Rat).SetString(number)

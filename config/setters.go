@@ -2,12 +2,12 @@ package config
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // switchOffIf reads a flag that disables the server when it equals off. Where
@@ -75,13 +75,13 @@ func (r *reader) member() bool {
 	return r.at.member != ""
 }
 
-var lonelyVariable = regexp.MustCompile(`^(Bearer )?\$[A-Z]+_[A-Z_]+$`)
+var lonelyVariable = lazy.Regexp(`^(Bearer )?\$[A-Z]+_[A-Z_]+$`)
 
 // memberText is text, with a warning for a value that looks like a variable of
 // another dialect.
 func (r *reader) memberText() string {
 	doc := r.at.entry.doc
-	if s, _ := r.at.value.(string); !doc.literal && !doc.dialect.bareVars && lonelyVariable.MatchString(s) {
+	if s, _ := r.at.value.(string); !doc.literal && !doc.dialect.bareVars && lonelyVariable().MatchString(s) {
 		r.warn("is taken literally: write ${NAME} for a variable")
 	}
 	return r.text()
@@ -152,7 +152,7 @@ func (r *reader) input() {
 func (r *reader) bareTimeout() {
 	e := r.at.entry
 	d := r.durationBy(e.timeoutUnit)
-	if written, _ := scalar(r.at.value); d > 0 && d < time.Second && decimal.MatchString(written) {
+	if written, _ := scalar(r.at.value); d > 0 && d < time.Second && decimal().MatchString(written) {
 		r.warn(`is read as %v: for another unit, write "callTimeout": "90s"`, d)
 	}
 	if e.doc.dialect.connectOnly {

@@ -3,9 +3,10 @@ package config
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 var (
@@ -18,7 +19,7 @@ var (
 	// linkNames are where manifests put a link, which may well end in /mcp.
 	linkNames = []string{"author", "bugs", "funding", "homepage", "license", "repository"}
 	// endpoint matches the usual ends of a server's URL.
-	endpoint = regexp.MustCompile(`/(mcp|sse)/?(\?|$)|//mcp\.`)
+	endpoint = lazy.Regexp(`/(mcp|sse)/?(\?|$)|//mcp\.`)
 )
 
 // isSettings reports whether d is a host's general settings, or the manifest of a package.
@@ -37,7 +38,7 @@ func isSurelyServer(name string, members object) bool {
 	}
 	_, isTransport := transports[fold(written)]
 	isBare := address != "" && written == "" && members["headers"] == nil && members["oauth"] == nil
-	isLink := isBare && (!endpoint.MatchString(address) || slices.Contains(linkNames, name))
+	isLink := isBare && (!endpoint().MatchString(address) || slices.Contains(linkNames, name))
 	return launches(members) && isTransport && !isLink
 }
 

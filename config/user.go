@@ -6,9 +6,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 const (
@@ -24,9 +25,9 @@ const (
 )
 
 var (
-	plainID       = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
-	lettersDigits = regexp.MustCompile(`[a-z0-9]+`)
-	windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com[0-9]|lpt[0-9])$`)
+	plainID       = lazy.Regexp(`^[a-z0-9][a-z0-9_-]*$`)
+	lettersDigits = lazy.Regexp(`[a-z0-9]+`)
+	windowsDevice = lazy.Regexp(`^(con|prn|aux|nul|com[0-9]|lpt[0-9])$`)
 )
 
 // PerUser reports whether the entry uses ${user.id}.
@@ -108,7 +109,7 @@ func userWord(id string) string {
 	if isPlainID(id) {
 		return id
 	}
-	cleaned := strings.Join(lettersDigits.FindAllString(strings.ToLower(id), maxCleanedID), "-")
+	cleaned := strings.Join(lettersDigits().FindAllString(strings.ToLower(id), maxCleanedID), "-")
 	cleaned = strings.TrimRight(cleaned[:min(len(cleaned), maxCleanedID)], "-")
 	sum := sha256.Sum256([]byte(id))
 	// No plain id has two dashes in a row, so none can pose as this word.
@@ -119,7 +120,7 @@ func isPlainID(id string) bool {
 	if len(id) > maxPlainID || id == ownUserWord || strings.Contains(id, "--") {
 		return false
 	}
-	return plainID.MatchString(id) && !windowsDevice.MatchString(id)
+	return plainID().MatchString(id) && !windowsDevice().MatchString(id)
 }
 
 // forAnyUser returns s as it is for a user of whom nothing is known. Only a

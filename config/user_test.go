@@ -130,7 +130,7 @@ func FuzzUserWord(f *testing.F) {
 	entry := Server{Name: "s", URL: "https://${user.id}.example/", Headers: map[string]string{"U": userVariable}, Input: json.RawMessage(`"${user.id}"`)}
 	f.Fuzz(func(t *testing.T, id, other string) {
 		word := userWord(id)
-		if !harmless.MatchString(word) || windowsDevice.MatchString(word) || !filepath.IsLocal(word) || url.PathEscape(word) != word {
+		if !harmless.MatchString(word) || windowsDevice().MatchString(word) || !filepath.IsLocal(word) || url.PathEscape(word) != word {
 			t.Errorf("%q gives %q", id, word)
 		}
 		for _, rival := range []string{other, word, ""} {

@@ -5,19 +5,19 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 var (
 	protocols  = slices.Sorted(slices.Values(wire.Versions()))
-	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$") // a token of RFC 9110
+	headerName = lazy.Regexp("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$") // a token of RFC 9110
 )
 
 // Validate returns why s cannot run, Problems included, or nil. The message
@@ -113,7 +113,7 @@ func (f *faults) checkHeaders(headers map[string]string) {
 	seen := make(map[string]bool, len(headers))
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		key := "headers." + label(name)
-		f.when(!headerName.MatchString(name), `%q is not a valid header name`, key)
+		f.when(!headerName().MatchString(name), `%q is not a valid header name`, key)
 		f.when(seen[strings.ToLower(name)], `%q is given twice, in different case`, key)
 		f.when(strings.ContainsFunc(headers[name], func(r rune) bool { return r != '\t' && unicode.IsControl(r) }),
 			`%q holds a line break or control character`, key)

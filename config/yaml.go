@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // A few aliases can stand for billions of values, so what they add is bounded.
@@ -19,7 +20,7 @@ const (
 )
 
 // yamlPaste matches a no-break space that indents a line, or follows its dash or key.
-var yamlPaste = regexp.MustCompile(`(?m)^[ -]*(?:[\w.-]+:)?\x{a0}`)
+var yamlPaste = lazy.Regexp(`(?m)^[ -]*(?:[\w.-]+:)?\x{a0}`)
 
 // yamlFlags are the booleans of YAML 1.1, which many people still write.
 var yamlFlags = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
@@ -85,7 +86,7 @@ func explainYAML(text []byte, err error) error {
 		return errors.New("it is not valid YAML")
 	}
 	// YAML takes a pasted no-break space for text, and fails only on a later line.
-	if at := yamlPaste.FindIndex(text); at != nil {
+	if at := yamlPaste().FindIndex(text); at != nil {
 		pasted := syntaxErrorAt(text, at[1]-len("\u00a0"), "a plain space belongs here, not a no-break space")
 		if pasted.Line <= failed.Mark.Line {
 			return pasted
@@ -218,7 +219,7 @@ func yamlScalar(node *yaml.Node) any {
 	case "!!bool":
 		return strings.EqualFold(node.Value, "true")
 	case "!!int", "!!float":
-		if decimal.MatchString(node.Value) && json.Valid([]byte(node.Value)) {
+		if decimal().MatchString(node.Value) && json.Valid([]byte(node.Value)) {
 			return json.Number(node.Value)
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // Operation is something that can be found and run: a server's tool, or a
@@ -90,15 +90,15 @@ func (o Operation) withDefaults() Operation {
 	return o
 }
 
-var legalName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_-]{0,63}$`)
+var legalName = lazy.Regexp(`^[a-zA-Z_][a-zA-Z0-9_-]{0,63}$`)
 
 // prepare checks an operation that the application gave, and returns a copy for use.
 func (o Operation) prepare() (*Operation, error) {
 	o = o.withDefaults()
 	var err error
 	switch {
-	case !legalName.MatchString(o.Name):
-		err = fmt.Errorf("the name must match %s", legalName)
+	case !legalName().MatchString(o.Name):
+		err = fmt.Errorf("the name must match %s", legalName())
 	case o.fault != nil:
 		err = o.fault
 	case o.Handler == nil:

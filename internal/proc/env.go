@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // safeNames are the host's variables that every child gets, in any letter case.
@@ -54,7 +55,7 @@ var safeNames = setOf(
 )
 
 // urlLogin matches the credentials that a registry's address may carry.
-var urlLogin = regexp.MustCompile(`(?i)(https?://)[^/\s]*@`)
+var urlLogin = lazy.Regexp(`(?i)(https?://)[^/\s]*@`)
 
 func setOf(groups ...string) map[string]bool {
 	set := map[string]bool{}
@@ -119,7 +120,7 @@ func inherited(spec Spec) variables {
 		if value, ok := lookup(name); ok {
 			// A proxy is useless without its login. A registry's stays home.
 			if !strings.HasSuffix(upper, "_PROXY") && strings.Contains(value, "@") {
-				value = urlLogin.ReplaceAllString(value, "$1")
+				value = urlLogin().ReplaceAllString(value, "$1")
 			}
 			env.set(name, value)
 		}

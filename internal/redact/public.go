@@ -1,28 +1,29 @@
 package redact
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // Option names, paths and package names are what a failed start complains of.
 // The rules here recognise them, and whatever they do not stays masked.
 
 var (
-	wordPattern   = regexp.MustCompile(`^(?:[A-Z]?[a-z]+(?:[A-Z][a-z]{2,}){0,3}|[A-Z]{1,6})?\d{0,4}$`)
-	longOption    = regexp.MustCompile(`^--\w[\w.-]*$`)
-	oneDashOption = regexp.MustCompile(`^-(?:[a-zA-Z]|[a-oq-z][a-z-]+)$`) // not "-psecret", as database clients take it
-	pathStart     = regexp.MustCompile(`^(?:(?:~|\.\.?)?/|[a-zA-Z]:[/\\]|\.\.?\\)`)
-	notInPath     = regexp.MustCompile(`[!"#$%&'*+,<=>?^{|}\n]`)
-	fileName      = regexp.MustCompile(`^(?:[a-zA-Z]:)?[^:]+\.(?:[cm]?[jt]s|py|rb|php|sh|jar|dll|exe|json|ya?ml|toml|env|txt|db|sqlite3?|pem|crt)$`)
-	scopedPackage = regexp.MustCompile(`^@[a-z0-9-]+/[a-z0-9@._-]+$`)
-	packageName   = regexp.MustCompile(`^@?\w[\w./:@-]*(?:\[[a-z,-]+\])?(?:[=<>~]=[\d.]+)?$`)
-	runner        = regexp.MustCompile(`(?i)(?:^|[/\\])(?:npx|npm|pnpm|pnpx|yarn|bunx?|deno|node|uvx?|pipx|py|python[\d.]*|docker|podman)(?:\.exe|\.cmd)?$`)
-	shell         = regexp.MustCompile(`(?i)(?:^|[/\\])(?:(?:ba|da|z)?sh|cmd)(?:\.exe)?$`)
-	shortSecret   = regexp.MustCompile(`(?i)(?:^|[-_])(?:p|pw|pwd|pat|pin)$`)
-	secretName    = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth`)
+	wordPattern   = lazy.Regexp(`^(?:[A-Z]?[a-z]+(?:[A-Z][a-z]{2,}){0,3}|[A-Z]{1,6})?\d{0,4}$`)
+	longOption    = lazy.Regexp(`^--\w[\w.-]*$`)
+	oneDashOption = lazy.Regexp(`^-(?:[a-zA-Z]|[a-oq-z][a-z-]+)$`) // not "-psecret", as database clients take it
+	pathStart     = lazy.Regexp(`^(?:(?:~|\.\.?)?/|[a-zA-Z]:[/\\]|\.\.?\\)`)
+	notInPath     = lazy.Regexp(`[!"#$%&'*+,<=>?^{|}\n]`)
+	fileName      = lazy.Regexp(`^(?:[a-zA-Z]:)?[^:]+\.(?:[cm]?[jt]s|py|rb|php|sh|jar|dll|exe|json|ya?ml|toml|env|txt|db|sqlite3?|pem|crt)$`)
+	scopedPackage = lazy.Regexp(`^@[a-z0-9-]+/[a-z0-9@._-]+$`)
+	packageName   = lazy.Regexp(`^@?\w[\w./:@-]*(?:\[[a-z,-]+\])?(?:[=<>~]=[\d.]+)?$`)
+	runner        = lazy.Regexp(`(?i)(?:^|[/\\])(?:npx|npm|pnpm|pnpx|yarn|bunx?|deno|node|uvx?|pipx|py|python[\d.]*|docker|podman)(?:\.exe|\.cmd)?$`)
+	shell         = lazy.Regexp(`(?i)(?:^|[/\\])(?:(?:ba|da|z)?sh|cmd)(?:\.exe)?$`)
+	shortSecret   = lazy.Regexp(`(?i)(?:^|[-_])(?:p|pw|pwd|pat|pin)$`)
+	secretName    = lazy.Regexp(`(?i)key|token|secret|pass|credential|auth`)
 )
 
 // What may stand between a runner and its package.
@@ -37,10 +38,10 @@ var (
 
 // SuggestsSecret reports whether the name of a variable or option says that its value is a secret.
 // It also picks the inherited variables that key the listing cache, so a new word makes stored listings miss.
-func SuggestsSecret(name string) bool { return secretName.MatchString(name) }
+func SuggestsSecret(name string) bool { return secretName().MatchString(name) }
 
 // namesSecret is SuggestsSecret with the abbreviations, such as "-p" and "GITHUB_PAT".
-func namesSecret(name string) bool { return SuggestsSecret(name) || shortSecret.MatchString(name) }
+func namesSecret(name string) bool { return SuggestsSecret(name) || shortSecret().MatchString(name) }
 
 // isWords reports whether s is lower-case, Capitalised or camelCase words and
 // short numbers, with anything else between them. A random key is almost never that.
@@ -48,7 +49,7 @@ func isWords(s string) bool {
 	const longest = 24
 	separates := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	for word := range strings.FieldsFuncSeq(s, separates) {
-		if len(word) > longest || !wordPattern.MatchString(word) {
+		if len(word) > longest || !wordPattern().MatchString(word) {
 			return false
 		}
 	}
@@ -56,22 +57,22 @@ func isWords(s string) bool {
 }
 
 func isOption(arg string) bool {
-	return (longOption.MatchString(arg) || oneDashOption.MatchString(arg)) && isWords(arg)
+	return (longOption().MatchString(arg) || oneDashOption().MatchString(arg)) && isWords(arg)
 }
 
 // isPath judges the value of the variable or option name. A key in base64 can
 // start with a slash too, so that alone is not enough.
 func isPath(name, value string) bool {
-	rooted := pathStart.MatchString(value)
+	rooted := pathStart().MatchString(value)
 	switch {
-	case notInPath.MatchString(value):
+	case notInPath().MatchString(value):
 		return false
 	case namesSecret(name):
-		return rooted && fileName.MatchString(value)
+		return rooted && fileName().MatchString(value)
 	case rooted:
-		return fileName.MatchString(value) || isWords(value)
+		return fileName().MatchString(value) || isWords(value)
 	}
-	return fileName.MatchString(value) && isWords(value) && !strings.Contains(value, " ")
+	return fileName().MatchString(value) && isWords(value) && !strings.Contains(value, " ")
 }
 
 // publicArguments tells for each argument whether it is known to hold no secret.
@@ -86,7 +87,7 @@ func publicArguments(command string, args []string) []bool {
 		case namesSecret(option):
 			public[i] = isPath(option, arg) || strings.HasPrefix(arg, "--") && isOption(arg)
 		default:
-			public[i] = isOption(arg) || isPath(option, arg) || scopedPackage.MatchString(arg) && isWords(arg)
+			public[i] = isOption(arg) || isPath(option, arg) || scopedPackage().MatchString(arg) && isWords(arg)
 		}
 		option = ""
 		if strings.HasPrefix(arg, "-") && !assigns {
@@ -94,7 +95,7 @@ func publicArguments(command string, args []string) []bool {
 		}
 	}
 	for _, i := range packageArguments(command, args) {
-		public[i] = public[i] || packageName.MatchString(args[i]) && !strings.Contains(args[i], "://")
+		public[i] = public[i] || packageName().MatchString(args[i]) && !strings.Contains(args[i], "://")
 	}
 	return public
 }
@@ -107,12 +108,12 @@ func packageArguments(command string, args []string) (found []int) {
 	if len(args) > 1 && isScriptOption(command, args[0]) { // cmd /c npx ...
 		command, i = args[1], 2
 	}
-	if !runner.MatchString(command) {
+	if !runner().MatchString(command) {
 		return nil
 	}
 	for ; i < len(args); i++ {
 		switch arg := args[i]; {
-		case slices.Contains(runnerWords, arg), runner.MatchString(arg):
+		case slices.Contains(runnerWords, arg), runner().MatchString(arg):
 		case slices.Contains(valueOptions, arg):
 			i++
 		case slices.Contains(packageOptions, arg) && i+1 < len(args):
@@ -129,7 +130,7 @@ func packageArguments(command string, args []string) (found []int) {
 
 // isScriptOption reports whether a command line for a shell follows arg.
 func isScriptOption(command, arg string) bool {
-	return shell.MatchString(command) && slices.Contains([]string{"-c", "-lc", "/c", "/C"}, arg)
+	return shell().MatchString(command) && slices.Contains([]string{"-c", "-lc", "/c", "/C"}, arg)
 }
 
 // endsInPublicWord judges the last word of a shell's script, such as "python -m server".

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // uncheckedPattern is a pattern that Go cannot compile. It matches everything.
@@ -24,12 +26,12 @@ func (p translatedPattern) String() string { return p.written }
 // spaces is JavaScript's \s. Go's own is ASCII only.
 const spaces = `\v\p{Z}\x{feff}\s`
 
-var tokens = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)|\[:\w+:\]|\[|\]`)
+var tokens = lazy.Regexp(`\\(u[0-9a-fA-F]{4}|.)|\[:\w+:\]|\[|\]`)
 
 // compilePattern never fails, so that one pattern does not cost a schema its other checks.
 func compilePattern(pattern string) (jsonschema.Regexp, error) {
 	surrogates, inClass := false, false
-	compiled, err := regexp.Compile(tokens.ReplaceAllStringFunc(pattern, func(token string) string {
+	compiled, err := regexp.Compile(tokens().ReplaceAllStringFunc(pattern, func(token string) string {
 		switch {
 		case token == "[", token == "]":
 			inClass = token == "["

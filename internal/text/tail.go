@@ -1,8 +1,9 @@
 package text
 
 import (
-	"regexp"
 	"slices"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // errorLine matches the line that states an error, as opposed to the source
 // lines and stack frames around it.
-var errorLine = regexp.MustCompile(`^(?:` +
+var errorLine = lazy.Regexp(`^(?:` +
 	// Node, Python and Java. Python puts bars before the members of an exception group.
 	`[ |]*(?:Uncaught |\[cause\]: |Caused by: |Exception in thread "[^"]*" )?[\w.$]*(?:Error|Exception)(?: \[\w+\])?(?::|$)` +
 	// Go, Rust and command-line parsers.
@@ -47,7 +48,7 @@ func (t *Tail) Add(line string) {
 
 	t.age++
 	switch {
-	case errorLine.MatchString(line[:min(len(line), 200)]):
+	case errorLine().MatchString(line[:min(len(line), 200)]):
 		t.reason, t.age = []string{line}, 1
 	case t.age > reasonLife || line == pythonTraceback:
 		t.reason = nil

@@ -4,12 +4,13 @@ import (
 	"bytes"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // maxFalseStarts keeps the search for a message in a line linear.
 const maxFalseStarts = 8
 
-var messageStart = pattern(`\{\s*"(?:jsonrpc|id|result|error|method|params)"`)
+var messageStart = lazy.Regexp(`\{\s*"(?:jsonrpc|id|result|error|method|params)"`)
 
 // Find gives found the messages in one line or body of a server's. That is
 // usually just one, but can be a batch, several in a row, or one behind stray

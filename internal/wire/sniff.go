@@ -3,8 +3,8 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
-	"sync"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // A message that is too long or too broken to parse still has a sender who waits.
@@ -22,15 +22,10 @@ const (
 )
 
 var (
-	idAtStart  = pattern(`^\s*\{\s*(?:` + tagMember + `,\s*)*` + idMember + `,`)
-	idAtEnd    = pattern(`,\s*` + idMember + `(?:,\s*` + tagMember + `)*\}\s*$`)
-	replyStart = pattern(`^\s*\{\s*(?:"(?:jsonrpc|id)"\s*:\s*(?:` + idValue + `)\s*,\s*)*"(?:result|error)"`)
+	idAtStart  = lazy.Regexp(`^\s*\{\s*(?:` + tagMember + `,\s*)*` + idMember + `,`)
+	idAtEnd    = lazy.Regexp(`,\s*` + idMember + `(?:,\s*` + tagMember + `)*\}\s*$`)
+	replyStart = lazy.Regexp(`^\s*\{\s*(?:"(?:jsonrpc|id)"\s*:\s*(?:` + idValue + `)\s*,\s*)*"(?:result|error)"`)
 )
-
-// pattern compiles expr when it is first used, so that a program's start does not pay for it.
-func pattern(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
 
 func firstBytes(b []byte) []byte { return b[:min(len(b), edge)] }
 func lastBytes(b []byte) []byte  { return b[max(0, len(b)-edge):] }

@@ -6,12 +6,12 @@ package audit
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -102,11 +102,11 @@ func ClientName(info json.RawMessage) (name, version string) {
 
 // ShownURI returns a resource's URI with no password, and of a bounded length.
 func ShownURI(uri string) string {
-	return text.Cut(uriPassword.ReplaceAllString(uri, "${1}"+redact.Mask+"@"), maxURI)
+	return text.Cut(uriPassword().ReplaceAllString(uri, "${1}"+redact.Mask+"@"), maxURI)
 }
 
 // uriPassword also finds the password in a URI that is not well formed, or is inside an alias.
-var uriPassword = regexp.MustCompile(`(://[^/?#:]*:)[^/?#]*@`)
+var uriPassword = lazy.Regexp(`(://[^/?#:]*:)[^/?#]*@`)
 
 func (r *Record) argumentsOnOneLine() []byte {
 	arguments := bytes.ToValidUTF8(r.Arguments, []byte("\uFFFD")) // a copy
