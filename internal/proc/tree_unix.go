@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -27,13 +26,7 @@ type tree struct {
 
 func startTree(cmd command, pipes *pipes, silent <-chan struct{}) (*tree, error) {
 	hostGuard.acquire()
-	pid, err := syscall.ForkExec(cmd.path, append([]string{cmd.path}, cmd.args...), &syscall.ProcAttr{
-		Dir: cmd.dir,
-		Env: cmd.env,
-		// Fd also makes these ends blocking, as programs expect them.
-		Files: []uintptr{pipes.childIn.Fd(), pipes.childOut.Fd(), pipes.childErr.Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
+	pid, err := fork(cmd, pipes)
 	if err != nil {
 		hostGuard.release()
 		return nil, explainExec(cmd.path, err)
