@@ -124,7 +124,8 @@ func (at *attempt) closeAfterPanic() {
 
 // connect sets at.peer, and returns what the server lists.
 func (at *attempt) connect() (client.Listing, error) {
-	ctx, cancel := context.WithTimeoutCause(at.ctx, at.timeout, fmt.Errorf("%w (%v)", errStartTimeout, at.timeout))
+	deadline := time.Now().Add(at.timeout)
+	ctx, cancel := context.WithDeadlineCause(at.ctx, deadline, at.tooSlow())
 	defer cancel()
 	server, err := at.actor.credentials.prepare(ctx, at.server)
 	if err != nil {
@@ -146,10 +147,19 @@ func (at *attempt) connect() (client.Listing, error) {
 			return client.Listing{}, fmt.Errorf("making the user's folder: %w", err)
 		}
 	}
+	if server.Command != "" {
+		return at.launchInTurn(time.Until(deadline))
+	}
 	if server.URL != "" && at.offer.live {
 		server.Transport = at.offer.listing.transport // the one that worked
 	}
-	at.peer, err = client.Connect(ctx, server, at.options(ctx))
+	return at.dialAndList(ctx, server, at.options(ctx))
+}
+
+func (at *attempt) tooSlow() error { return fmt.Errorf("%w (%v)", errStartTimeout, at.timeout) }
+
+func (at *attempt) dialAndList(ctx context.Context, server config.Server, opts client.Options) (_ client.Listing, err error) {
+	at.peer, err = client.Connect(ctx, server, opts)
 	if err != nil {
 		return client.Listing{}, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/pace"
 )
 
 // Runtime is a set of supervised servers. As a [View] it is one user with one
@@ -29,6 +30,7 @@ type Runtime struct {
 	manager  *manager
 	board    *board
 	roster   roster
+	pacer    *pace.Pacer
 	commands chan commands.McpCommand
 
 	// wrappedCall is a call through the middleware, or nil if there is none.

@@ -112,7 +112,7 @@ func newRuntime(s settings) *Runtime {
 		s.logLevel = map[string]string{"debug": "debug", "info": "info", "warn": "warning", "error": "error"}[s.log.Level().String()]
 	}
 	rt := &Runtime{
-		settings: s, board: newBoard(log), tree: newTree(log), stopLog: stopLog,
+		settings: s, board: newBoard(log), tree: newTree(log), stopLog: stopLog, pacer: newPacer(),
 		commands: make(chan commands.McpCommand), done: make(chan struct{}),
 	}
 	rt.View = View{rt: rt}

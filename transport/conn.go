@@ -117,6 +117,8 @@ type Options struct {
 	// Env looks up the host's variables for a child, and Stderr gets its lines.
 	Env    func(string) (string, bool)
 	Stderr func(line string)
+	// Launched, which may be nil, gets a child's pid before the handshake.
+	Launched func(pid int)
 
 	HTTPClient *http.Client
 	// Headers adds headers to each HTTP request, from its caller's context.

@@ -56,6 +56,9 @@ func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if opts.Launched != nil {
+		opts.Launched(process.PID())
+	}
 	c := &stdio{
 		writeQueue: newWriteQueue(), process: process, receiver: r, log: opts.Logger,
 		limit: opts.MessageLimit, grace: s.Timeouts.Stop, closed: make(chan struct{}),
