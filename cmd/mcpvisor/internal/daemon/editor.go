@@ -28,7 +28,7 @@ func (c *served) serveEditor(ctx context.Context, x *control.Exchange) error {
 	}
 	var d *deployment
 	var m *member
-	out := &editorWriter{conn: x.Conn, written: x.Editor.Written}
+	out := &editorWriter{conn: x.Conn}
 	err := c.withDeployment(ctx, *x.Workspace, func(fitting *deployment, r *reading) (err error) {
 		d = fitting
 		if err := d.startGateway(); err != nil {
@@ -92,6 +92,8 @@ type editorWriter struct {
 	mu      sync.Mutex
 	midLine bool
 	written []string
+	// hasTold is false until the first line. That always tells, since connect keeps its list of told calls until then.
+	hasTold bool
 }
 
 func (w *editorWriter) Write(p []byte) (int, error) {
@@ -119,8 +121,8 @@ func (w *editorWriter) Write(p []byte) (int, error) {
 }
 
 func (w *editorWriter) tellWritten() {
-	if now := w.view.Written(); !slices.Equal(now, w.written) {
-		w.written = now
+	if now := w.view.Written(); !w.hasTold || !slices.Equal(now, w.written) {
+		w.written, w.hasTold = now, true
 		params, _ := jsonx.Marshal(control.WrittenParams{Servers: now}) // strings always encode
 		w.notify(control.WrittenMethod, params)
 	}
