@@ -111,8 +111,9 @@ func (a *actor) reconfigure(m reconfigureMsg) {
 	}
 	old := a.server
 	a.configure(*m.written, m.server)
-	if m.generation != a.generation {
-		a.generation = m.generation
+	isAnotherServer := m.generation != a.generation && !m.keepsServer
+	a.generation = m.generation
+	if isAnotherServer {
 		a.offer.live, a.offer.legacy, a.offer.reach = false, false, reachInstance
 		a.last.noSessionID, a.last.anonymous = false, false
 		a.boot(m.reply, stop{noLimit, commands.EndedByReload})

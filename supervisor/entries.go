@@ -139,7 +139,8 @@ func (m *manager) reconfigure(e *entry, server config.Server, switched bool, out
 			m.setServer(e, server)
 			for _, r := range e.rows {
 				m.release(r)
-				m.sendLater(r.actor, reconfigureMsg{order{all.add()}, e.server, r.resolvedEntry(), e.generation})
+				keepsServer := r.variant != nil && sameServer(r.variant.applyTo(*old), r.variant.applyTo(server))
+				m.sendLater(r.actor, reconfigureMsg{order{all.add()}, e.server, r.resolvedEntry(), e.generation, keepsServer})
 			}
 			if anotherServer && len(e.rows) == 0 {
 				m.startFirstRow(e, offer{}, all.add())

@@ -39,6 +39,8 @@ type (
 		written    *config.Server
 		server     config.Server // written, for the actor's user
 		generation int
+		// keepsServer says that the change is only to what the actor's variant overrides.
+		keepsServer bool
 	}
 	authenticateMsg struct {
 		order
