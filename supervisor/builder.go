@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"time"
@@ -61,6 +62,7 @@ type settings struct {
 	prepare    func(context.Context, config.Server) (config.Server, error)
 	headers    func(ctx context.Context, server string) (http.Header, error)
 	http       *http.Client
+	proxy      func(*http.Request) (*url.URL, error)
 	oauth      commands.OAuthHandler
 	tokens     oauth.Store
 	namespace  string
@@ -308,6 +310,13 @@ func (b *Builder) WithHeaders(f func(ctx context.Context, server string) (http.H
 // applied to MCP requests, which have their own.
 func (b *Builder) WithHTTPClient(client *http.Client) *Builder {
 	b.http = client
+	return b
+}
+
+// WithProxy picks the proxy for HTTP servers and OAuth, in place of the process's
+// variables. A client from [Builder.WithHTTPClient] keeps its own.
+func (b *Builder) WithProxy(proxy func(*http.Request) (*url.URL, error)) *Builder {
+	b.proxy = proxy
 	return b
 }
 

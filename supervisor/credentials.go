@@ -138,10 +138,18 @@ func (c *credentials) newAuthorizer(server config.Server) *oauth.Authorizer {
 	rt := c.rt
 	return oauth.New(oauth.Options{
 		Server: server, Handler: rt.oauth, Store: rt.tokens, Namespace: rt.namespace, User: c.user,
-		HTTPClient: rt.http, ClientName: rt.info.Name, Logger: c.log, Secret: c.masker.Add,
+		HTTPClient: rt.clientForOAuth(), ClientName: rt.info.Name, Logger: c.log, Secret: c.masker.Add,
 		SoleEntry: func() bool { return rt.isSoleEntry(server) },
 		Ask:       func(e *commands.Elicitation) { go c.ask(e) },
 	})
+}
+
+// clientForOAuth returns nil for the default.
+func (rt *Runtime) clientForOAuth() *http.Client {
+	if rt.http != nil || rt.proxy == nil {
+		return rt.http
+	}
+	return &http.Client{Transport: &http.Transport{Proxy: rt.proxy}}
 }
 
 func (c *credentials) ask(e *commands.Elicitation) {

@@ -124,7 +124,7 @@ func newRuntime(s settings) *Runtime {
 	// OAuth is not given the pool: it can refuse private addresses only on a plain http.Transport.
 	rt.mcpClient = s.http
 	if s.http == nil {
-		rt.mcpClient = &http.Client{Transport: new(transport.Pool)}
+		rt.mcpClient = &http.Client{Transport: &transport.Pool{Proxy: s.proxy}}
 	}
 	if s.roots != nil {
 		rt.currentRoots.Store(&rootSet{roots: s.roots})

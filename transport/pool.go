@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +22,9 @@ const (
 // A request that meets a server's closing of an idle connection has an unknown
 // outcome, so the pool drops idle connections before the server does.
 type Pool struct {
+	// Proxy is as in an http.Transport, but nil means http.ProxyFromEnvironment.
+	Proxy func(*http.Request) (*url.URL, error)
+
 	origins sync.Map // of *http.Transport, by origin
 }
 
@@ -36,7 +40,7 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	// An http.Transport's settings are fixed once it is in use, so a shorter time needs a new one.
 	if idle, ok := safeIdleTime(resp.Header.Get("Keep-Alive")); ok && idle < current.IdleConnTimeout {
-		p.origins.CompareAndSwap(key, current, newTransport(key, idle))
+		p.origins.CompareAndSwap(key, current, p.newTransport(key, idle))
 	}
 	if p.transport(key) != current {
 		current.CloseIdleConnections() // also those that become idle later
@@ -51,7 +55,7 @@ func (p *Pool) transport(key origin) *http.Transport {
 		if key.scheme == "https" {
 			idle = secureIdle
 		}
-		known, _ = p.origins.LoadOrStore(key, newTransport(key, idle))
+		known, _ = p.origins.LoadOrStore(key, p.newTransport(key, idle))
 	}
 	t, _ := known.(*http.Transport)
 	return t
@@ -65,10 +69,13 @@ func (p *Pool) CloseIdleConnections() {
 	}
 }
 
-func newTransport(to origin, idle time.Duration) *http.Transport {
+func (p *Pool) newTransport(to origin, idle time.Duration) *http.Transport {
 	t := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 256, IdleConnTimeout: idle, ReadBufferSize: 32 << 10,
 		TLSHandshakeTimeout: 10 * time.Second, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+	}
+	if p.Proxy != nil {
+		t.Proxy = p.Proxy
 	}
 	if to.scheme == "http" {
 		t.DialContext = dialOneWrite

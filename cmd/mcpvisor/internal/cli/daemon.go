@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -118,9 +120,26 @@ func (a *app) daemonCommand() *cobra.Command {
 		log, stopLog := logqueue.New(a.serviceLog().WithOptions(zap.IncreaseLevel(zapcore.ErrorLevel)))
 		defer stopLog()
 		plain := &app{activity: &activity{out: a.err}} // no flag of this run holds for its clients
-		return daemon.Run(cmd.Context(), daemon.Options{Builder: plain.builder, Input: inputFrom, Logins: gatewayLogins(), IdleLimit: *idleLimit, Log: log})
+		return daemon.Run(cmd.Context(), daemon.Options{
+			Builder: plain.builder, TokenDir: tokenDirIn, Input: inputFrom, Logins: gatewayLogins(), IdleLimit: *idleLimit, Log: log,
+		})
 	}
 	return cmd
+}
+
+// tokenDirIn returns the folder of logins for a command with other variables. Only on Linux does a variable move it.
+func tokenDirIn(lookup func(string) (string, bool)) string {
+	if runtime.GOOS != "linux" {
+		return ownPath(os.UserConfigDir, "tokens")
+	}
+	configDir := func() (string, error) {
+		if dir, _ := lookup("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
+			return dir, nil
+		}
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, ".config"), err
+	}
+	return ownPath(configDir, "tokens")
 }
 
 // restartInDaemon has the daemon's instances of a server take up a changed login.

@@ -26,6 +26,8 @@ const predecessorWait = 15 * time.Second
 type Options struct {
 	// Builder starts a chain with the account's cache and tokens.
 	Builder func() *supervisor.Builder
+	// TokenDir returns where a command with a workspace's variables keeps its logins, or "".
+	TokenDir func(lookup func(string) (string, bool)) string
 	// Input answers a config's input from a workspace's variables.
 	Input func(lookup func(string) (string, bool), in config.Input) (string, error)
 	// Logins holds the key of task ids, which then outlast the daemon.

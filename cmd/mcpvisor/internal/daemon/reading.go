@@ -20,6 +20,7 @@ type reading struct {
 	workspace control.Workspace
 	files     *filewatch.Files // those that it was read from
 	servers   []config.Server
+	remote    remoteAccess
 	// gatewayErr matters only to editors, which are served by a gateway.
 	gateway    gateway.Config
 	gatewayErr error
@@ -33,6 +34,7 @@ func (o Options) read(ctx context.Context, w control.Workspace, files *filewatch
 		sources[i] = path
 	}
 	lookup := proc.LookupIn(w.Environ)
+	r.remote = o.remoteAccessIn(lookup)
 	err := files.Read(ctx, func(onRead func(string)) (err error) {
 		loader := config.Loader{Env: lookup, Project: w.Dir, OnRead: onRead}
 		loader.Input = func(in config.Input) (string, error) { return o.Input(lookup, in) }
@@ -63,7 +65,9 @@ func (o Options) read(ctx context.Context, w control.Workspace, files *filewatch
 // fitsWith reports whether one runtime can serve both readings. It can if they differ only in how servers are reached.
 func (r *reading) fitsWith(other *reading) bool {
 	sameSettings := func(a, b config.Server) bool { return reflect.DeepEqual(settingsOf(a), settingsOf(b)) }
+	hasRemote := slices.ContainsFunc(r.servers, func(s config.Server) bool { return s.URL != "" && !s.Disabled })
 	return slices.EqualFunc(r.servers, other.servers, sameSettings) &&
+		(!hasRemote || r.remote == other.remote) &&
 		slices.Equal(r.workspace.Roots, other.workspace.Roots) &&
 		reflect.DeepEqual(r.gateway.Authorization, other.gateway.Authorization) &&
 		reflect.DeepEqual(r.gateway.Audit, other.gateway.Audit)

@@ -86,6 +86,7 @@ func (c *served) fitting(r *reading) *deployment {
 func (c *served) deploy(ctx context.Context, r *reading) (*deployment, error) {
 	clientOf := func(ctx context.Context) string { return commands.OwnerOf(ctx).Session }
 	b := c.Watch(gateway.Prepare(c.opts.Builder()), c.opts.Log, clientOf).OnDemand().WithServers(r.servers...)
+	r.remote.applyTo(b)
 	if len(r.workspace.Roots) > 0 {
 		b.WithRoots(r.workspace.Roots...)
 	}
