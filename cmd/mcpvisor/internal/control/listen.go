@@ -35,12 +35,8 @@ func Listen(name string) (*Listener, error) {
 	path := filepath.Join(dir, name)
 	removeStale(dir)
 	_ = os.Remove(path)
-	socket, err := atPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", address) })
-	if err != nil {
-		return nil, err
-	}
-	socket.SetUnlinkOnClose(false)
-	l := &Listener{socket: socket, path: path}
+	// The link comes first, so that a socket which one command has reached is found by all.
+	l := &Listener{path: path}
 	if home := HomeDir(); home != "" && home != dir && makePrivate(home) == nil {
 		link := filepath.Join(home, name)
 		removeStale(home)
@@ -48,6 +44,12 @@ func Listen(name string) (*Listener, error) {
 			l.link = link
 		}
 	}
+	l.socket, err = atPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", address) })
+	if err != nil {
+		_ = os.Remove(l.link) // there may be none
+		return nil, err
+	}
+	l.socket.SetUnlinkOnClose(false)
 	return l, nil
 }
 

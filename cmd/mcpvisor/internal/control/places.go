@@ -45,6 +45,17 @@ func MakeDir() (string, error) {
 	return all[0], makePrivate(all[0])
 }
 
+// StartLock returns the file whose lock is held to start a daemon. It lies in the
+// home folder if it can, since only that is the same for all commands.
+func StartLock() (string, error) {
+	const name = "start.lock"
+	if home := HomeDir(); home != "" && makePrivate(home) == nil {
+		return filepath.Join(home, name), nil
+	}
+	dir, err := MakeDir()
+	return filepath.Join(dir, name), err
+}
+
 func makePrivate(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

@@ -73,9 +73,13 @@ func start(ctx context.Context) (*control.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	lockPath, err := control.StartLock()
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
-	lock := flock.New(filepath.Join(dir, "start.lock"))
+	lock := flock.New(lockPath)
 	if locked, err := lock.TryLockContext(ctx, lookEvery); !locked {
 		return nil, fmt.Errorf("waiting for another command to start the daemon: %w", err)
 	}
