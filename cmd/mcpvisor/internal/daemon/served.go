@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/journal"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/filewatch"
@@ -85,7 +86,7 @@ func (c *served) fitting(r *reading) *deployment {
 
 func (c *served) deploy(ctx context.Context, r *reading) (*deployment, error) {
 	clientOf := func(ctx context.Context) string { return commands.OwnerOf(ctx).Session }
-	b := c.Watch(gateway.Prepare(c.opts.Builder()), c.opts.Log, clientOf).OnDemand().WithServers(r.servers...)
+	b := c.Watch(gateway.Prepare(c.opts.Builder()), journal.WithoutServers(c.opts.Log), clientOf).OnDemand().WithServers(r.servers...)
 	r.remote.applyTo(b)
 	if len(r.workspace.Roots) > 0 {
 		b.WithRoots(r.workspace.Roots...)
