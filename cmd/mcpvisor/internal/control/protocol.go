@@ -35,7 +35,7 @@ const (
 	Connect Op = "connect"
 	// Open gives a shell session its servers. Its reply has a [Listing].
 	Open Op = "open"
-	// Forward makes a [ServerRequest] in a shell session that is open.
+	// Forward makes a [ServerRequest] in a shell session. It repeats all that Open was given.
 	Forward Op = "forward"
 )
 

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/shell"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -32,7 +33,7 @@ type Options struct {
 	Input func(lookup func(string) (string, bool), in config.Input) (string, error)
 	// Logins holds the key of task ids, which then outlast the daemon.
 	Logins gateway.Logins
-	// IdleLimit is how long it runs with no client, unless it was asked to with up.
+	// IdleLimit is how long it keeps a config with no client, unless it was asked to with up.
 	IdleLimit time.Duration
 	// Log gets what is about no server.
 	Log *zap.Logger
@@ -44,10 +45,8 @@ type daemon struct {
 	stop     context.CancelFunc
 	listener *control.Listener
 
-	mu        sync.Mutex
-	configs   map[string]*served // by the key of their real paths
-	exchanges int
-	lastUsed  time.Time
+	mu      sync.Mutex
+	configs map[string]*served // by the key of their real paths; nil once it is stopping
 }
 
 // Run serves until ctx ends, the last config is taken down, or it has been idle. It returns when all servers are gone.
@@ -64,7 +63,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer lock.Close()
 
-	d := &daemon{Options: opts, configs: map[string]*served{}, lastUsed: time.Now()}
+	d := &daemon{Options: opts, configs: map[string]*served{}}
 	if d.listener, err = control.Listen(control.DaemonSocket); err != nil {
 		return err
 	}
@@ -72,12 +71,15 @@ func Run(ctx context.Context, opts Options) error {
 	var serving sync.WaitGroup
 	serving.Go(func() { d.listener.Serve(d.life, d.handle) })
 	d.sweepUntilIdle(ctx)
-	_, _ = d.down(nil) // only one config can be absent
+	d.drop(nil)
 	serving.Wait()
 	return nil
 }
 
+// sweepUntilIdle drops each config that has been idle, and returns when none is left.
 func (d *daemon) sweepUntilIdle(ctx context.Context) {
+	started := time.Now()
+	var marksSweptAt time.Time
 	sweeps := time.Tick(min(time.Minute, d.IdleLimit/4))
 	for {
 		select {
@@ -87,34 +89,31 @@ func (d *daemon) sweepUntilIdle(ctx context.Context) {
 			return
 		case <-sweeps:
 		}
+		d.drop(d.isIdle)
 		d.mu.Lock()
 		configs := slices.Collect(maps.Values(d.configs))
-		isKeptUp := slices.ContainsFunc(configs, func(c *served) bool { return c.keptUp.Load() })
-		isIdle := d.exchanges == 0 && !isKeptUp && time.Since(d.lastUsed) > d.IdleLimit
 		d.mu.Unlock()
-		if isIdle {
+		if len(configs) == 0 && time.Since(started) > d.IdleLimit {
 			return
 		}
 		for _, c := range configs {
 			c.sweep()
 		}
+		if time.Since(marksSweptAt) > 24*time.Hour {
+			shell.RemoveExpiredMarks()
+			marksSweptAt = time.Now()
+		}
 	}
 }
 
-func (d *daemon) countExchange(delta int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.exchanges += delta
-	d.lastUsed = time.Now()
+// isIdle needs the lock.
+func (d *daemon) isIdle(_ string, c *served) bool {
+	return c.exchanges == 0 && !c.keptUp.Load() && time.Since(c.lastUsed) > d.IdleLimit
 }
 
 func (d *daemon) handle(ctx context.Context, x *control.Exchange) (control.Reply, error) {
 	if x.Op == control.Down {
-		isLast, err := d.down(x.Config)
-		if isLast {
-			x.HangUpAtExit()
-		}
-		return control.Reply{}, err
+		return control.Reply{}, d.down(x)
 	}
 	brings := x.Op == control.Up || x.Op == control.Connect
 	// An editor that was connected before an upgrade must find its way back. It only passes messages on.
@@ -123,19 +122,15 @@ func (d *daemon) handle(ctx context.Context, x *control.Exchange) (control.Reply
 		otherVersion = x.CheckVersion("the daemon", "`mcpvisor down --all` stops it, and editors then connect again by themselves")
 	}
 	c, err := d.find(x.Config, brings && otherVersion == nil)
+	if err == nil {
+		defer d.release(c, brings)
+	}
 	if otherVersion != nil && (brings || err == nil) {
 		return control.Reply{}, otherVersion
 	}
 	if err != nil {
 		return control.Reply{}, err
 	}
-	d.countExchange(1)
-	defer d.countExchange(-1)
-	defer func() {
-		if brings && c.isUnread() {
-			_, _ = d.down(x.Config) // another exchange may have done that
-		}
-	}()
 
 	switch x.Op {
 	case control.Up:
@@ -147,11 +142,13 @@ func (d *daemon) handle(ctx context.Context, x *control.Exchange) (control.Reply
 	case control.Forward:
 		return c.forward(ctx, x)
 	default:
+		ctx, cancel := c.bound(ctx) // or logs -f would wait on a config that is gone
+		defer cancel()
 		return c.Answer(ctx, x)
 	}
 }
 
-// find returns a config that the daemon has, or with add a new one.
+// find returns a config that the daemon has, or with add a new one. It is not idle until it is released.
 func (d *daemon) find(paths []string, add bool) (*served, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -165,7 +162,19 @@ func (d *daemon) find(paths []string, add bool) (*served, error) {
 	if d.configs[key] == nil {
 		return nil, control.ErrAbsent
 	}
+	d.configs[key].exchanges++
 	return d.configs[key], nil
+}
+
+// release follows find. A config that was brought, and that nobody could read, is dropped with its last exchange.
+func (d *daemon) release(c *served, wasBrought bool) {
+	d.mu.Lock()
+	c.exchanges--
+	c.lastUsed = time.Now()
+	d.mu.Unlock()
+	if wasBrought && c.isUnread() {
+		d.drop(func(_ string, other *served) bool { return other == c && c.exchanges == 0 })
+	}
 }
 
 func (d *daemon) up(ctx context.Context, c *served, x *control.Exchange) error {
@@ -179,18 +188,34 @@ func (d *daemon) up(ctx context.Context, c *served, x *control.Exchange) error {
 	return err
 }
 
-// down stops a config, or with nil all of them, and the daemon with its last. It returns when their processes are gone.
-func (d *daemon) down(paths []string) (isLast bool, err error) {
+// down stops the request's config, or with none the daemon.
+func (d *daemon) down(x *control.Exchange) error {
+	var isNamed func(string, *served) bool
+	if x.Config != nil {
+		isNamed = func(key string, _ *served) bool { return key == control.Key(x.Config...) }
+	}
+	dropped, wasLast := d.drop(isNamed)
+	if wasLast {
+		x.HangUpAtExit()
+	} else if dropped == 0 {
+		return control.ErrAbsent
+	}
+	return nil
+}
+
+// drop stops the configs that match, or with nil all, and the daemon with its last.
+// It returns when their processes are gone. matches runs under the lock.
+func (d *daemon) drop(matches func(key string, c *served) bool) (dropped int, wasLast bool) {
 	d.mu.Lock()
 	var stopping []*served
 	for key, c := range d.configs {
-		if paths == nil || key == control.Key(paths...) {
+		if matches == nil || matches(key, c) {
 			stopping = append(stopping, c)
 			delete(d.configs, key)
 		}
 	}
-	isLast = len(d.configs) == 0 && (paths == nil || stopping != nil)
-	if isLast {
+	wasLast = len(d.configs) == 0 && (matches == nil || stopping != nil)
+	if wasLast {
 		d.configs = nil
 		d.listener.Close()
 		defer d.stop()
@@ -202,8 +227,5 @@ func (d *daemon) down(paths []string) (isLast bool, err error) {
 		closing.Go(c.close)
 	}
 	closing.Wait()
-	if stopping == nil && !isLast {
-		return false, control.ErrAbsent
-	}
-	return isLast, nil
+	return len(stopping), wasLast
 }

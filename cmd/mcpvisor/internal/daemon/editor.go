@@ -21,14 +21,24 @@ import (
 // goodbyeWait is how long an editor that does not read can hold up a down.
 const goodbyeWait = 100 * time.Millisecond
 
+// editorMember is an editor's connection.
+type editorMember struct {
+	member
+	reading *reading
+	out     *editorWriter
+	// stop ends its gateway session, and the watch of its files.
+	stop context.CancelFunc
+}
+
 // serveEditor is a gateway on the exchange's connection, until either end hangs up.
 func (c *served) serveEditor(ctx context.Context, x *control.Exchange) error {
 	if x.Workspace == nil || x.Editor == nil {
 		return errors.New("the request names no editor")
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	var d *deployment
-	var m *member
-	out := &editorWriter{conn: x.Conn}
+	e := &editorMember{stop: stop}
 	err := c.withDeployment(ctx, *x.Workspace, func(fitting *deployment, r *reading) (err error) {
 		d = fitting
 		if err := d.startGateway(); err != nil {
@@ -36,36 +46,46 @@ func (c *served) serveEditor(ctx context.Context, x *control.Exchange) error {
 		}
 		c.editors++
 		id := fmt.Sprintf("%s #%d in %s", text.Cut(x.Editor.Name, 64), c.editors, x.Workspace.Dir)
-		if m, err = d.join(ctx, id, r, untold(x.Editor, r.servers)); err != nil {
+		if e.member, err = d.join(ctx, id, r, untold(x.Editor, r.servers)); err != nil {
 			return err
 		}
-		out.view, m.hangUp = m.view, out.hangUp
-		var watching context.Context
-		watching, m.stopWatching = context.WithCancel(d.life)
-		c.watch(watching, r.files) // it may include files of its own folder
-		return control.Send(x.Conn, control.Reply{Last: true})
+		e.reading, e.out = r, &editorWriter{conn: x.Conn, view: e.view}
+		d.editors[e] = true
+		c.watch(ctx, r.files) // it may include files of its own folder
+		// Under the lock, so that no goodbye comes first. If the editor has gone, its session ends at once.
+		_ = control.Send(x.Conn, control.Reply{Last: true})
+		return nil
 	})
-	if err == nil {
-		if err := d.gateway.ServeSession(ctx, m.view.Owner().Session, x.Conn, out); err != nil {
-			c.opts.Log.Debug("an editor's connection has failed: " + err.Error())
-		}
+	if err != nil {
+		return err
 	}
-	if m != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		d.leave(m)
+	if err := d.gateway.ServeSession(ctx, e.view.Owner().Session, x.Conn, e.out); err != nil {
+		c.opts.Log.Debug("an editor's connection has failed: " + err.Error())
 	}
-	return err
+	c.mu.Lock()
+	d.dismiss(e, false)
+	c.mu.Unlock()
+	_ = e.view.End(d.life) // it fails only if the deployment is closing
+	return nil
+}
+
+// dismiss hangs up on an editor, whose session then ends. asked says that somebody has run down. It can be repeated.
+func (d *deployment) dismiss(e *editorMember, asked bool) {
+	if d.editors[e] {
+		delete(d.editors, e)
+		e.out.hangUp(asked)
+		e.stop()
+	}
 }
 
 func (d *deployment) startGateway() (err error) {
 	if d.gateway != nil {
 		return d.gateway.CheckLocal()
 	}
-	if d.first.gatewayErr != nil {
-		return d.first.gatewayErr
+	if d.first().gatewayErr != nil {
+		return d.first().gatewayErr
 	}
-	d.gateway, err = gateway.NewServer(d.life, d.rt, d.first.gateway, gateway.WithLogger(d.config.opts.Log), gateway.WithLogins(d.config.opts.Logins))
+	d.gateway, err = gateway.NewServer(d.life, d.rt, d.first().gateway, gateway.WithLogger(d.config.opts.Log), gateway.WithLogins(d.config.opts.Logins))
 	if err != nil {
 		return err
 	}

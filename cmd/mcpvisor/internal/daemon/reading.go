@@ -82,6 +82,28 @@ func settingsOf(s config.Server) config.Server {
 	return s
 }
 
+// address is how a session reaches a server: what [supervisor.View.UseEntries] compares.
+type address struct {
+	command, cwd, url                     string
+	args, inheritEnv, inherited, problems []string
+	env, headers                          map[string]string
+	oauth                                 config.OAuth
+	input                                 any
+}
+
+func isSameAddress(a, b config.Server) bool { return reflect.DeepEqual(addressOf(a), addressOf(b)) }
+
+func addressOf(s config.Server) address {
+	a := address{
+		command: s.Command, cwd: s.Cwd, url: s.URL, args: s.Args, inheritEnv: s.InheritEnv, problems: s.Problems,
+		env: s.Env, headers: s.Headers, oauth: s.OAuth, input: s.Input,
+	}
+	if s.Command != "" {
+		a.inherited = slices.DeleteFunc(proc.Inherited(proc.Spec{Inherit: s.InheritEnv, Environ: s.Environ}), proc.IsOfTheTerminal)
+	}
+	return a
+}
+
 // only returns the named servers, or with no names all.
 func (r *reading) only(names []string) []config.Server {
 	return slices.DeleteFunc(slices.Clone(r.servers), func(s config.Server) bool {

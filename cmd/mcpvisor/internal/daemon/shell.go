@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,57 +11,22 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
-	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/shell"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
-
-// shellClient is what servers are told of a shell, as they would be by a command that works alone.
-var shellClient = commands.Client{Capabilities: json.RawMessage(`{"elicitation":{"form":{},"url":{}}}`)}
 
 // openShell brings a shell session up to date with its command's variables, and lists its servers.
 func (c *served) openShell(ctx context.Context, x *control.Exchange) (control.Reply, error) {
 	if x.Workspace == nil || x.Shell == nil {
 		return control.Reply{}, errors.New("the request names no shell")
 	}
-	var view *supervisor.View
-	err := c.withDeployment(ctx, *x.Workspace, func(d *deployment, r *reading) error {
-		m, err := c.shellIn(ctx, d, r, x.Shell)
-		if err != nil {
-			return err
-		}
-		view, m.reading, m.lastUsed = m.view, r, time.Now()
-		// The command has not asked for the inputs of other servers, so their entries stay.
-		return errors.Join(m.use(ctx, r.only(x.Servers)), view.Declare(ctx, shellClient))
-	})
+	m, release, err := c.enterShell(ctx, x)
 	if err != nil {
 		return control.Reply{}, err
 	}
-	var waits sync.WaitGroup
-	for _, server := range x.Servers {
-		waits.Go(func() { await(ctx, view, server, x.Shell) })
-	}
-	waits.Wait()
-	return control.Reply{Listing: listingOf(view, x.Servers, x.Shell.Tool)}, ctx.Err()
-}
-
-// shellIn returns a shell's member of d. It can be a member of only one deployment.
-func (c *served) shellIn(ctx context.Context, d *deployment, r *reading, named *control.Shell) (*member, error) {
-	if m := d.members[named.Name]; m != nil {
-		return m, nil
-	}
-	for _, other := range c.deployments {
-		if m := other.members[named.Name]; m != nil {
-			other.leave(m)
-		}
-	}
-	mark, written := shell.OpenMark(named.Mark)
-	m, err := d.join(ctx, named.Name, r, written)
-	if err == nil {
-		m.mark = mark
-	}
-	return m, err
+	defer release()
+	return control.Reply{Listing: listingOf(m.view, x.Servers, x.Shell.Tool)}, ctx.Err()
 }
 
 // await leaves a failure to the server's status.
@@ -99,32 +63,21 @@ func listingOf(view *supervisor.View, servers []string, onlyTool string) *contro
 	return l
 }
 
-func (c *served) findShell(named *control.Shell) *member {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, d := range c.deployments {
-		if m := d.members[named.Name]; m != nil && m.mark != nil {
-			m.lastUsed = time.Now()
-			return m
-		}
-	}
-	return nil
-}
-
 // forward makes a shell's request of a server. The session's mark is on disk before the shell has the result.
 func (c *served) forward(ctx context.Context, x *control.Exchange) (control.Reply, error) {
-	if x.Shell == nil || x.Forward == nil {
+	if x.Workspace == nil || x.Shell == nil || x.Forward == nil {
 		return control.Reply{}, errors.New("the request is empty")
-	}
-	m := c.findShell(x.Shell)
-	if m == nil {
-		return control.Reply{}, errors.New("the config has just changed")
 	}
 	if x.Forward.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, x.Forward.Timeout)
 		defer cancel()
 	}
+	m, release, err := c.resumeShell(ctx, x)
+	if err != nil {
+		return control.Reply{}, err
+	}
+	defer release()
 	result, err := request(ctx, m.view, x.Forward, relayTo(x)...)
 	if failure := m.mark.Update(m.view.Written); failure != nil {
 		c.opts.Log.Error("a session's mark could not be written, so it would not be told if the daemon ended", zap.Error(failure))

@@ -47,6 +47,21 @@ func ReadMark(path string) []string {
 	return file.Written
 }
 
+// RemoveExpiredMarks removes those of sessions that have not come back.
+func RemoveExpiredMarks() {
+	anyMark := MarkPath(nil, "")
+	if anyMark == "" {
+		return
+	}
+	dir := filepath.Dir(anyMark)
+	marks, _ := os.ReadDir(dir) // there may be none
+	for _, mark := range marks {
+		if info, err := mark.Info(); err == nil && time.Since(info.ModTime()) > markLife {
+			_ = os.Remove(filepath.Join(dir, mark.Name()))
+		}
+	}
+}
+
 // KeepInMark takes from a mark the servers that are not wanted.
 func KeepInMark(path string, wanted func(server string) bool) error {
 	return writeMark(path, slices.DeleteFunc(ReadMark(path), func(server string) bool { return !wanted(server) }))

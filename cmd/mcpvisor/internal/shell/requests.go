@@ -104,7 +104,8 @@ func (s *Session) forward(ctx context.Context, r control.ServerRequest, opts []c
 		r.Timeout = max(time.Until(deadline), 1)
 	}
 
-	req := control.Request{Op: control.Forward, Config: s.opening.Config, Servers: s.opening.Servers, Shell: s.opening.Shell, Forward: &r}
+	req := s.opening
+	req.Op, req.Forward = control.Forward, &r
 	reply, err := conn.Exchange(waiting, req, listener.take)
 	switch {
 	case !reply.Last && ctx.Err() != nil:
