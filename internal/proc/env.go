@@ -134,6 +134,7 @@ func inherited(spec Spec) variables {
 			env.set(name, value)
 		}
 	}
+	delete(env, markVariable) // each tree gets its own
 	return env
 }
 

@@ -34,10 +34,24 @@ type guard struct {
 	watcher *watcher // nil while there is none
 }
 
-// ward names a tree by its leader.
+// ward is what the watcher ends if the host dies: a tree, named by its leader,
+// or whatever a script stops.
 type ward struct {
-	pid   int
-	birth uint64
+	pid     int
+	birth   uint64
+	mark    mark
+	display bool // the leader was given one
+	script  string
+}
+
+// guardCommand has the watcher run one line of shell if the host dies before release is called.
+func guardCommand(script string) (release func()) {
+	hostGuard.acquire()
+	hostGuard.add(ward{script: script})
+	return func() {
+		hostGuard.remove(func(w ward) bool { return w.script == script })
+		hostGuard.release()
+	}
 }
 
 // acquire comes before the fork, so that one write then covers the new child.
@@ -72,29 +86,36 @@ func (g *guard) release() {
 	}
 }
 
-func (g *guard) add(pid int, birth uint64) {
+func (g *guard) add(w ward) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	slot := g.slotOf(0)
+	slot := slices.Index(g.wards, ward{})
 	if slot < 0 {
 		slot, g.wards = len(g.wards), append(g.wards, ward{})
 	}
-	g.wards[slot] = ward{pid, birth}
+	g.wards[slot] = w
 	g.watcher.tell(slot, g.wards[slot])
 }
 
-// remove must come before the leader is reaped.
-func (g *guard) remove(pid int) {
+// remove must come before a tree's leader is reaped.
+func (g *guard) remove(is func(ward) bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if slot := g.slotOf(pid); slot >= 0 {
+	if slot := slices.IndexFunc(g.wards, is); slot >= 0 {
 		g.wards[slot] = ward{}
 		g.watcher.tell(slot, ward{})
 	}
 }
 
-func (g *guard) slotOf(pid int) int {
-	return slices.IndexFunc(g.wards, func(w ward) bool { return w.pid == pid })
+// trees returns the sessions and the marks of the present trees.
+func (g *guard) trees() (sessions map[int]bool, marks map[mark]bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	sessions, marks = make(map[int]bool, len(g.wards)), make(map[mark]bool, len(g.wards))
+	for _, w := range g.wards {
+		sessions[w.pid], marks[w.mark] = w.pid != 0, w.mark != 0
+	}
+	return sessions, marks
 }
 
 // replaceWatcher returns nil if none can be started. Servers run regardless.
@@ -103,7 +124,7 @@ func (g *guard) replaceWatcher(ctx context.Context) *watcher {
 	defer g.mu.Unlock()
 	g.watcher = startWatcher(ctx, g.shell)
 	for slot, w := range g.wards {
-		if w.pid != 0 {
+		if w != (ward{}) {
 			g.watcher.tell(slot, w)
 		}
 	}
@@ -132,14 +153,11 @@ func (g *guard) keepWatcher(ctx context.Context, w *watcher) {
 // never waits for "any child", which would take statuses that others await.
 func (g *guard) keepReaping(ctx context.Context, exits <-chan os.Signal) {
 	for await(ctx, exits) {
-		sessions := map[int]bool{}
-		g.mu.Lock()
-		for _, w := range g.wards {
-			sessions[w.pid] = w.pid != 0
-		}
-		g.mu.Unlock()
+		sessions, marks := g.trees()
 		eachProcess(func(pid, sid int) {
-			if sessions[sid] && pid != sid {
+			isMember := sessions[sid] && pid != sid
+			isDetached := !sessions[sid] && marks[stampOf(pid)]
+			if isMember || isDetached {
 				reapOrphan(pid, sid)
 			}
 		})

@@ -59,7 +59,7 @@ func TestWatcherSparesWhatIsNotItsOwn(t *testing.T) {
 	w.tell(2, ward{pid: watched.PID()})
 	w.tell(0, ward{})
 	if birth := birthOf(reused.PID()); birth != 0 {
-		w.tell(1, ward{reused.PID(), birth - 1})
+		w.tell(1, ward{pid: reused.PID(), birth: birth - 1})
 	}
 	closeFiles(w.input)
 	promptly(t, w.wait)

@@ -49,6 +49,7 @@ type Process struct {
 	Stdout io.Reader
 
 	tree           *tree
+	container      *container
 	pipes          *pipes
 	stdout, stderr *output
 
@@ -56,6 +57,7 @@ type Process struct {
 	hurry     context.CancelFunc // ends every grace
 	done      chan struct{}
 	closeOnce sync.Once
+	closeErr  error // written in closeOnce
 
 	// Written before done is closed.
 	code, unread int
@@ -80,8 +82,10 @@ func Start(spec Spec) (*Process, error) {
 		return nil, fmt.Errorf("start %q: create pipes: %w", spec.Command, err)
 	}
 	logged := make(chan struct{})
+	container := labelContainer(&cmd)
 	tree, err := startTree(cmd, pipes, logged)
 	if err != nil {
+		container.forget()
 		pipes.close()
 		return nil, fmt.Errorf("start %q: %w", spec.Command, err)
 	}
@@ -96,7 +100,7 @@ func Start(spec Spec) (*Process, error) {
 		hurry:  hurry,
 		done:   make(chan struct{}),
 	}
-	p.Stdout = p.stdout
+	p.Stdout, p.container = p.stdout, container
 	go func() {
 		defer close(logged)
 		readLines(p.stderr, spec.Stderr)
@@ -214,12 +218,19 @@ func (p *Process) Dying() bool {
 	}
 }
 
-// Close kills the tree and releases all descriptors and goroutines. Output not
-// yet read is lost. It may be repeated.
+// Close kills the tree, stops its container if it has one, and releases all descriptors
+// and goroutines. Output not yet read is lost. It may be repeated.
 func (p *Process) Close() {
 	p.Stop(0)
 	p.closeOnce.Do(func() {
 		p.pipes.close()
 		p.tree.close()
+		p.closeErr = p.container.stop()
 	})
+}
+
+// ContainerError calls Close, and tells why the tree's container may still be running.
+func (p *Process) ContainerError() error {
+	p.Close()
+	return p.closeErr
 }

@@ -140,20 +140,23 @@ func birthOf(pid int) uint64 {
 // pending SIGKILL at once, and flags the thread when it acts on that. The exit
 // code bridges the moment between the two.
 func (p probe) dying() bool {
-	const exiting, signaled = 0x4, 0x400 // PF_EXITING, PF_SIGNALED
 	s, _ := p.read()
 	return s.reaped ||
 		s.pending&(1<<(unix.SIGKILL-1)) != 0 ||
 		s.exitCode == uint64(unix.SIGKILL) ||
-		s.flags&signaled != 0 ||
-		s.flags&exiting != 0 && s.threads <= 1
+		s.flags&flagSignaled != 0 ||
+		s.flags&flagExiting != 0 && s.threads <= 1
 }
+
+const flagExiting, flagSignaled = 0x4, 0x400 // PF_EXITING, PF_SIGNALED
 
 // stat holds the fields of proc_pid_stat(5) that matter here.
 type stat struct {
 	reaped                                   bool // the process is gone, and has no other field
 	state                                    byte
 	flags, threads, birth, pending, exitCode uint64
+	parent                                   int
+	codeStart, envStart, envEnd              uint64
 }
 
 func (p probe) read() (s stat, ok bool) {
@@ -181,14 +184,22 @@ func parseStat(line []byte) (s stat, ok bool) {
 		switch index {
 		case 3:
 			s.state = field[0]
+		case 4:
+			s.parent = int(number(field))
 		case 9:
 			s.flags = number(field)
 		case 20:
 			s.threads = number(field)
 		case 22:
 			s.birth = number(field)
+		case 26:
+			s.codeStart = number(field)
 		case 31:
 			s.pending = number(field)
+		case 50:
+			s.envStart = number(field)
+		case 51:
+			s.envEnd = number(field)
 		case 52:
 			s.exitCode = number(field)
 		}

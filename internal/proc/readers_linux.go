@@ -29,6 +29,7 @@ const (
 // input then stays in the pipe or the leader exits. If not, nothing is harmed.
 type readers struct {
 	leader int
+	mark   mark
 	stdin  *os.File        // the child's end
 	ctx    context.Context // ends with the leader
 	cancel context.CancelFunc
@@ -48,9 +49,9 @@ type reader struct {
 	settled chan struct{}
 }
 
-func newReaders(leader int, stdin *os.File) *readers {
+func newReaders(leader int, m mark, stdin *os.File) *readers {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &readers{leader: leader, stdin: stdin, ctx: ctx, cancel: cancel}
+	return &readers{leader: leader, mark: m, stdin: stdin, ctx: ctx, cancel: cancel}
 }
 
 // awaitDying comes before each write, and waits out the readers that are dying.
@@ -97,6 +98,10 @@ func (r *readers) search() {
 	}
 	members, _ := listMembers(r.leader)
 	for _, pid := range members {
+		// A quick launcher forks before it has its own stamp.
+		if sessionOf(pid) == r.leader {
+			r.mark.stamp(pid)
+		}
 		known := slices.ContainsFunc(r.watched, func(w *reader) bool { return w.pid == pid })
 		if known || len(r.watched) == maxReaders {
 			continue

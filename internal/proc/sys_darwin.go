@@ -99,7 +99,7 @@ func (deathCheck) close()               {}
 // readers watches nothing: macOS does not show which process holds a pipe without cgo.
 type readers struct{}
 
-func newReaders(int, *os.File) *readers { return nil }
-func (*readers) awaitDying(func() bool) {}
-func (*readers) leaderExited()          {}
-func (*readers) close()                 {}
+func newReaders(int, mark, *os.File) *readers { return nil }
+func (*readers) awaitDying(func() bool)       {}
+func (*readers) leaderExited()                {}
+func (*readers) close()                       {}

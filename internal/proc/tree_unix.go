@@ -15,27 +15,34 @@ import (
 
 // tree is a session whose id, like that of its first process group, is the
 // leader's pid. The leader is reaped last: until then, even as a zombie, it
-// keeps that id from being given to a stranger.
+// keeps that id from being given to a stranger. On Linux the tree also has the
+// processes that have left the session, which its mark tells.
 type tree struct {
-	pid     int
-	exited  chan struct{}   // the leader has exited, and is not yet reaped
-	silent  <-chan struct{} // nobody holds stderr any more
-	check   deathCheck      // of the leader
-	readers *readers
+	pid      int
+	exited   chan struct{}   // the leader has exited, and is not yet reaped
+	silent   <-chan struct{} // nobody holds stderr any more
+	check    deathCheck      // of the leader
+	readers  *readers
+	mark     mark
+	detached *detached
 }
 
 func startTree(cmd command, pipes *pipes, silent <-chan struct{}) (*tree, error) {
 	hostGuard.acquire()
+	mark := markTree(&cmd)
 	pid, err := fork(cmd, pipes)
 	if err != nil {
 		hostGuard.release()
 		return nil, explainExec(cmd.path, err)
 	}
+	mark.stamp(pid)
 	closeFiles(pipes.childOut, pipes.childErr) // first, which frees descriptors for what follows
-	hostGuard.add(pid, birthOf(pid))
+	detached := newDetached(mark, cmd.env)
+	hostGuard.add(ward{pid: pid, birth: birthOf(pid), mark: mark, display: detached.hasDisplay()})
 	t := &tree{
 		pid: pid, exited: make(chan struct{}), silent: silent,
-		check: openDeathCheck(pid), readers: newReaders(pid, pipes.childIn),
+		check: openDeathCheck(pid), readers: newReaders(pid, mark, pipes.childIn),
+		mark: mark, detached: detached,
 	}
 	go func() {
 		awaitChild(pid)
@@ -77,7 +84,12 @@ func (t *tree) awaitDyingReaders(answered func() bool) { t.readers.awaitDying(an
 func (t *tree) terminate() {
 	members, _ := t.members()
 	t.signal(members, unix.SIGTERM, unix.SIGCONT)
+	ctx, cancel := context.WithTimeout(context.Background(), killWait)
+	defer cancel()
+	t.detached.signal(ctx, unix.SIGTERM, unix.SIGCONT)
 }
+
+func (t *tree) spared() []Spared { return t.detached.spared }
 
 // signal reaches the leader's group at one stroke, and the given members of
 // other groups one by one. If other code in the host has reaped the leader,
@@ -111,7 +123,7 @@ func (t *tree) signalMember(pid int, signals ...unix.Signal) {
 	}
 }
 
-// members lists the tree but for its leader, zombies included, and reports
+// members lists the session but for its leader, zombies included, and reports
 // whether the system can tell.
 func (t *tree) members() (pids []int, known bool) {
 	if !isChild(t.pid) && sessionOf(t.pid) != 0 {
@@ -127,7 +139,9 @@ func sessionOf(pid int) int {
 }
 
 // awaitRest reports whether all that outlived the leader ended before ctx did.
-func (t *tree) awaitRest(ctx context.Context) bool { return t.settle(ctx, false) }
+func (t *tree) awaitRest(ctx context.Context) bool {
+	return t.settle(ctx, false) && t.detached.settle(ctx, false)
+}
 
 // settle waits until a listing shows only zombies, and reaps those that are
 // the host's. It does not wait for the others: their parent may never reap.
@@ -174,7 +188,8 @@ func (t *tree) destroy(ctx context.Context) (code int, signal string) {
 		t.signal(members, unix.SIGKILL)
 	}
 	t.settle(ctx, true)
-	hostGuard.remove(t.pid)
+	t.killDetached()
+	hostGuard.remove(func(w ward) bool { return w.pid == t.pid })
 	if !exited {
 		go func() {
 			<-t.exited
@@ -194,6 +209,13 @@ func (t *tree) destroy(ctx context.Context) (code int, signal string) {
 		}
 	}
 	return code, signal
+}
+
+// killDetached has its own time, so that a member out of reach does not excuse them.
+func (t *tree) killDetached() {
+	ctx, cancel := context.WithTimeout(context.Background(), killWait)
+	defer cancel()
+	t.detached.settle(ctx, true)
 }
 
 func (t *tree) reap() (code int, signal string) {

@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/internal/proc"
 )
 
 const (
@@ -122,7 +123,8 @@ func launch(logPath string) (exited <-chan struct{}, err error) {
 	defer log.Close()
 	cmd := exec.Command(program, Command)
 	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = filepath.Dir(logPath), log, detached()
-	if err := cmd.Start(); err != nil {
+	// This command may be a host's server. Other editors share the daemon, so it must not end with that.
+	if err := proc.StartApart(cmd); err != nil {
 		return nil, err
 	}
 	done := make(chan struct{})
