@@ -4,17 +4,19 @@ package main
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 )
 
-const (
-	agentCount = 10
-	// settling is the time between the last call and the measuring of memory.
-	settling = time.Second
-)
+const agentCount = 10
+
+// Node gives back a third of an idle server's heap, 8 to 60 s after its start. A wait
+// within that span would compare servers that have shrunk with some that have not.
+var settling = flag.Duration("settle", time.Second, "wait between the agents' last call and the measuring of their memory")
 
 func benchDaemon() {
 	benchDaemonMemory()
@@ -24,30 +26,34 @@ func benchDaemon() {
 
 func benchDaemonMemory() {
 	t := table{name: "Daemon memory", head: "ten agents | each starts its own | through `connect` | of which mcpvisor | servers running | share"}
-	row := func(name string, own, ours footprint) {
-		t.row(name, size(own.total), size(ours.total), size(ours.ours), fmt.Sprint(ours.servers, " of ", own.servers),
-			fmt.Sprintf("1/%.1f", float64(own.total)/float64(ours.total)))
-	}
-	withOwnServers := func(work agentWork) footprint {
+	inOneFolder := func(int) (int, []string) { return 0, officialNames }
+	inTenFolders := func(n int) (int, []string) { return n, []string{officialNames[n%len(officialNames)]} }
+	// Such agents run forty servers wherever they are and whatever they call, so they are measured once.
+	withOwnServers := sync.OnceValue(func() footprint {
 		a := newAccount(nil)
-		return measureAgents(a, a.withOwnServers, work)
+		return measureAgents(a, a.withOwnServers, inOneFolder)
+	})
+	for _, row := range []struct {
+		name    string
+		servers map[string]entry
+		work    agentWork
+	}{
+		{"in one folder, each calls all four servers", officialServers(), inOneFolder},
+		{"in ten folders, each calls one server", officialServers(), inTenFolders},
+		{"the same, with a `cwd` for all but the filesystem server", withFixedFolder(officialServers()), inTenFolders},
+	} {
+		if t.wants(row.name) {
+			own, ours := withOwnServers(), measureWithConnect(row.servers, row.work)
+			t.row(row.name, size(own.total), size(ours.total), size(ours.ours), fmt.Sprint(ours.servers, " of ", own.servers),
+				fmt.Sprintf("1/%.1f", float64(own.total)/float64(ours.total)))
+		}
 	}
-	withConnect := func(servers map[string]entry, work agentWork) footprint {
-		a := newAccount(servers)
-		defer a.down()
-		return measureAgents(a, a.withConnect, work)
-	}
+}
 
-	if name := "in one folder, each calls all four servers"; t.wants(name) {
-		work := func(int) (int, []string) { return 0, officialNames }
-		row(name, withOwnServers(work), withConnect(officialServers(), work))
-	}
-	if name := "in ten folders, each calls one server"; t.wants(name) {
-		work := func(n int) (int, []string) { return n, []string{officialNames[n%len(officialNames)]} }
-		own := withOwnServers(work)
-		row(name, own, withConnect(officialServers(), work))
-		row("the same, with a `cwd` for all but the filesystem server", own, withConnect(withFixedFolder(officialServers()), work))
-	}
+func measureWithConnect(servers map[string]entry, work agentWork) footprint {
+	a := newAccount(servers)
+	defer a.down()
+	return measureAgents(a, a.withConnect, work)
 }
 
 // agentWork gives the nth agent's project, and the servers that it calls.
@@ -62,7 +68,7 @@ func measureAgents(a account, launch launcher, work agentWork) footprint {
 		defer agent.close()
 		agent.read(servers...)
 	}
-	time.Sleep(settling)
+	time.Sleep(*settling)
 	return measureDescendants()
 }
 
@@ -120,7 +126,7 @@ func timeLaunches() []float64 {
 		return time.Since(start)
 	}
 	projects := 0
-	return rotate(*rounds,
+	return rotate(*rounds/2+2, // a round starts eight servers
 		func() time.Duration { return timed(a.withOwnServers, a.project(0)) },
 		func() time.Duration { return timed(a.withConnect, a.project(0)) },
 		func() time.Duration {
@@ -179,7 +185,7 @@ func timeCannedCalls(server canned) []float64 {
 // benchDaemonRelay measures what the extra hop costs a connected editor.
 func benchDaemonRelay() {
 	t := table{name: "Daemon relay", head: "a call's result, one caller | `connect` | `serve` on stdio | ratio"}
-	for _, bytes := range []int{150, 16 << 10, 1 << 20} {
+	for _, bytes := range []int{150, 1 << 20} {
 		if t.wants(size(bytes)) {
 			r := raceRelay(canned{bytes: bytes})
 			t.row(size(bytes), r.time("connect"), r.time("serve"), fmt.Sprintf("%.2fx", r.over("connect", "serve", seconds)))
