@@ -17,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/daemon"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
+	"github.com/mcpvisor/mcpvisor/internal/schema"
 )
 
 // startUpTime is when connect has most likely passed on an editor's first list of tools.
@@ -36,8 +37,7 @@ editor's one entry. The daemon is started if need be, and then ends after
 			if err != nil {
 				return err
 			}
-			// Starting leaves megabytes of garbage, and a relay makes too little more for the collector ever to run.
-			defer time.AfterFunc(startUpTime, debug.FreeOSMemory).Stop()
+			defer time.AfterFunc(startUpTime, shrink).Stop()
 			err = connect.Run(cmd.Context(), os.Stdin, os.Stdout, func(ctx context.Context, editor control.Editor) (connect.Link, error) {
 				req.Editor = &editor
 				conn, _, err := daemon.Reach(ctx, req)
@@ -46,6 +46,13 @@ editor's one entry. The daemon is started if need be, and then ends after
 			return daemonFailed(err)
 		},
 	}
+}
+
+// shrink gives back the megabytes that starting has left, since each editor has a connect of its own.
+// A relay checks no schemas, and allocates too little for the collector to run by itself.
+func shrink() {
+	schema.Unload()
+	debug.FreeOSMemory()
 }
 
 func daemonFailed(err error) error {
