@@ -26,6 +26,7 @@ func (s *session) build(name string) Server {
 	r.apply(settings, isSwitch)
 	r.Disabled = r.Disabled || s.switches.disables(name, fromFile)
 	r.apply(settings, func(at setting) bool { return !isSwitch(at) && (!at.key.reaches || !s.inMemory[name]) })
+	r.settleSandbox()
 	r.applyBounds(st.bounds)
 	s.switches.filter(name, fromFile, &r.Tools)
 	r.enforcePolicy(fromFile)
@@ -68,6 +69,7 @@ func (r *reader) conclude() {
 	switch {
 	case r.inMemory[r.Name]:
 		r.Transport, r.Command, r.URL, r.Headers, r.OAuth = InMemory, "", "", nil, OAuth{}
+		r.Sandbox = nil
 	case r.Transport == InMemory:
 		r.Problems = append(r.Problems, unregistered)
 	case r.extension && r.Command == "" && r.URL == "" && len(r.Problems) == 0:

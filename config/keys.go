@@ -63,7 +63,8 @@ var keys = []key{
 	{names: "url uri serverUrl baseUrl", target: true, reaches: true, set: (*reader).url},
 	{names: "httpUrl", foreign: true, target: true, reaches: true, set: func(r *reader) { r.url(); r.Transport = HTTP }},
 	{names: "type transport transportType", reaches: true, set: (*reader).transport},
-	{names: "sandboxEnabled", foreign: true, reaches: true, set: (*reader).sandbox},
+	{names: "sandboxEnabled", foreign: true, reaches: true, adds: true, set: (*reader).sandboxEnabled},
+	{names: "sandbox", reaches: true, adds: true, set: (*reader).sandbox},
 	{names: "uses", foreign: true, exact: true, reaches: true, set: func(r *reader) { r.block(`the entry "uses" a block that only Continue can fetch`) }},
 	{names: "headers http_headers requestOptions.headers", named: true, reaches: true, set: (*reader).header},
 	{names: "env_http_headers", foreign: true, named: true, reaches: true, set: (*reader).headerFromEnv},
@@ -113,11 +114,12 @@ var keys = []key{
 	{names: "limits.messageBytes", set: func(r *reader) { r.Limits.MessageBytes = r.integer() }},
 	{names: "limits.instances", set: func(r *reader) { r.Limits.Instances = r.integer() }},
 	{names: "limits.totalInstances", set: func(r *reader) { r.Limits.TotalInstances = r.integer() }},
+	{names: "limits.openFiles", set: func(r *reader) { r.Limits.OpenFiles = r.integer() }},
 	{names: "limits", foreign: true, set: func(r *reader) { r.fail("must be an object") }},
 
 	{names: "settings", foreign: true, set: func(r *reader) { r.extension = true }},
 	// These are listed so that none is taken for a slip of another key.
-	{names: "autoApprove alwaysAllow trust description name note scope source dev gallery version watchPaths sandbox oauth auth oauth.enabled", foreign: true},
+	{names: "autoApprove alwaysAllow trust description name note scope source dev gallery version watchPaths oauth auth oauth.enabled", foreign: true},
 }
 
 var keysByName, spellings = indexKeys()

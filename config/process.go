@@ -188,14 +188,6 @@ func (r *reader) envKeys() {
 	}
 }
 
-// sandbox refuses to run a child free that VS Code would confine.
-func (r *reader) sandbox() {
-	if r.flag() && r.Command != "" {
-		r.Forbidden = true
-		r.fail("asks for a sandbox, which mcpvisor cannot give: set it to false to run the server unconfined")
-	}
-}
-
 // include returns the text of a file that a setting names.
 func (r *reader) include(path string) string {
 	if r.refusesUser("a file", path) {

@@ -23,6 +23,7 @@ type reader struct {
 	offIn       *entry            // the entry that switched the server off
 	extension   bool              // the entry has Zed's "settings"
 	headerNames map[string]string // the keys of Headers, by their lower case
+	confinement sandboxSettings
 
 	writtenCommand string // Command before its path was resolved
 	usedCaller     bool   // a setting took the caller's folder

@@ -70,12 +70,6 @@ func TestOtherHostsServerRulesHold(t *testing.T) {
 	fails(t, err, `needs a "serverName"`)
 }
 
-func TestASandboxedServerDoesNotRunFree(t *testing.T) {
-	confined := wrap(`{"command": "x", "sandboxEnabled": true, "sandbox": {"network": {"allowedDomains": []}}}`)
-	fails(t, load(t, testLoader, confined)[0].Validate(), `"sandboxEnabled" asks for a sandbox`)
-	equal(t, describe(load(t, testLoader, confined, wrap(`{"sandboxEnabled": false}`))), "s: Command=x")
-}
-
 func TestAHostsFileWithNoRulesDoesNotFailTheLoad(t *testing.T) {
 	for name, file := range map[string]string{
 		"an empty file":                 ".claude/settings.local.json",

@@ -44,6 +44,8 @@ type Server struct {
 	// Environ, if it is not nil, stands in for the host's variables as what the child
 	// inherits from. It has the form of os.Environ.
 	Environ []string
+	// Sandbox, unless nil, confines the child.
+	Sandbox *Sandbox
 
 	URL     string
 	Headers map[string]string
@@ -220,6 +222,8 @@ type Limits struct {
 	// TotalInstances is the most instances of all users together.
 	// Default 256, or Instances if that is more.
 	TotalInstances int
+	// OpenFiles is the most files that each of an instance's processes may have open. Default: the host's limit.
+	OpenFiles int
 }
 
 // WithDefaults returns s with the transport, prefix, timeouts, restart settings
@@ -271,6 +275,7 @@ func (s Server) clone() Server {
 	}
 	s.Env, s.Headers, s.Input = maps.Clone(s.Env), maps.Clone(s.Headers), slices.Clone(s.Input)
 	s.OAuth.AuthorizationParams = maps.Clone(s.OAuth.AuthorizationParams)
+	s.Sandbox = s.Sandbox.Clone()
 	return s
 }
 

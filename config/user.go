@@ -39,7 +39,7 @@ func (s Server) PerUser() bool {
 	}
 	return slices.ContainsFunc(s.Args, namesUser) || slices.ContainsFunc(s.OAuth.Scopes, namesUser) ||
 		valueNamesUser(s.Env) || valueNamesUser(s.Headers) || valueNamesUser(s.OAuth.AuthorizationParams) ||
-		bytes.Contains(s.Input, []byte(userVariable))
+		slices.ContainsFunc(s.Sandbox.paths(), namesUser) || bytes.Contains(s.Input, []byte(userVariable))
 }
 
 // ForUser returns a copy of s in which ${user.id} is replaced by a word for id.
@@ -65,7 +65,7 @@ func (s Server) ForUser(id string) Server {
 	for _, text := range s.userTexts() {
 		*text = fill(*text)
 	}
-	for _, list := range [][]string{s.Args, s.OAuth.Scopes} {
+	for _, list := range append(s.Sandbox.pathLists(), s.Args, s.OAuth.Scopes) {
 		for i, item := range list {
 			list[i] = fill(item)
 		}

@@ -54,6 +54,7 @@ func (s Server) faults() []string {
 	s = s.forAnyUser()
 	f.checkTarget(s)
 	f.checkProcess(s)
+	f.checkSandbox(s)
 	f.checkHeaders(s.Headers)
 	f.checkRanges(s)
 	f.when(len(s.Input) > 0 && !jsonx.Valid(s.Input), `"input" is not valid JSON`)
@@ -132,6 +133,7 @@ func (f *faults) checkRanges(s Server) {
 		{"restart.limit", r.Limit < 0}, {"restart.minDelay", r.MinDelay < 0}, {"restart.maxDelay", r.MaxDelay < 0},
 		{"restart.stableAfter", r.StableAfter < 0},
 		{"limits.concurrent", s.Limits.Concurrent < 0}, {"limits.messageBytes", s.Limits.MessageBytes < 0},
+		{"limits.openFiles", s.Limits.OpenFiles < 0},
 		{"limits.instances", s.Limits.Instances < 0}, {"limits.totalInstances", s.Limits.TotalInstances < 0},
 	} {
 		if n.negative {

@@ -39,10 +39,11 @@ type actor struct {
 	generation  int            // of server
 	written     *config.Server // server, as it is for all users
 	declaration *declaration
-	// perUser and ownFolder say that the entry has ${user.id}, and has it in its cwd.
-	perUser, ownFolder bool
-	life               lifecycle.Machine
-	alarm              *time.Timer
+	// perUser says that the entry has ${user.id}, and ownFolders are the folders that are named with it.
+	perUser    bool
+	ownFolders []string
+	life       lifecycle.Machine
+	alarm      *time.Timer
 
 	connection  *connection
 	attempt     *attempt        // the present attempt or connection, or nil

@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -39,8 +37,8 @@ type attempt struct {
 	roots       rootsExchange
 	// onlyToList says that the server is lazy, and is not started if its listing is cached.
 	onlyToList bool
-	// ownFolder says that the server's cwd is named after its user, and may not exist yet.
-	ownFolder bool
+	// ownFolders are named after the server's user, and may not exist yet.
+	ownFolders []string
 
 	ctx    context.Context // ends when the actor hangs up
 	hangUp context.CancelFunc
@@ -142,10 +140,8 @@ func (at *attempt) connect() (client.Listing, error) {
 		return client.Listing{}, errCacheOnly
 	}
 
-	if at.ownFolder && server.Command != "" {
-		if err := os.Mkdir(server.Cwd, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-			return client.Listing{}, fmt.Errorf("making the user's folder: %w", err)
-		}
+	if err := makeOwnFolders(at.ownFolders); err != nil {
+		return client.Listing{}, err
 	}
 	if server.Command != "" {
 		return at.launchInTurn(time.Until(deadline))
@@ -194,6 +190,7 @@ func (at *attempt) options(ctx context.Context) client.Options {
 		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,
 		Mask: a.masker.Hide, Notify: a.notified, Log: a.logToClient, Untied: a.serveByClient,
 	}
+	opts.Process = at.processOptions(ctx)
 	if d := at.declaration; d != nil {
 		opts.Declared = &client.Declared{Info: d.info, Capabilities: d.capabilities}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -60,6 +61,7 @@ type settings struct {
 	onElicit   func(*commands.Elicitation)
 	onSample   func(ctx context.Context, server string, params json.RawMessage) (json.RawMessage, error)
 	prepare    func(context.Context, config.Server) (config.Server, error)
+	onExec     func(ctx context.Context, server string, cmd *exec.Cmd) error
 	headers    func(ctx context.Context, server string) (http.Header, error)
 	http       *http.Client
 	proxy      func(*http.Request) (*url.URL, error)

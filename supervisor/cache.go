@@ -91,11 +91,12 @@ type cacheKey struct {
 	HostHeaders                                          http.Header                `json:",omitempty"`
 	Extensions                                           map[string]json.RawMessage `json:",omitempty"`
 	User, Declared                                       string                     `json:",omitempty"`
+	Sandbox                                              *config.Sandbox            `json:",omitempty"`
 }
 
 // key takes a prepared entry, its user, and the headers that the host adds to it.
 func (c *cache) key(s config.Server, user string, hostHeaders http.Header) cacheKey {
-	if s.URL == "" {
+	if s.URL == "" && c.onExec == nil {
 		user = "" // a process has no login or cookie, so its entry says it all
 	}
 	s = c.withInherited(s)
@@ -104,7 +105,7 @@ func (c *cache) key(s config.Server, user string, hostHeaders http.Header) cache
 	}
 	return cacheKey{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user, "",
+		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user, "", s.Sandbox,
 	}
 }
 

@@ -62,7 +62,7 @@ func (a *actor) dial() {
 	at := &attempt{
 		actor: a.actorCore, server: a.server, offer: a.offer, instance: &instance{},
 		written: a.written, declaration: a.declaration,
-		personal: a.perUser, ownFolder: a.ownFolder,
+		personal: a.perUser || (a.server.Command != "" && a.rt.onExec != nil), ownFolders: a.ownFolders,
 		timeout:    a.life.StartTimeout(a.server.Timeouts.Start),
 		onlyToList: a.life.OnlyToList,
 		stderr:     &stderrTail{log: a.outputLog, masker: a.masker},

@@ -16,7 +16,7 @@ import (
 func (a *actor) configure(written, resolved config.Server) {
 	a.written, a.server = &written, resolved
 	a.perUser = written.PerUser()
-	a.ownFolder = a.row.variant.applyTo(written).Cwd != resolved.Cwd
+	a.ownFolders = ownFolders(a.row.variant.applyTo(written), resolved)
 	a.load.configure(a.server)
 }
 

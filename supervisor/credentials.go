@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -63,6 +64,7 @@ func (c *credentials) prepare(ctx context.Context, server config.Server) (config
 		if err != nil {
 			return server, fmt.Errorf("preparing the entry: %w", err)
 		}
+		completed.Sandbox = cmp.Or(completed.Sandbox, server.Sandbox) // a hook that builds a new entry must not free the server
 		server = withAddressOf(server, completed)
 	}
 	withSecrets, err := guard.Call(ctx, c.log, "WithEnv", func() (config.Server, error) { return c.rt.withInherited(server), nil })
@@ -82,6 +84,7 @@ func (c *credentials) forHook(ctx context.Context) context.Context {
 func editableCopy(server config.Server) config.Server {
 	draft := server
 	draft.Args, draft.Env, draft.Headers = slices.Clone(server.Args), map[string]string{}, map[string]string{}
+	draft.Sandbox = server.Sandbox.Clone()
 	maps.Copy(draft.Env, server.Env)
 	maps.Copy(draft.Headers, server.Headers)
 	return draft
@@ -91,6 +94,7 @@ func editableCopy(server config.Server) config.Server {
 func withAddressOf(server, completed config.Server) config.Server {
 	server.Command, server.Args, server.Cwd, server.InheritEnv = completed.Command, completed.Args, completed.Cwd, completed.InheritEnv
 	server.URL, server.OAuth, server.Input = completed.URL, completed.OAuth, completed.Input
+	server.Sandbox = completed.Sandbox
 	// A nil map that the hook left empty stays nil, so the entry keeps its place in the cache.
 	if len(server.Env)+len(completed.Env) > 0 {
 		server.Env = completed.Env

@@ -186,7 +186,7 @@ func TestAnEntryThatHasBecomeInvalidStillRestricts(t *testing.T) {
 	_, err := rt.Call(t.Context(), "s__write", nil)
 	wantFailure(t, err, commands.ErrUnknownTool)
 
-	write(`,"sandboxEnabled":true`)
+	write(`,"sandboxEnabled":true,"sandbox":{"network":{"allowedDomains":["example.com"]}}`)
 	_, _ = rt.Reload(t.Context())
 	_, err = rt.Call(t.Context(), "s__echo", nil)
 	wantFailure(t, err, commands.ErrNotSent, commands.ErrUnavailable)

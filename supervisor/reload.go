@@ -119,7 +119,8 @@ func (m *manager) applyEntry(r *reload, server, old config.Server, known bool) {
 	}
 	// A slip in an entry does not stop a server that runs, but what the entry forbids holds.
 	err := server.Validate()
-	if err != nil && !server.Forbidden && known && old.Validate() == nil {
+	confinesAnew := server.Sandbox != nil && !reflect.DeepEqual(server.Sandbox, old.Sandbox)
+	if err != nil && !server.Forbidden && !confinesAnew && known && old.Validate() == nil {
 		r.refused = append(r.refused, fmt.Errorf("server %q keeps its last entry: %w", server.Name, err))
 		kept := old
 		kept.Tools = old.Tools.And(server.Tools)
@@ -143,7 +144,9 @@ func sameEntry(a, b config.Server) bool {
 func sameServer(a, b config.Server) bool {
 	a.Required, a.Lazy, a.Deferred = b.Required, b.Lazy, b.Deferred
 	a.Prefix, a.NoPrefix, a.Tools = b.Prefix, b.NoPrefix, b.Tools
+	openFiles := a.Limits.OpenFiles // it is set at the start
 	a.Timeouts, a.Limits = b.Timeouts, b.Limits
+	a.Limits.OpenFiles = openFiles
 	a.Restart, a.RetryIdempotent = b.Restart, b.RetryIdempotent
 	return sameEntry(a, b)
 }

@@ -59,7 +59,7 @@ func (a *actor) ended(m endedMsg) {
 	}
 	a.attempt, a.peer = nil, nil
 	a.oldAttempts.addEnded(m.attempt)
-	event.Err = a.masker.Error(event.Err)
+	event.Err = a.masker.Error(withSandboxHint(event.Err, a.server.Sandbox, m.attempt.stderr))
 	a.step(event)
 }
 

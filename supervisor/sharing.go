@@ -20,7 +20,8 @@ func (s *settings) sharingOf(server config.Server) sharing {
 	remote := server.URL != ""
 	return sharing{
 		shared: server.Shared, stateless: server.Stateless, remote: remote,
-		personal: server.PerUser() || s.prepare != nil || (remote && s.headers != nil),
+		personal: server.PerUser() || server.Sandbox != nil || s.prepare != nil || (remote && s.headers != nil) ||
+			(server.Command != "" && s.onExec != nil),
 	}
 }
 

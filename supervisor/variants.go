@@ -15,8 +15,8 @@ import (
 // How sessions that read one config with other variables, or in another folder, reach their own servers.
 
 // UseEntries gives a session its own reading of some entries. Each says how the
-// session reaches the server of that name: its command or URL, folder, variables
-// and headers. All other settings stay the runtime's, and a shared server is the runtime's as a whole.
+// session reaches the server of that name: its command or URL, folder, variables,
+// sandbox and headers. All other settings stay the runtime's, and a shared server is the runtime's as a whole.
 //
 // Sessions share an instance only if these are equal, inherited variables included, but
 // for the terminal's. A changed entry is another server, so what the session wrote is lost.

@@ -115,8 +115,9 @@ type Options struct {
 	MessageLimit func() int
 
 	// Env looks up the host's variables for a child, and Stderr gets its lines.
-	Env    func(string) (string, bool)
-	Stderr func(line string)
+	Env     func(string) (string, bool)
+	Stderr  func(line string)
+	Process ProcessOptions
 	// Launched, which may be nil, gets a child's pid before the handshake.
 	Launched func(pid int)
 

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
+	"github.com/mcpvisor/mcpvisor/internal/sandbox"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -41,6 +42,7 @@ type stdio struct {
 
 func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 	spec := proc.Spec{Command: s.Command, Args: s.Args, Dir: s.Cwd, Env: s.Env, Inherit: s.InheritEnv, Lookup: opts.Env, Environ: s.Environ}
+	spec.Hook, spec.OpenFiles, spec.Sandbox = opts.Process.OnExec, s.Limits.OpenFiles, sandboxRules(s, opts.Process)
 	spec.Stderr = func(line string) {
 		if opts.Stderr != nil {
 			_ = guard.Run(opts.Logger, "the handler of stderr", func() { opts.Stderr(line) })
@@ -51,7 +53,7 @@ func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 		process, err = proc.Start(spec)
 		return err
 	})
-	if errors.Is(err, proc.ErrNotFound) {
+	if errors.Is(err, proc.ErrNotFound) || errors.Is(err, proc.ErrRefused) || errors.Is(err, sandbox.ErrRefused) {
 		return nil, fmt.Errorf("%w: %w", ErrHopeless, err)
 	} else if err != nil {
 		return nil, err

@@ -47,6 +47,9 @@ type FileStore struct{ dir string }
 // NewFileStore returns the store in dir, which is made when first needed.
 func NewFileStore(dir string) *FileStore { return &FileStore{dir} }
 
+// Dir returns the store's folder.
+func (s *FileStore) Dir() string { return s.dir }
+
 // Load implements [Store].
 func (s *FileStore) Load(_ context.Context, key Key) ([]byte, error) {
 	data, err := os.ReadFile(s.path(key) + ".json")

@@ -8,6 +8,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"syscall"
+
+	"github.com/mcpvisor/mcpvisor/internal/sandbox"
 )
 
 // ErrNotFound means that the command does not exist or cannot be executed, so
@@ -23,6 +26,11 @@ type command struct {
 	args []string
 	dir  string // absolute, or empty for the host's
 	env  []string
+
+	sys        *syscall.SysProcAttr // the hook's, or nil
+	extraFiles []*os.File
+	openFiles  int
+	box        *sandbox.Box // nil without a sandbox
 }
 
 func resolve(spec Spec, env variables) (command, error) {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/sandbox"
 )
 
 // killWait bounds the wait for a tree that has been killed. Only a process
@@ -37,6 +40,13 @@ type Spec struct {
 	// Stderr gets each line of stderr, without its ending and cut to 8 KiB,
 	// from one goroutine and before Done. It must not wait for Done.
 	Stderr func(line string)
+
+	// Hook, if set, may change the command before the limit and the sandbox apply.
+	Hook func(*exec.Cmd) error
+	// OpenFiles, unless 0, is the most files that each process of the tree may have open.
+	OpenFiles int
+	// Sandbox, unless nil, confines the tree.
+	Sandbox *sandbox.Rules
 }
 
 // Process is a child and its tree. Its methods are safe for concurrent use.
@@ -51,6 +61,7 @@ type Process struct {
 	tree           *tree
 	container      *container
 	pipes          *pipes
+	box            *sandbox.Box
 	stdout, stderr *output
 
 	stop      chan time.Duration // holds the grace of the first Stop
@@ -77,8 +88,12 @@ func Start(spec Spec) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cmd.bound(spec); err != nil {
+		return nil, err
+	}
 	pipes, err := openPipes()
 	if err != nil {
+		cmd.box.Close()
 		return nil, fmt.Errorf("start %q: create pipes: %w", spec.Command, err)
 	}
 	logged := make(chan struct{})
@@ -87,6 +102,7 @@ func Start(spec Spec) (*Process, error) {
 	if err != nil {
 		container.forget()
 		pipes.close()
+		cmd.box.Close()
 		return nil, fmt.Errorf("start %q: %w", spec.Command, err)
 	}
 	patience, hurry := context.WithCancel(context.Background())
@@ -94,6 +110,7 @@ func Start(spec Spec) (*Process, error) {
 		Stdin:  pipes.stdin,
 		tree:   tree,
 		pipes:  pipes,
+		box:    cmd.box,
 		stdout: &output{file: pipes.stdout},
 		stderr: &output{file: pipes.stderr},
 		stop:   make(chan time.Duration, 1),
@@ -225,6 +242,7 @@ func (p *Process) Close() {
 	p.closeOnce.Do(func() {
 		p.pipes.close()
 		p.tree.close()
+		p.box.Close()
 		p.closeErr = p.container.stop()
 	})
 }

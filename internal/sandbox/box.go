@@ -57,6 +57,12 @@ type grant struct {
 	write bool
 }
 
+// Available returns why this system has no sandbox, or nil.
+func Available() error {
+	_, err := landlockABI()
+	return err
+}
+
 // New makes the child's own folders, and settles what else it may reach.
 func New(rules Rules, program Program) (*Box, error) {
 	abi, err := landlockABI()

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/mcpvisor/mcpvisor/internal/lazy"
 	"github.com/mcpvisor/mcpvisor/internal/text"

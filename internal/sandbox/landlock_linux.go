@@ -47,7 +47,7 @@ func handledRights(abi int) uint64 {
 
 // restrictFiles binds the calling thread to the grants.
 func restrictFiles(abi int, grants []grant) error {
-	attr := unix.LandlockRulesetAttr{Access_fs: handledRights(abi)}
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: handledRights(abi)}
 	if abi >= abiScopes {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
@@ -57,7 +57,7 @@ func restrictFiles(abi int, grants []grant) error {
 	}
 	defer unix.Close(int(ruleset))
 	for _, g := range grants {
-		if err := addRule(ruleset, g, attr.Access_fs); err != nil {
+		if err := addRule(ruleset, g, attr.Handled_access_fs); err != nil {
 			return fmt.Errorf("%s: %w", g.path, err)
 		}
 	}

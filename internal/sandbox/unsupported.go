@@ -9,7 +9,4 @@ func landlockABI() (int, error) {
 }
 
 // Run is never reached, since New refuses.
-func (b *Box) Run(func() error) error {
-	_, err := landlockABI()
-	return err
-}
+func (b *Box) Run(func() error) error { return Available() }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
+	"github.com/mcpvisor/mcpvisor/internal/sandbox"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -120,6 +121,9 @@ type entry struct {
 	Headers     map[string]string `json:"headers,omitempty"`
 	OAuthClient string            `json:"oauth_client_id,omitempty"`
 
+	Sandbox   *entrySandbox `json:"sandbox,omitempty"`
+	OpenFiles int           `json:"open_files,omitempty"`
+
 	Prefix   string   `json:"prefix"`
 	Allow    []string `json:"allow_tools,omitzero"`
 	Deny     []string `json:"deny_tools,omitempty"`
@@ -154,6 +158,10 @@ func describeEntry(s config.Server) entry {
 		Stateless: s.Stateless, Shared: s.Shared, PerUser: s.PerUser(),
 		StartTimeout: s.Timeouts.Start.Milliseconds(), CallTimeout: s.Timeouts.Call.Milliseconds(), timeouts: s.Timeouts,
 		Problems: problems, Warnings: append([]string{}, s.Warnings...),
+	}
+	e.Sandbox, e.OpenFiles = (*entrySandbox)(s.Sandbox), s.Limits.OpenFiles
+	if err := sandbox.Available(); err != nil && s.Sandbox != nil && !s.Disabled {
+		e.Problems = append(e.Problems, err.Error())
 	}
 	if s.URL != "" {
 		e.URL = shownURL(s)
@@ -235,6 +243,9 @@ func (e entry) facts() [][2]string {
 	if e.Prefix != "" && e.Prefix != e.Name {
 		marks = append(marks, "prefix "+e.Prefix)
 	}
+	if e.OpenFiles > 0 {
+		marks = append(marks, fmt.Sprintf("%d open files", e.OpenFiles))
+	}
 	allow := strings.Join(e.Allow, ", ")
 	if e.Allow != nil && allow == "" {
 		allow = "no tools"
@@ -243,6 +254,7 @@ func (e entry) facts() [][2]string {
 		{"from", e.Source}, {"transport", string(e.Transport)},
 		{"command", strings.Join(append([]string{e.Command}, e.Args...), " ")}, {"cwd", e.Cwd},
 		{"env", keys(e.Env)}, {"inherits", strings.Join(e.InheritEnv, ", ")},
+		{"sandbox", e.Sandbox.String()},
 		{"url", e.URL}, {"headers", keys(e.Headers)}, {"client id", e.OAuthClient},
 		{"allows", allow}, {"denies", strings.Join(e.Deny, ", ")}, {"options", strings.Join(marks, ", ")},
 		{"timeouts", fmt.Sprintf("start %s, call %s", brief(e.timeouts.Start), brief(e.timeouts.Call))},

@@ -78,6 +78,7 @@ func settingsOf(s config.Server) config.Server {
 	s = s.WithDefaults()
 	s.Command, s.Args, s.Cwd, s.Env, s.InheritEnv, s.Environ = "", nil, "", nil, nil, nil
 	s.URL, s.Headers, s.OAuth, s.Input = "", nil, config.OAuth{}, nil
+	s.Sandbox = nil
 	s.Source, s.Problems, s.Dormant, s.Warnings = "", nil, nil, nil
 	return s
 }
