@@ -316,3 +316,16 @@ func TestEachClientGoesThroughItsOwnProxy(t *testing.T) {
 		t.Errorf("the command used %s proxy", name)
 	}
 }
+
+func TestAnEditorIsToldOfTheLossOfAWriteThatItCancelled(t *testing.T) {
+	a := newAccount(t)
+	e := a.launch("project", false)
+	e.call("echo", "")
+	e.startCall("write", `{"key":"1","ms":60000}`)
+	a.await("the write", func() bool { return len(a.script.Noted("write ")) == 1 })
+	e.write(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}`, e.lastID))
+	a.await("the call's end", func() bool { return strings.Contains(a.run("history"), "a__write") })
+	a.killDaemon()
+	e.nextOf(wire.ToolsChanged)
+	a.wantIn(e.call("write", `{"key":"2"}`), "restarted blank")
+}

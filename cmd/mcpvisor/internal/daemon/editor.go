@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,12 +10,14 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/names"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
+	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -59,7 +62,7 @@ func (c *served) serveEditor(ctx context.Context, x *control.Exchange) error {
 	if err != nil {
 		return err
 	}
-	if err := d.gateway.ServeSession(ctx, e.view.Owner().Session, x.Conn, e.out); err != nil {
+	if err := d.gateway.ServeSession(context.WithValue(ctx, writerKey{}, e.out), e.view.Owner().Session, x.Conn, e.out); err != nil {
 		c.opts.Log.Debug("an editor's connection has failed: " + err.Error())
 	}
 	c.mu.Lock()
@@ -123,21 +126,42 @@ func (w *editorWriter) Write(p []byte) (int, error) {
 	if w.midLine { // that line may be followed by others
 		end := slices.Index(p, '\n') + 1
 		if end == 0 {
-			end = len(p)
+			return w.conn.Write(p)
 		}
 		if _, err := w.conn.Write(p[:end]); err != nil {
 			return 0, err
 		}
 		rest = p[end:]
 	}
+	w.tellWritten()
+	w.midLine = len(rest) > 0 && rest[len(rest)-1] != '\n'
 	if len(rest) > 0 {
-		w.tellWritten()
 		if _, err := w.conn.Write(rest); err != nil {
 			return 0, err
 		}
 	}
-	w.midLine = len(p) > 0 && p[len(p)-1] != '\n'
 	return len(p), nil
+}
+
+// writerKey is a context's key for the [editorWriter] of the editor that makes a call.
+type writerKey struct{}
+
+// tellOfCancelledWrites is a middleware. A cancelled call may have run, and has no reply that would bring connect that news.
+func tellOfCancelledWrites(next registry.CallFunc) registry.CallFunc {
+	return func(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
+		res, err := next(ctx, tool, args, opts...)
+		if ctx.Err() == nil {
+			return res, err
+		}
+		if w, isEditors := ctx.Value(writerKey{}).(*editorWriter); isEditors {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if !w.midLine { // else the line's end tells
+				w.tellWritten()
+			}
+		}
+		return res, err
+	}
 }
 
 func (w *editorWriter) tellWritten() {

@@ -114,6 +114,7 @@ func (c *served) fitting(r *reading) *deployment {
 func (c *served) deploy(ctx context.Context, r *reading) (*deployment, error) {
 	clientOf := func(ctx context.Context) string { return commands.OwnerOf(ctx).Session }
 	b := c.Watch(gateway.Prepare(c.opts.Builder()), journal.WithoutServers(c.opts.Log), clientOf).OnDemand().WithServers(r.servers...)
+	b.Use(tellOfCancelledWrites)
 	r.remote.applyTo(b)
 	if len(r.workspace.Roots) > 0 {
 		b.WithRoots(r.workspace.Roots...)
