@@ -42,7 +42,8 @@ func (m *manager) endRow(r *row, how ending) {
 	if end != nil {
 		a.lastEnd, e.lastEnd = end, end
 	}
-	if r.status.State == commands.NeedsAuth {
+	// What one variant was refused says nothing of another, which may have other credentials.
+	if r.status.State == commands.NeedsAuth && r.variant == nil {
 		a.needsLogin = r.status.Cause
 	}
 	for bd := range r.bindings {

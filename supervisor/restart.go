@@ -21,6 +21,9 @@ func (m *manager) restart(e *entry, owner commands.Owner, outcome *reply) {
 			}
 			return
 		}
+		if m.rt.onDemand && e.sharing.remote {
+			m.forgetLogin(e)
+		}
 		if len(e.rows) == 0 {
 			m.startFirstRow(e, e.offerFor(s), nil)
 		}
@@ -38,6 +41,18 @@ func (m *manager) restart(e *entry, owner commands.Owner, outcome *reply) {
 			m.sendLater(r.actor, restartMsg{order{all.add()}})
 		}
 	})
+}
+
+// forgetLogin drops the listings and tokens that no running instance holds. Another process may have
+// changed the login, and where servers start on demand, a restart would not reach those.
+func (m *manager) forgetLogin(e *entry) {
+	m.board.forgetOffers(e)
+	for _, r := range e.rows {
+		if r.status.State == commands.Idle {
+			m.sendLater(r.actor, siblingLoginMsg{})
+		}
+	}
+	m.board.refresh(e, nil)
 }
 
 // changeLogin sends a login or a logout to an actor that has the credentials of the command's user.
