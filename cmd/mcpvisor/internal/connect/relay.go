@@ -210,10 +210,10 @@ func (r *relay) detach(wasAsked, wasBrief bool) {
 	if !wasBrief {
 		r.briefLives = 0
 	}
-	var err error = control.ErrGone
 	if wasAsked && !r.session.awaitsReply() {
 		return
 	}
+	err := control.ErrGone
 	if !r.inputEnded && r.briefLives < maxBriefLives {
 		err = r.attach(nil)
 	}
