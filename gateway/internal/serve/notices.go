@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"encoding/json"
-	"sync"
 	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
@@ -54,8 +53,8 @@ type Notices struct {
 	account *access.Account
 	queue   *queue.Queue[Notice]
 	serials atomic.Int64
-	// held keeps deliverTo from sending.
-	held sync.Mutex
+	// held is full while a notice is sent, or none may be. It is no mutex, since a handshake holds it while it waits.
+	held chan struct{}
 
 	// These are used only within queue.Edit.
 	waiting  map[Notice]bool
@@ -64,7 +63,7 @@ type Notices struct {
 
 // NewNotices returns a queue, which must be closed.
 func NewNotices(account *access.Account) *Notices {
-	return &Notices{account: account, queue: queue.New[Notice](), waiting: map[Notice]bool{}}
+	return &Notices{held: make(chan struct{}, 1), account: account, queue: queue.New[Notice](), waiting: map[Notice]bool{}}
 }
 
 // Put adds a notice.
@@ -140,16 +139,15 @@ func (ns *Notices) Close() {
 
 // holdDuring keeps notices off a legacy session's stream while f runs.
 func (ns *Notices) holdDuring(f func()) {
-	ns.held.Lock()
-	defer ns.held.Unlock()
+	ns.held <- struct{}{}
+	defer func() { <-ns.held }()
 	f()
 }
 
 // deliverTo is Deliver for a legacy session's stream.
 func (ns *Notices) deliverTo(ctx context.Context, stream sender) {
-	ns.Deliver(ctx, func(n Notice) error {
-		ns.held.Lock()
-		defer ns.held.Unlock()
-		return stream.send(newMessage(wire.Message{Method: n.Method, Params: n.params()}))
+	ns.Deliver(ctx, func(n Notice) (err error) {
+		ns.holdDuring(func() { err = stream.send(newMessage(wire.Message{Method: n.Method, Params: n.params()})) })
+		return err
 	})
 }
