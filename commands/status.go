@@ -63,6 +63,9 @@ type Status struct {
 	Stderr []string
 	// PID is the running child's process id, or 0.
 	PID int
+	// Spared are programs that the server's past instances opened, and that still
+	// run. They were not ended, because each may be the user's browser or editor.
+	Spared []Process
 
 	// Protocol, Info and Capabilities are from the latest connection.
 	Protocol     string
@@ -78,6 +81,12 @@ type Status struct {
 	Restarts int
 	// NextAttempt is when the server will be tried again, or zero.
 	NextAttempt time.Time
+}
+
+// Process names a running program.
+type Process struct {
+	PID  int    `json:"pid"`
+	Name string `json:"name"`
 }
 
 // End is how an instance ended.

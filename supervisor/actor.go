@@ -78,6 +78,8 @@ type history struct {
 // actorCore is the part of an actor that its connection, jobs and tasks use too.
 // It is safe on any goroutine.
 type actorCore struct {
+	spared sparedList
+
 	rt     *Runtime
 	row    *row
 	name   string

@@ -184,7 +184,7 @@ func (at *attempt) options(ctx context.Context) client.Options {
 	a, rt := at.actor, at.actor.rt
 	opts := client.Options{
 		Options: transport.Options{
-			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, HTTPClient: rt.httpClientFor(a.credentials.user),
+			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, Spared: a.noteSpared, HTTPClient: rt.httpClientFor(a.credentials.user),
 			Factory: rt.inProcess[a.name].server, Transport: rt.inProcess[a.name].transport,
 		},
 		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,

@@ -111,6 +111,7 @@ type row struct {
 type summary struct {
 	status     commands.Status
 	stderr     *stderrTail
+	spared     *sparedList
 	offer      offer        // blank while the server is disabled
 	generation int          // of the entry that the offer is for
 	declared   *declaration // that the offer is for

@@ -10,7 +10,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
-// status leaves out what the board adds: the owner, stderr, the tool count and clashes.
+// status leaves out what the board adds: the owner, stderr, spared programs, the tool count and clashes.
 func (a *actor) status() commands.Status {
 	s := commands.Status{
 		Server: a.name, Prefix: a.server.Prefix, Transport: a.server.Transport, Required: a.rt.requires(a.server), Lazy: a.server.Lazy,
@@ -42,7 +42,7 @@ func (a *actor) status() commands.Status {
 
 func (a *actor) summary() summary {
 	s := summary{
-		status: a.status(), stderr: a.last.stderr, generation: a.generation, declared: a.declaration,
+		status: a.status(), stderr: a.last.stderr, spared: &a.spared, generation: a.generation, declared: a.declaration,
 		noSessionID: a.last.noSessionID, anonymous: a.last.anonymous,
 	}
 	if a.attempt != nil && a.life.Cause == nil {

@@ -9,14 +9,16 @@ import (
 
 // The statuses that a session sees.
 
-// shownStatus is a status whose stderr is still to be read. Masking that is slow, and needs no lock.
+// shownStatus is a status whose stderr and spared programs are still to be read. That is slow, and needs no lock.
 type shownStatus struct {
 	commands.Status
 	stderr *stderrTail
+	spared *sparedList
 }
 
 func (s shownStatus) whole() commands.Status {
 	s.Stderr = s.stderr.lines()
+	s.Spared = s.spared.running()
 	return s.Status
 }
 
@@ -45,12 +47,12 @@ func (r *row) isUnder(s *session) bool {
 }
 
 func (r *row) statusFor(s *session) shownStatus {
-	shown := shownStatus{Status: r.status, stderr: r.stderr}
+	shown := shownStatus{Status: r.status, stderr: r.stderr, spared: r.spared}
 	shown.Owner = r.owner()
 	addListing(&shown.Status, r.offer.listing)
-	// What a process prints may be about anybody who has used it.
+	// What a process prints or opens may be about anybody who has used it.
 	if !r.usedOnlyBy(s.user) && !s.isPlain() {
-		shown.stderr = nil
+		shown.stderr, shown.spared = nil, nil
 	}
 	return shown
 }

@@ -118,6 +118,9 @@ type Options struct {
 	Env     func(string) (string, bool)
 	Stderr  func(line string)
 	Process ProcessOptions
+	// Spared gets each program that outlives a child on purpose, before Receiver.Ended.
+	// The function that comes with it reports whether it still runs.
+	Spared func(p commands.Process, running func() bool)
 	// Launched, which may be nil, gets a child's pid before the handshake.
 	Launched func(pid int)
 

@@ -35,6 +35,7 @@ type stdio struct {
 	process  *proc.Process
 	receiver Receiver
 	log      *zap.Logger
+	spared   func(commands.Process, func() bool)
 	limit    func() int
 	grace    time.Duration
 	closed   chan struct{} // closed after Receiver.Ended
@@ -62,7 +63,7 @@ func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 		opts.Launched(process.PID())
 	}
 	c := &stdio{
-		writeQueue: newWriteQueue(), process: process, receiver: r, log: opts.Logger,
+		writeQueue: newWriteQueue(), process: process, receiver: r, log: opts.Logger, spared: opts.Spared,
 		limit: opts.MessageLimit, grace: s.Timeouts.Stop, closed: make(chan struct{}),
 	}
 	go c.run()
@@ -101,7 +102,23 @@ func (c *stdio) run() {
 	}
 	c.end(<-written - int64(c.process.Unread()))
 	c.process.Close()
+	c.reportLeftovers()
 	c.receiver.Ended(cause)
+}
+
+// reportLeftovers tells of whatever outlives the closed process.
+func (c *stdio) reportLeftovers() {
+	if err := c.process.ContainerError(); err != nil {
+		c.log.Warn("the server's container may still be running", zap.Error(err))
+	}
+	if c.spared == nil {
+		return
+	}
+	for _, p := range c.process.Spared() {
+		_ = guard.Run(c.log, "the handler of spared processes", func() {
+			c.spared(commands.Process{PID: p.PID, Name: p.Name}, p.Running)
+		})
+	}
 }
 
 // read delivers stdout until it ends, or returns why it cannot go on.

@@ -107,6 +107,9 @@ func (a *app) statusNotes(s commands.Status) string {
 	if line := describeInstance(s, time.Now()); line != "" {
 		b.WriteString(a.out.wrap("  ", line))
 	}
+	for _, p := range s.Spared {
+		b.WriteString(a.out.wrap("  ", fmt.Sprintf("left running, as it may be your browser or editor: %s (pid %d)", text.Line(p.Name), p.PID)))
+	}
 	for _, warning := range s.Warnings {
 		b.WriteString(a.out.wrap("  ", a.out.paint(yellow, "warning: ")+text.Line(warning)))
 	}
@@ -209,6 +212,7 @@ type serverStatus struct {
 	Exit         *commands.Exit          `json:"exit,omitempty"`
 	Stderr       []string                `json:"stderr,omitempty"`
 	PID          int                     `json:"pid,omitempty"`
+	Spared       []commands.Process      `json:"spared,omitempty"`
 	Protocol     string                  `json:"protocol,omitempty"`
 	Info         *mcp.Implementation     `json:"info,omitempty"`
 	Capabilities *mcp.ServerCapabilities `json:"capabilities,omitempty"`
@@ -223,7 +227,7 @@ func statusDocument(all []commands.Status) map[string][]serverStatus {
 		out := serverStatus{
 			Name: s.Server, State: s.State, Transport: s.Transport, Since: s.Since, Exit: s.Exit, Stderr: s.Stderr, PID: s.PID,
 			Protocol: s.Protocol, Tools: s.Tools, Restarts: s.Restarts, NextAttempt: s.NextAttempt, Warnings: s.Warnings,
-			Instance: s.Instance, LastEnd: s.LastEnd,
+			Instance: s.Instance, LastEnd: s.LastEnd, Spared: s.Spared,
 			User: s.Owner.User, Writer: s.Owner.Session, Sessions: collect(s.Sessions, describeOwner),
 		}
 		if s.Cause != nil {
