@@ -36,16 +36,28 @@ type container struct {
 // labelContainer adds a label to cmd if that runs a container, and has the watcher guard it.
 // The caller owes it a stop or a forget.
 func labelContainer(cmd *command) *container {
-	globals, run := findRun(cmd.path, cmd.args)
-	if run < 0 {
+	if !cmd.runsContainer() {
 		return nil
 	}
+	globals, run := findRun(cmd.path, cmd.args)
 	label := containerLabel + "=" + newMark().String()
 	c := &container{engine: *cmd, filter: "label=" + label}
 	c.engine.args = cmd.args[:globals]
 	cmd.args = slices.Concat(cmd.args[:run+1], []string{"--label", label}, cmd.args[run+1:])
+	if account, err := accountOf(*cmd); account != nil || err != nil {
+		// The watcher cannot take on another user or root folder, and must not run the command with more rights.
+		c.release = func() {}
+		return c
+	}
+	c.engine.sys = nil // descriptors in it may be closed by the time of the stop
 	c.release = guardCommand(c.stopScript())
 	return c
+}
+
+// runsContainer is false in a sandbox: stopping the container would run the entry's command outside it.
+func (cmd *command) runsContainer() bool {
+	_, run := findRun(cmd.path, cmd.args)
+	return run >= 0 && cmd.box == nil
 }
 
 // findRun returns how many arguments are global options, and the index of "run", or -1.
@@ -108,6 +120,7 @@ func (c *container) list(ctx context.Context) (ids []string, err error) {
 func (c *container) ask(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, c.engine.path, slices.Concat(c.engine.args, args)...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = c.engine.dir, c.engine.env, time.Second
+	cmd.SysProcAttr = c.engine.sys
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s %s, for the container with %s: %w", filepath.Base(c.engine.path), args[0], c.filter, err)

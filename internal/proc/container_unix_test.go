@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/sandbox"
 )
 
 // standInEngine plays docker. Its "container" is the file $STATE/running, which holds its label.
@@ -94,6 +96,14 @@ func TestEngineThatFailsIsReported(t *testing.T) {
 	must(os.WriteFile(filepath.Join(dir, "down"), nil, 0o600))
 	if err := p.ContainerError(); err == nil || !strings.Contains(err.Error(), "label="+containerLabel) {
 		t.Errorf("got %v, want an error that names the label", err)
+	}
+}
+
+func TestSandboxedCommandIsNeverRunOutsideItsSandbox(t *testing.T) {
+	cmd := command{path: filepath.Join(installEngine(t), "docker"), args: []string{"run", "image"}, box: new(sandbox.Box)}
+	if c := labelContainer(&cmd); c != nil {
+		c.forget()
+		t.Error("it would be run to stop its container")
 	}
 }
 

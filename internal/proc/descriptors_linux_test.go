@@ -24,7 +24,8 @@ func TestTreeEndsWithNoDescriptorFree(t *testing.T) {
 		t.Run(launcher, func(t *testing.T) {
 			p, helper := startReady(t, launcher, "stubborn")
 			withoutDescriptors(p.Close)
-			if running(helper) {
+			// With no descriptor, Close can see that it has let go of its program, which is just before it is a zombie.
+			if runningByLinks(helper) {
 				kill(helper)
 				t.Error("the helper outlived Close")
 			}

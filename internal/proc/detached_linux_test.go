@@ -207,7 +207,9 @@ func TestDetachedHelperEndsWithNoDescriptorFree(t *testing.T) {
 	p, pid := startReady(t, "stamped", "detach", "stubborn")
 	hold(t, pid)
 	withoutDescriptors(p.Close)
-	wantGone(t, pid)
+	if runningByLinks(pid) {
+		t.Error("the helper outlived Close")
+	}
 }
 
 func TestSparedProgramIsNamedAndNotWaitedFor(t *testing.T) {

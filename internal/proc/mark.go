@@ -35,7 +35,7 @@ func markTree(cmd *command) mark {
 	optedOut := slices.Contains(cmd.env, empty)
 	cmd.env = slices.DeleteFunc(slices.Clone(cmd.env), func(v string) bool { return strings.HasPrefix(v, empty) })
 	// Podman detaches processes that all of the user's containers share.
-	if _, run := findRun(cmd.path, cmd.args); optedOut || run >= 0 {
+	if optedOut || cmd.runsContainer() {
 		cmd.env = append(cmd.env, empty)
 		return 0
 	}

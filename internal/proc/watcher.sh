@@ -105,7 +105,6 @@ judge() {
 	for next in $ancestry; do
 		eval "set -- \$facts$next"
 		[ "$verdict" = users ] && [ "$2" != "$above" ] && return
-		case "$automatons " in *" $next:$3 "*) verdict=automated; return ;; esac
 		[ "$5" = true ] && verdict=automated && return
 		[ "$4" = true ] && verdict=users
 		above=$2
@@ -129,7 +128,6 @@ survey() {
 		judge "$pid"
 		eval "set -- \$facts$pid"
 		[ "$verdict" = users ] || doomed="$doomed $pid:$3"
-		[ "$verdict" != automated ] || automatons="$automatons $pid:$3"
 	done
 }
 
