@@ -66,6 +66,9 @@ type Status struct {
 	// Spared are programs that the server's past instances opened, and that still
 	// run. They were not ended, because each may be the user's browser or editor.
 	Spared []Process
+	// Usage is what the running child's tree uses, as measured up to 2 s ago, or nil
+	// if there is none or it cannot be measured. It alone causes no [StatusChange].
+	Usage *Usage
 
 	// Protocol, Info and Capabilities are from the latest connection.
 	Protocol     string
@@ -87,6 +90,13 @@ type Status struct {
 type Process struct {
 	PID  int    `json:"pid"`
 	Name string `json:"name"`
+// Usage is what all the processes of an instance use together.
+type Usage struct {
+	// Memory is in bytes. A page that the processes share counts once, and mapped files do not count.
+	Memory int64
+	// CPU is the time that they have run, those that have ended included.
+	CPU       time.Duration
+	Processes int
 }
 
 // End is how an instance ended.
@@ -109,6 +119,10 @@ const (
 	EndedByIdleness EndReason = "idle"
 	// EndedByLimit made room for another instance.
 	EndedByLimit EndReason = "limit"
+	// EndedByMemory passed the entry's limit on memory.
+	EndedByMemory EndReason = "memory"
+	// EndedByProcesses passed the entry's limit on processes.
+	EndedByProcesses EndReason = "processes"
 	// EndedBySession ended with its last session.
 	EndedBySession EndReason = "session"
 	// EndedByLogin gave way to a connection with another login, or with none.

@@ -87,7 +87,7 @@ func TestWarnings(t *testing.T) {
 		{`"disable": true`, `unknown key "disable": did you mean "disabled"?`},
 		{`"evn": {}`, `unknown key "evn": did you mean "env"?`},
 		{`"restart": {"polcy": "never"}`, `unknown key "restart.polcy": did you mean "restart.policy"?`},
-		{`"limits": {"memroy": 1, "//": "a note"}`, `unknown key "limits.memroy": it has no effect`},
+		{`"limits": {"memroy": 1, "//": "a note"}`, `unknown key "limits.memroy": did you mean "limits.memory"?`},
 		{`"oauth_headers": {}`, `unknown key "oauth_headers": it has no effect`},
 		{`"command": "y"`, `"command" is given twice: the last one counts`},
 		{`"allowTools": []`, `"allowTools" is empty, so the server gives no tools`},

@@ -109,6 +109,8 @@ var keys = []key{
 	{names: "restart.minDelay", set: func(r *reader) { r.Restart.MinDelay = r.duration(0) }},
 	{names: "restart.maxDelay", set: func(r *reader) { r.Restart.MaxDelay = r.duration(0) }},
 	{names: "restart.stableAfter", set: func(r *reader) { r.Restart.StableAfter = r.duration(0) }},
+	{names: "limits.memory", set: func(r *reader) { r.Limits.Memory = r.size() }},
+	{names: "limits.processes", set: func(r *reader) { r.Limits.Processes = r.integer() }},
 	{names: "limits.concurrent", set: func(r *reader) { r.Limits.Concurrent = r.integer() }},
 	{names: "limits.queued", set: (*reader).queued},
 	{names: "limits.messageBytes", set: func(r *reader) { r.Limits.MessageBytes = r.integer() }},

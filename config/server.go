@@ -209,6 +209,11 @@ type Restart struct {
 
 // Limits bound what one server may cost.
 type Limits struct {
+	// Memory, in bytes, and Processes bound the process tree of each instance. One that
+	// passes either is replaced between calls, and at twice as much it is ended at once.
+	// They need a Command. Default none.
+	Memory    int64
+	Processes int
 	// Concurrent is the most calls in flight. Default 256. With 1, every
 	// question of a legacy server can be traced to its caller.
 	Concurrent int

@@ -57,6 +57,7 @@ func (s Server) faults() []string {
 	f.checkSandbox(s)
 	f.checkHeaders(s.Headers)
 	f.checkRanges(s)
+	f.checkTreeLimits(s)
 	f.when(len(s.Input) > 0 && !jsonx.Valid(s.Input), `"input" is not valid JSON`)
 	f.checkOAuth(s.OAuth)
 	f.when(s.Protocol != "" && !slices.Contains(protocols, s.Protocol), `"protocol" must be one of %s`, strings.Join(protocols, ", "))
