@@ -90,6 +90,8 @@ type Status struct {
 type Process struct {
 	PID  int    `json:"pid"`
 	Name string `json:"name"`
+}
+
 // Usage is what all the processes of an instance use together.
 type Usage struct {
 	// Memory is in bytes. A page that the processes share counts once, and mapped files do not count.

@@ -235,6 +235,12 @@ func (a *actor) stopAndStep(how stop, event lifecycle.Event) {
 		a.mail.Close()
 		a.credentials.abortLogins()
 	}
+	if effects.Excess != nil {
+		how.reason = effects.Excess.Reason
+		a.stopForExcess(effects)
+	} else if event.Kind == lifecycle.Connected && facts.Unmeasured != nil {
+		how.reason = commands.EndedByFailure
+	}
 	if effects.HangUp {
 		a.hangUp(how)
 	}
@@ -248,6 +254,7 @@ func (a *actor) stopAndStep(how stop, event lifecycle.Event) {
 
 	// Replies come after the status, so that a caller who has one sees the other.
 	changed := a.life.State != before.State || a.life.NextAttempt != before.NextAttempt || a.heldUp() != facts.HeldUp
+	changed = changed || a.life.LimitWarning() != before.LimitWarning()
 	if changed || !isRoutine(event.Kind) {
 		a.publish(before.State)
 	}
@@ -270,7 +277,7 @@ func (a *actor) stopAndStep(how stop, event lifecycle.Event) {
 // isRoutine reports whether an event brings nothing to publish, unless it changes the state.
 func isRoutine(kind lifecycle.Kind) bool {
 	switch kind {
-	case lifecycle.Tick, lifecycle.CallWaits, lifecycle.CallsEnded, lifecycle.TokenFound, lifecycle.NoTokenFound:
+	case lifecycle.Tick, lifecycle.CallWaits, lifecycle.CallsEnded, lifecycle.Measured, lifecycle.TokenFound, lifecycle.NoTokenFound:
 		return true
 	default:
 		return false
@@ -287,6 +294,7 @@ func (a *actor) facts() lifecycle.Facts {
 	if facts.HasCalls || a.subscriptions.any() || a.load.tasks.anyOpen() {
 		facts.LastUsed = facts.Now
 	}
+	a.addUsage(&facts)
 	return facts
 }
 

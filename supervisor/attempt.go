@@ -45,6 +45,10 @@ type attempt struct {
 	drain  context.Context // ends when calls in flight are no longer waited for
 	// unhurried says that it was hung up with no limit on its calls in flight.
 	unhurried atomic.Bool
+	// tree is the last process that it has launched, or nil.
+	tree atomic.Pointer[meteredTree]
+	// connectedPeer is peer once the actor has heard of it, and belongs to the actor's goroutine.
+	connectedPeer *client.Session
 
 	// The rest belongs to the connection's goroutine.
 	server config.Server // as the host's hook has completed it, once that has run
@@ -71,6 +75,7 @@ func (at *attempt) run() error {
 	before := at.learn(listing)
 	listing.Tools, listing.Prompts = at.offer.listing.raw.Tools, at.offer.listing.raw.Prompts // so that equal ones are held once
 	at.forgetSlow()
+	at.measureOnce()
 	at.actor.send(connectedMsg{at.from(), at.peer, at.offer})
 	at.writeCache(before)
 	at.peer.Follow(at.ctx, listing, func(listing client.Listing) {

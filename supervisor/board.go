@@ -112,6 +112,7 @@ type summary struct {
 	status     commands.Status
 	stderr     *stderrTail
 	spared     *sparedList
+	tree       *meteredTree // nil unless a process is connected
 	offer      offer        // blank while the server is disabled
 	generation int          // of the entry that the offer is for
 	declared   *declaration // that the offer is for

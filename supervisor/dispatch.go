@@ -12,7 +12,7 @@ import (
 
 func (a *actor) accept(j *job) {
 	j.startSpan()
-	if len(a.waiting) == 0 && a.canRun() {
+	if len(a.waiting) == 0 && a.canRun() && !a.holdsBack(j) {
 		a.launch(j)
 		return
 	}
@@ -38,15 +38,20 @@ func (a *actor) canRun() bool {
 // runWaiting moves waiting jobs on as far as the server's state allows.
 func (a *actor) runWaiting() {
 	// Set before the counts are read, so that no job's end is missed.
-	a.load.reportEnds.Store(len(a.waiting) > 0 || a.life.Draining)
+	a.load.reportEnds.Store(len(a.waiting) > 0 || a.life.Draining || a.life.Replacement.AwaitsCalls)
 	for len(a.waiting) > 0 && a.canRun() {
-		a.launch(a.takeWaiting(0))
+		next := slices.IndexFunc(a.waiting, func(j *job) bool { return !a.holdsBack(j) })
+		if next < 0 {
+			break
+		}
+		a.launch(a.takeWaiting(next))
 		a.jobInHand = nil
 	}
 	switch {
 	case len(a.waiting) > 0 && a.life.State != commands.Connected:
 		a.step(lifecycle.Event{Kind: lifecycle.CallWaits})
-	case a.life.Draining && !a.life.Retired && !a.load.hasCalls():
+	case a.life.Draining && !a.life.Retired && !a.load.hasCalls(),
+		a.life.Replacement.AwaitsCalls && !a.load.inFlight():
 		a.step(lifecycle.Event{Kind: lifecycle.CallsEnded})
 	}
 }

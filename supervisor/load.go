@@ -33,6 +33,7 @@ type load struct {
 	// keptForTasks says that the row has outlived its last session. The board's lock guards it.
 	keptForTasks bool
 
+	limitsTree atomic.Bool  // the entry has a limit on memory or processes
 	reportEnds atomic.Bool  // most jobs end without a word to the actor
 	lastJobEnd atomic.Int64 // when a job last ended, by the runtime's clock
 }
@@ -46,6 +47,7 @@ func newLoad(now time.Duration) *load {
 func (l *load) configure(server config.Server) {
 	limits := server.Limits
 	l.capacity.Store(int64(limits.Concurrent) + int64(max(0, limits.Queued)))
+	l.limitsTree.Store(limits.Memory > 0 || limits.Processes > 0)
 	l.messageBytes.Store(int64(limits.MessageBytes))
 	l.bytes.SetLimit(max(argumentBytes, 4*limits.MessageBytes))
 }

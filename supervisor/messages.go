@@ -189,6 +189,8 @@ func (a *actor) receive(m message) {
 
 	case alarmMsg:
 		a.step(lifecycle.Event{Kind: lifecycle.Tick})
+	case measuredMsg:
+		a.measured(m.attempt)
 	case jobEndedMsg:
 		a.runWaiting()
 	case jobCancelledMsg:

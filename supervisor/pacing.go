@@ -26,6 +26,9 @@ func (at *attempt) launchInTurn(left time.Duration) (client.Listing, error) {
 	ctx, cancel := start.Limit(at.ctx, left, at.tooSlow())
 	defer cancel()
 	opts := at.options(ctx)
-	opts.Launched = start.Launched
+	opts.Launched = func(process *proc.Process) {
+		start.Launched(process.PID())
+		at.meterProcess(process)
+	}
 	return at.dialAndList(ctx, at.server, opts)
 }

@@ -23,6 +23,9 @@ func (a *actor) status() commands.Status {
 	if a.heldUp() {
 		s.Warnings = append(s.Warnings, heldUpNotice)
 	}
+	if warning := a.life.LimitWarning(); warning != "" {
+		s.Warnings = append(s.Warnings, warning)
+	}
 	if a.peer != nil {
 		s.PID = a.peer.PID()
 	}
@@ -47,6 +50,9 @@ func (a *actor) summary() summary {
 	}
 	if a.attempt != nil && a.life.Cause == nil {
 		s.stderr = a.attempt.stderr // a slow start may be saying why; a failure's lines stay until success
+	}
+	if a.peer != nil {
+		s.tree = a.tree()
 	}
 	if !a.server.Disabled {
 		s.offer = a.offer

@@ -22,7 +22,7 @@ func (a *actor) cached(cached offer) {
 }
 
 func (a *actor) connected(m connectedMsg) {
-	a.peer = m.peer
+	a.peer, m.attempt.connectedPeer = m.peer, m.peer
 	a.peer.Configure(a.server) // the entry may have changed during the attempt
 	a.last.stderr, a.last.exit = m.attempt.stderr, nil
 	a.last.instance = int(a.row.entry.instances.Add(1))

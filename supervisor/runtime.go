@@ -30,6 +30,7 @@ type Runtime struct {
 	manager  *manager
 	board    *board
 	roster   roster
+	meter    meter
 	pacer    *pace.Pacer
 	commands chan commands.McpCommand
 

@@ -116,6 +116,7 @@ func newRuntime(s settings) *Runtime {
 		commands: make(chan commands.McpCommand), done: make(chan struct{}),
 	}
 	rt.View = View{rt: rt}
+	rt.meter.log = log
 	// A user's login outlives their instances, so it is always in a store.
 	rt.hostHasStore = s.tokens != nil
 	if s.tokens == nil {

@@ -14,11 +14,13 @@ type shownStatus struct {
 	commands.Status
 	stderr *stderrTail
 	spared *sparedList
+	tree   *meteredTree // is read late too, since its figures change with no word to the board
 }
 
 func (s shownStatus) whole() commands.Status {
 	s.Stderr = s.stderr.lines()
 	s.Spared = s.spared.running()
+	s.Usage = s.tree.usage()
 	return s.Status
 }
 
@@ -47,7 +49,7 @@ func (r *row) isUnder(s *session) bool {
 }
 
 func (r *row) statusFor(s *session) shownStatus {
-	shown := shownStatus{Status: r.status, stderr: r.stderr, spared: r.spared}
+	shown := shownStatus{Status: r.status, stderr: r.stderr, spared: r.spared, tree: r.tree}
 	shown.Owner = r.owner()
 	addListing(&shown.Status, r.offer.listing)
 	// What a process prints or opens may be about anybody who has used it.

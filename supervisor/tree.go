@@ -31,6 +31,7 @@ func (rt *Runtime) run() {
 
 	rt.force(commands.ErrClosed)
 	rt.manager.tasks.Wait()
+	rt.meter.close()
 	rt.telemetry.close()
 	if rt.http == nil {
 		rt.mcpClient.CloseIdleConnections()

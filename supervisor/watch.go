@@ -204,6 +204,7 @@ func asRemoved(status commands.Status) commands.Status {
 		status.LastEnd = &commands.End{Instance: status.Instance, Time: now, Reason: commands.EndedByHost}
 	}
 	status.State, status.Since = commands.Stopped, now
+	status.Usage = nil
 	status.Cause, status.PID, status.Tools, status.NextAttempt = nil, 0, 0, time.Time{}
 	return status
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/proc"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -121,8 +122,8 @@ type Options struct {
 	// Spared gets each program that outlives a child on purpose, before Receiver.Ended.
 	// The function that comes with it reports whether it still runs.
 	Spared func(p commands.Process, running func() bool)
-	// Launched, which may be nil, gets a child's pid before the handshake.
-	Launched func(pid int)
+	// Launched, which may be nil, gets a child before the handshake, so that the supervisor can measure it.
+	Launched func(*proc.Process)
 
 	HTTPClient *http.Client
 	// Headers adds headers to each HTTP request, from its caller's context.

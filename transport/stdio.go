@@ -60,7 +60,7 @@ func dialStdio(s config.Server, opts Options, r Receiver) (Conn, error) {
 		return nil, err
 	}
 	if opts.Launched != nil {
-		opts.Launched(process.PID())
+		opts.Launched(process)
 	}
 	c := &stdio{
 		writeQueue: newWriteQueue(), process: process, receiver: r, log: opts.Logger, spared: opts.Spared,

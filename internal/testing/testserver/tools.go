@@ -46,6 +46,16 @@ func (s *scripted) tool(m *message, send func(string)) string {
 	case "sleep":
 		time.Sleep(a.pause())
 		return textResult("slept")
+	case "leak": // keeps a.Bytes of memory for good, waits, and returns the process id
+		leak(a.Bytes)
+		time.Sleep(a.pause())
+		return textResult(strconv.Itoa(os.Getpid()))
+	case "fork": // starts a.Steps helpers, and waits
+		for range a.Steps {
+			s.startHelper()
+		}
+		time.Sleep(a.pause())
+		return textResult(strconv.Itoa(os.Getpid()))
 	case "progress":
 		for i := range a.Steps {
 			time.Sleep(a.pause())

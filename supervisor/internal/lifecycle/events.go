@@ -53,6 +53,8 @@ const (
 	CallWaits
 	// CallsEnded says that the last call has ended.
 	CallsEnded
+	// Measured says that Facts has new usage.
+	Measured
 	// TokenFound says that the token store has a token that the server has not refused.
 	TokenFound
 	// NoTokenFound says that it has none.
@@ -81,12 +83,25 @@ type Facts struct {
 	LastUsed time.Time
 	// HeldUp says that the attempt waits for an old process to finish its calls.
 	HeldUp bool
+
+	// The rest is needed only if Limits has one on memory or processes.
+	Limits config.Limits
+	// Usage is that of the present attempt or instance, and Unmeasured why there is none.
+	Usage      commands.Usage
+	Unmeasured error
+	// InFlight says that the instance has a call, a task or a question.
+	InFlight    bool
+	LastCallEnd time.Time
 }
 
 // Effects is what the actor must do after a step, in this order.
 type Effects struct {
 	// Retire says that the actor takes no more mail.
 	Retire bool
+	// Excess is set if HangUp is for a limit that was passed.
+	Excess *Excess
+	// Kill then fails the calls in flight with it, and ends the processes with no grace.
+	Kill bool
 	// HangUp ends the present connection or attempt.
 	HangUp bool
 	// Dial begins an attempt.

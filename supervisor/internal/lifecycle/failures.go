@@ -30,7 +30,7 @@ func (m *Machine) failed(err error) Effects {
 // lost plans what follows the end of a connection.
 func (m *Machine) lost(err error) Effects {
 	uptime := m.facts.Now.Sub(m.Since)
-	if uptime >= m.facts.Restart.StableAfter {
+	if m.isStable() {
 		m.streak, m.delays = 0, 0
 	}
 	// A session that expires is no failure, unless it does so at once.

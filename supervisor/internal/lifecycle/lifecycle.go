@@ -40,6 +40,8 @@ type Machine struct {
 	Draining bool
 	// Retired says that the server is stopped for good.
 	Retired bool
+	// Replacement is set while an instance that has passed a limit finishes its calls.
+	Replacement Replacement
 
 	facts Facts // of the last step
 
@@ -65,8 +67,13 @@ func (m Machine) Step(event Event, facts Facts) (Machine, Effects) {
 		return m, m.retire(m.Cause)
 	}
 	effects := m.apply(event)
+	if m.State == commands.Connected && effects == (Effects{}) {
+		effects = m.enforceLimits()
+	}
 	if m.Draining && !m.Retired && (effects.Dial || !m.canRunCalls()) {
+		excess, kill := effects.Excess, effects.Kill
 		effects = m.retire(commands.ErrClosed)
+		effects.Excess, effects.Kill = excess, kill
 	}
 	return m, effects
 }
@@ -81,6 +88,7 @@ func (m *Machine) apply(event Event) Effects {
 	case SettingsChanged:
 		m.lastUsed = m.facts.Now // a new idle timeout counts from here
 		m.OnlyToList = m.OnlyToList && m.facts.Lazy
+		m.Replacement = Replacement{} // the limit may have been raised
 	case Drain:
 		m.Draining = true
 	case Retire:
@@ -97,7 +105,9 @@ func (m *Machine) apply(event Event) Effects {
 		return m.lost(event.Err)
 	case CallWaits:
 		return m.callWaits()
-	case CallsEnded: // it matters only to a drain
+	case CallsEnded: // it matters only to a drain or a replacement
+	case Measured:
+		return m.measured()
 	case TokenFound, NoTokenFound:
 		return m.storeChecked(event.Kind == TokenFound)
 	case Tick:
@@ -109,7 +119,9 @@ func (m *Machine) apply(event Event) Effects {
 }
 
 // Alarm returns when the next Tick is due, or zero.
-func (m Machine) Alarm() time.Time { return earliest(m.stateAlarm(), m.refuseAt) }
+func (m Machine) Alarm() time.Time {
+	return earliest(earliest(m.stateAlarm(), m.refuseAt), m.Replacement.until)
+}
 
 // stateAlarm returns when time alone changes the state or begins an attempt, or zero.
 func (m Machine) stateAlarm() time.Time {
@@ -139,6 +151,7 @@ func (m Machine) awaitsLogin() bool { return m.State == commands.NeedsAuth && !m
 func (m *Machine) enter(state commands.State, cause error) {
 	if m.State != state {
 		m.State, m.Since = state, m.facts.Now
+		m.Replacement = Replacement{}
 	}
 	m.Cause = cause
 }
@@ -187,6 +200,9 @@ func (m *Machine) connected() Effects {
 	m.hasRun, m.OnlyToList, m.failures = true, false, 0
 	if done {
 		return m.rest(commands.Idle, nil)
+	}
+	if effects, failed := m.checkLimitsAtStart(); failed {
+		return effects
 	}
 	m.Attempting, m.lastUsed, m.refuseAt = false, m.facts.Now, time.Time{}
 	m.enter(commands.Connected, nil)

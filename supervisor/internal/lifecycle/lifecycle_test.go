@@ -181,6 +181,7 @@ var events = map[string]lifecycle.Event{
 	"calls-ended":   {Kind: lifecycle.CallsEnded},
 	"new-token":     {Kind: lifecycle.TokenFound},
 	"old-token":     {Kind: lifecycle.NoTokenFound},
+	"measured":      {Kind: lifecycle.Measured},
 	"tick":          {Kind: lifecycle.Tick},
 	"panic":         {Kind: lifecycle.Panicked, Err: errors.New("a bug")},
 }
@@ -207,6 +208,7 @@ func play(t *testing.T, entry config.Server, transcript string) {
 
 func factsOf(t *testing.T, entry config.Server, now time.Time, words []string) lifecycle.Facts {
 	facts := lifecycle.Facts{Now: now, Restart: entry.Restart, IdleAfter: entry.Timeouts.Idle, HasTokenStore: true}
+	facts.Limits = entry.Limits
 	for _, word := range words {
 		switch word {
 		case "lazy":
@@ -215,6 +217,16 @@ func factsOf(t *testing.T, entry config.Server, now time.Time, words []string) l
 			facts.HeldUp = true
 		case "waiting":
 			facts.HasCalls, facts.CallsWait = true, true
+		case "over":
+			facts.Usage.Memory = entry.Limits.Memory + 1
+		case "far":
+			facts.Usage.Memory = 2*entry.Limits.Memory + 1
+		case "unmeasured":
+			facts.Unmeasured = errors.New("no figures")
+		case "in-flight":
+			facts.HasCalls, facts.InFlight = true, true
+		case "called":
+			facts.LastCallEnd = now
 		case "busy":
 			facts.HasCalls, facts.LastUsed = true, now
 		default:
@@ -232,6 +244,9 @@ func describe(machine lifecycle.Machine, effects lifecycle.Effects) string {
 		}
 	}
 	note("retire", effects.Retire)
+	note("holds", machine.Replacement.HoldsCalls)
+	note("excess", effects.Excess != nil)
+	note("kill", effects.Kill)
 	note("hang-up", effects.HangUp)
 	note("dial", effects.Dial)
 	note("check-store", effects.CheckStore)

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -71,6 +72,11 @@ func (a *app) statusTable(all []commands.Status, ongoing bool) string {
 	if ongoing {
 		header = []string{"SERVER", "STATE", "FOR", "TOOLS", "PID", "RESTARTS", "RETRY"}
 	}
+	// The usage comes before the last column, which is wide or mostly blank.
+	measured := slices.ContainsFunc(all, func(s commands.Status) bool { return s.Usage != nil })
+	if measured {
+		header = slices.Insert(header, len(header)-1, "MEMORY", "CPU", "PROCS")
+	}
 	rows := [][]string{collect(header, func(title string) string { return a.out.paint(faint, title) })}
 	for _, s := range all {
 		row := []string{text.Line(s.Server), a.out.paint(stateStyle(s), string(s.State))}
@@ -78,6 +84,9 @@ func (a *app) statusTable(all []commands.Status, ongoing bool) string {
 			row = append(row, brief(time.Since(s.Since).Truncate(time.Second)), number(s.Tools), number(s.PID), number(s.Restarts), nextAttempt(s))
 		} else {
 			row = append(row, number(s.Tools), string(s.Transport), text.Line(s.Protocol), firstLine(s.Info.Name+" "+s.Info.Version))
+		}
+		if measured {
+			row = slices.Insert(row, len(row)-1, usageCells(s.Usage)...)
 		}
 		rows = append(rows, row)
 	}
@@ -89,6 +98,18 @@ func (a *app) statusTable(all []commands.Status, ongoing bool) string {
 		}
 	}
 	return b.String()
+}
+
+// usageCells returns the memory, the CPU time and the processes.
+func usageCells(u *commands.Usage) []string {
+	if u == nil {
+		return []string{"-", "-", "-"}
+	}
+	precision := 10 * time.Millisecond
+	if u.CPU >= time.Minute {
+		precision = time.Second
+	}
+	return []string{text.Size(u.Memory), brief(u.CPU.Round(precision)), number(u.Processes)}
 }
 
 func (a *app) statusNotes(s commands.Status) string {
@@ -213,6 +234,7 @@ type serverStatus struct {
 	Stderr       []string                `json:"stderr,omitempty"`
 	PID          int                     `json:"pid,omitempty"`
 	Spared       []commands.Process      `json:"spared,omitempty"`
+	Usage        *usageStatus            `json:"usage,omitempty"`
 	Protocol     string                  `json:"protocol,omitempty"`
 	Info         *mcp.Implementation     `json:"info,omitempty"`
 	Capabilities *mcp.ServerCapabilities `json:"capabilities,omitempty"`
@@ -220,6 +242,12 @@ type serverStatus struct {
 	Restarts     int                     `json:"restarts"`
 	NextAttempt  time.Time               `json:"next_attempt,omitzero"`
 	Warnings     []string                `json:"warnings,omitempty"`
+}
+
+type usageStatus struct {
+	MemoryBytes int64   `json:"memory_bytes"`
+	CPUSeconds  float64 `json:"cpu_seconds"`
+	Processes   int     `json:"processes"`
 }
 
 func statusDocument(all []commands.Status) map[string][]serverStatus {
@@ -232,6 +260,9 @@ func statusDocument(all []commands.Status) map[string][]serverStatus {
 		}
 		if s.Cause != nil {
 			out.Cause = s.Cause.Error()
+		}
+		if u := s.Usage; u != nil {
+			out.Usage = &usageStatus{MemoryBytes: u.Memory, CPUSeconds: u.CPU.Seconds(), Processes: u.Processes}
 		}
 		if s.Protocol != "" {
 			out.Info, out.Capabilities = &s.Info, &s.Capabilities

@@ -63,8 +63,16 @@ func (a *app) printChange(s commands.Status, line string) error {
 	if a.json {
 		return cmp.Or(a.out.json(statusDocument([]commands.Status{s})), a.out.err)
 	}
+	if s.Usage != nil { // it is no part of line, since it changes all the time
+		line += fmt.Sprintf(" (%s)", describeUsage(s.Usage))
+	}
 	a.out.printf("%s %s\n", time.Now().Format(time.TimeOnly), line)
 	return a.out.err
+}
+
+func describeUsage(u *commands.Usage) string {
+	cells := usageCells(u)
+	return fmt.Sprintf("memory %s, CPU %s, processes %s", cells[0], cells[1], cells[2])
 }
 
 func describeChange(s commands.Status) string {
