@@ -32,11 +32,14 @@ type census struct {
 	states              map[string]commands.State
 	instances, restarts map[string]int
 	presentRestarts     int
+	usage               usageCensus
 }
 
 func takeCensus(rt *supervisor.Runtime) census {
 	c := census{states: map[string]commands.State{}, instances: map[string]int{}, restarts: map[string]int{}}
-	for _, instance := range rt.Instances() {
+	instances := rt.Instances()
+	c.usage = takeUsageCensus(instances)
+	for _, instance := range instances {
 		c.presentRestarts += instance.Restarts
 		if instance.State == commands.Connected {
 			c.instances[asLabel(instance.Server)]++
@@ -81,6 +84,7 @@ func (m serverTotals) Collect(out chan<- prometheus.Metric) {
 	c.collectShared(out)
 	out <- prometheus.MustNewConstMetric(allInstancesDesc, prometheus.GaugeValue, sumOf(c.instances))
 	out <- prometheus.MustNewConstMetric(allRestartsDesc, prometheus.CounterValue, sumOf(c.restarts))
+	c.usage.collectTotals(out)
 }
 
 func sumOf(counts map[string]int) (sum float64) {
@@ -94,7 +98,7 @@ func sumOf(counts map[string]int) (sum float64) {
 type serverDetails struct{ rt *supervisor.Runtime }
 
 func (serverDetails) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{serversDesc, presentRestartsDesc, stateDesc, instancesDesc, restartsDesc} {
+	for _, desc := range []*prometheus.Desc{serversDesc, presentRestartsDesc, stateDesc, instancesDesc, restartsDesc, memoryDesc, cpuDesc, processesDesc} {
 		out <- desc
 	}
 }
@@ -102,6 +106,7 @@ func (serverDetails) Describe(out chan<- *prometheus.Desc) {
 func (m serverDetails) Collect(out chan<- prometheus.Metric) {
 	c := takeCensus(m.rt)
 	c.collectShared(out)
+	c.usage.collectEach(out)
 	for server, state := range c.states {
 		out <- prometheus.MustNewConstMetric(stateDesc, prometheus.GaugeValue, 1, server, string(state))
 		out <- prometheus.MustNewConstMetric(instancesDesc, prometheus.GaugeValue, float64(c.instances[server]), server)

@@ -18,7 +18,7 @@ import (
 func leaky(s testserver.Script, limits config.Limits) config.Server {
 	s.Tools = append(s.Tools, `{"name":"leak","inputSchema":{"type":"object"}}`, `{"name":"fork","inputSchema":{"type":"object"}}`)
 	server := testserver.Entry("s", s)
-	server.Limits = limits
+	server.Limits, server.Timeouts.Stop = limits, 200*time.Millisecond
 	return server
 }
 

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -11,12 +12,16 @@ import (
 // taken only if the last shows a change: has any process run, which processes
 // are there, and how much memory do they hold?
 
+// censusWait keeps a stranger that is stuck in the kernel from stopping all measuring.
+const censusWait = 500 * time.Millisecond
+
 var errNoProcfs = errors.New("/proc cannot be read, or is that of another PID namespace")
 
 type meterState struct {
-	// parents has, for each session, the session of the process that started it, or 0.
-	// It is noted when a session is first seen, and so outlasts that process.
-	parents map[int]int
+	// outside has the session of each process that was in no tree's at the last look.
+	// Only a new one there can be a helper that has detached itself.
+	outside map[int]int
+	marked  map[mark][]int // of the last census
 }
 
 type gaugeState struct {
@@ -42,22 +47,24 @@ type footprint struct {
 }
 
 func (m *Meter) measure(gauges []*Gauge) {
-	changed := map[int]*Gauge{}
+	var changed []*Gauge
 	for _, g := range gauges {
 		if g.state.readClocks() || g.Err != nil {
-			changed[g.process.PID()] = g
+			changed = append(changed, g)
 		}
 	}
 	if len(changed) == 0 {
 		return
 	}
-	trees, known := m.state.listTrees(changed)
-	for leader, g := range changed {
-		if known {
-			g.record(g.state.measure(trees[leader], g.Usage.Memory))
-		} else {
+	sessions, known := m.state.listSessions()
+	for _, g := range changed {
+		if !known {
 			g.record(Usage{}, errNoProcfs)
+			continue
 		}
+		tree := g.process.tree
+		pids := append(m.state.detachedOf(tree), sessions[tree.pid]...)
+		g.record(g.state.measure(pids, g.Usage.Memory))
 	}
 }
 
@@ -82,35 +89,51 @@ func cpuClock(pid int) time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// listTrees returns the processes of trees, by their leaders, from one look at all processes.
-func (m *meterState) listTrees(wanted map[int]*Gauge) (trees map[int][]int, known bool) {
-	sessions := make(map[int][]int, len(m.parents))
-	if !eachProcess(func(pid, sid int) { sessions[sid] = append(sessions[sid], pid) }) {
+// listSessions returns the processes of the host's trees by their leaders, from one look at all
+// processes. It also brings marked up to date.
+func (m *meterState) listSessions() (sessions map[int][]int, known bool) {
+	ours, _ := hostGuard.trees()
+	sessions = make(map[int][]int, len(ours))
+	outside, someAreNew := make(map[int]int, len(m.outside)), false
+	known = eachProcess(func(pid, sid int) {
+		if ours[sid] {
+			sessions[sid] = append(sessions[sid], pid)
+		} else if sid != 0 {
+			outside[pid] = sid
+			someAreNew = someAreNew || m.outside[pid] != sid
+		}
+	})
+	if !known {
 		return nil, false
 	}
-	delete(sessions, 0)
-	parents := make(map[int]int, len(sessions))
-	for sid, pids := range sessions {
-		parent, seen := m.parents[sid]
-		if !seen {
-			stat, _ := readUsageStat(pids[0])
-			parent = sessionOf(max(stat.parent, 1))
+	m.outside = outside
+	if someAreNew {
+		ctx, cancel := context.WithTimeout(context.Background(), censusWait)
+		defer cancel()
+		if marked := hostCensus.detached(ctx); marked != nil {
+			m.marked = marked
+		} else {
+			m.outside = nil // so that it is asked again
 		}
-		parents[sid] = parent
 	}
-	m.parents = parents
+	return sessions, true
+}
 
-	trees = make(map[int][]int, len(wanted))
-	for sid, pids := range sessions {
-		const maxDepth = 8 // reused ids can make a circle
-		for depth := 0; wanted[sid] == nil && sid != 0 && depth < maxDepth; depth++ {
-			sid = parents[sid]
-		}
-		if wanted[sid] != nil {
-			trees[sid] = append(trees[sid], pids...)
+// detachedOf returns the processes that have left a tree's session and will end with it.
+// A program that was opened for the user is no part of the tree.
+func (m *meterState) detachedOf(t *tree) (pids []int) {
+	all := family{}
+	for _, pid := range m.marked[t.mark] {
+		if running(pid) {
+			all[pid] = inspectHelper(pid, t.detached.hasDisplay())
 		}
 	}
-	return trees, true
+	for pid := range all {
+		if all.judge(pid) != usersProgram {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // measure takes the tree's present processes, and its memory as last measured.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -71,7 +70,7 @@ func memoryOf(pids []int) (total int64, err error) {
 
 // sumOfSizes adds up lines such as "RssAnon: 116 kB". found says that the first of names is there.
 func sumOfSizes(pid int, file string, names ...string) (sum int64, found bool, err error) {
-	text, err := os.ReadFile(procPath(pid, file))
+	text, err := os.ReadFile(procFile(pid, file))
 	for i, name := range names {
 		if _, rest, ok := bytes.Cut(text, []byte("\n"+name+":")); ok {
 			kibibytes, _, _ := bytes.Cut(rest, []byte("kB"))
@@ -84,7 +83,7 @@ func sumOfSizes(pid int, file string, names ...string) (sum int64, found bool, e
 
 // readProcFile reads a short file in three system calls, where os.ReadFile takes eight.
 func readProcFile(pid int, file string, buf []byte) ([]byte, error) {
-	path := procPath(pid, file)
+	path := procFile(pid, file)
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
@@ -93,7 +92,5 @@ func readProcFile(pid int, file string, buf []byte) ([]byte, error) {
 	n, err := unix.Read(fd, buf)
 	return buf[:max(n, 0)], err
 }
-
-func procPath(pid int, file string) string { return "/proc/" + strconv.Itoa(pid) + "/" + file }
 
 func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) }
