@@ -95,7 +95,7 @@ func TestALeakingServerIsReplacedWithNoFailedCall(t *testing.T) {
 func TestAReplacementWaitsForTheCallAndTellsOfLostState(t *testing.T) {
 	rt := spawnServers(t, leaky(script(t), config.Limits{Processes: 1}))
 	old := strconv.Itoa(statusOf(t, rt, "s").PID)
-	inFlight := startCall(t.Context(), rt, "s__fork", args(`{"steps":1,"ms":2000}`))
+	inFlight := startCall(t.Context(), rt, "s__fork", args(`{"steps":1,"ms":3000}`))
 	waitUntilDue(t, rt)
 	waiting := startCall(t.Context(), rt, "s__write", args(`{"key":"k"}`))
 

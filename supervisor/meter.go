@@ -15,9 +15,9 @@ import (
 
 const (
 	// measureEvery is how often a tree with a limit is measured.
-	measureEvery = 250 * time.Millisecond
-	// unlimitedRounds is how many of those rounds pass for any other.
-	unlimitedRounds = 8
+	measureEvery = 500 * time.Millisecond
+	// New processes are looked for in every second of those rounds, and trees with no limit are measured in every fourth.
+	searchRounds, unlimitedRounds = 2, 4
 )
 
 // meter measures all of a runtime's process trees together, which is what makes
@@ -70,7 +70,11 @@ func (m *meter) round() {
 			due = append(due, t)
 		}
 	}
-	_ = guard.Run(m.log, "measuring processes", func() { m.measureLocked(due) })
+	measure := m.system.MeasureKnown
+	if m.rounds%searchRounds == 0 {
+		measure = m.system.Measure
+	}
+	_ = guard.Run(m.log, "measuring processes", func() { takeMeasurements(due, measure) })
 	m.timer.Reset(measureEvery)
 }
 
@@ -78,13 +82,13 @@ func (m *meter) round() {
 func (m *meter) measureNow(t *meteredTree) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.measureLocked([]*meteredTree{t})
+	takeMeasurements([]*meteredTree{t}, m.system.Measure)
 }
 
-// measureLocked wakes only the actors that have a limit to hold a new figure against.
-// Statuses read the figures when they are asked for, so watchers hear nothing.
-func (m *meter) measureLocked(trees []*meteredTree) {
-	m.system.Measure(convert(trees, func(t *meteredTree) *proc.Gauge { return t.gauge })...)
+// takeMeasurements wakes only the actors that have a limit to hold a new figure against.
+// Statuses read the figures when they are asked for, so watchers hear nothing. The caller holds the meter's lock.
+func takeMeasurements(trees []*meteredTree, measure func(...*proc.Gauge)) {
+	measure(convert(trees, func(t *meteredTree) *proc.Gauge { return t.gauge })...)
 	for _, t := range trees {
 		usage, err := commands.Usage(t.gauge.Usage), t.gauge.Err
 		if last := t.latest.Load(); last != nil && last.usage == usage && (last.err == nil) == (err == nil) {

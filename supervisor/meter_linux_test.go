@@ -13,7 +13,7 @@ import (
 
 // BenchmarkMeasuringIdleServers reports all that a host spends on 500 idle servers, its probes included.
 func BenchmarkMeasuringIdleServers(b *testing.B) {
-	const servers, watched = 500, 10 * time.Second
+	const servers, watched = 500, 30 * time.Second // in which each is probed once
 	hostCPU := func() time.Duration {
 		var usage unix.Rusage
 		if err := unix.Getrusage(unix.RUSAGE_SELF, &usage); err != nil {

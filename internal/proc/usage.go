@@ -31,9 +31,19 @@ type Meter struct{ state meterState }
 
 // Measure brings gauges up to date. A tree that is gone has no memory and no processes.
 func (m *Meter) Measure(gauges ...*Gauge) {
-	m.measure(gauges)
+	m.measure(gauges, true)
+	dropGone(gauges)
+}
+
+// MeasureKnown is Measure, but may miss the processes that have started since that. On Linux it costs far less.
+func (m *Meter) MeasureKnown(gauges ...*Gauge) {
+	m.measure(gauges, false)
+	dropGone(gauges)
+}
+
+// dropGone clears the figures of the trees that are gone, since their ids may be strangers' by now.
+func dropGone(gauges []*Gauge) {
 	for _, g := range gauges {
-		// The system may have given the tree's id to a stranger since, so the figures are dropped.
 		select {
 		case <-g.process.done:
 			g.Usage, g.Err = Usage{}, nil

@@ -29,7 +29,7 @@ type rusageInfo struct {
 
 var ticksPerSecond = sync.OnceValues(func() (uint64, error) { return unix.SysctlUint64("hw.tbfrequency") })
 
-func (*Meter) measure(gauges []*Gauge) {
+func (*Meter) measure(gauges []*Gauge, _ bool) {
 	for _, g := range gauges {
 		g.record(measureGroup(g.process.PID()))
 	}

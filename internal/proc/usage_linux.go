@@ -1,8 +1,9 @@
 package proc
 
 import (
-	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,20 +13,25 @@ import (
 // taken only if the last shows a change: has any process run, which processes
 // are there, and how much memory do they hold?
 
-// censusWait keeps a stranger that is stuck in the kernel from stopping all measuring.
-const censusWait = 500 * time.Millisecond
+// marksWait keeps a stranger that is stuck in the kernel from stopping all measuring.
+const marksWait = time.Second
 
 var errNoProcfs = errors.New("/proc cannot be read, or is that of another PID namespace")
 
 type meterState struct {
-	// outside has the session of each process that was in no tree's at the last look.
-	// Only a new one there can be a helper that has detached itself.
-	outside map[int]int
-	marked  map[mark][]int // of the last census
+	// outside has the processes that were in no tree's session at the last search, so that their marks are read once.
+	outside map[int]outsider
+}
+
+type outsider struct {
+	session int
+	marks   []mark
 }
 
 type gaugeState struct {
 	members map[int]*member
+	// complete says that no member has run since a search found no new one.
+	complete bool
 	// departed is the CPU time of processes that have ended with no parent in the tree to inherit it.
 	departed time.Duration
 	// weighed is the tree as it was when its memory was last added up.
@@ -36,8 +42,6 @@ type gaugeState struct {
 type member struct {
 	usageStat
 	clock time.Duration
-	// settled says that clock was read before the process's children were looked for.
-	settled bool
 }
 
 // footprint is what can be had cheaply, and moves whenever a tree's memory does.
@@ -46,36 +50,44 @@ type footprint struct {
 	resident, faults int64 // in pages
 }
 
-func (m *Meter) measure(gauges []*Gauge) {
-	var changed []*Gauge
+func (m *Meter) measure(gauges []*Gauge, search bool) {
+	var incomplete []*Gauge
 	for _, g := range gauges {
-		if g.state.readClocks() || g.Err != nil {
-			changed = append(changed, g)
+		ran := g.state.readClocks()
+		switch {
+		case search && (!g.state.complete || g.Err != nil):
+			incomplete = append(incomplete, g)
+		case ran:
+			g.record(g.state.measure(nil, g.Usage.Memory))
 		}
 	}
-	if len(changed) == 0 {
+	if len(incomplete) == 0 {
 		return
 	}
-	sessions, known := m.state.listSessions()
-	for _, g := range changed {
+	sessions, marked, known := m.state.search()
+	for _, g := range incomplete {
 		if !known {
 			g.record(Usage{}, errNoProcfs)
 			continue
 		}
 		tree := g.process.tree
-		pids := append(m.state.detachedOf(tree), sessions[tree.pid]...)
-		g.record(g.state.measure(pids, g.Usage.Memory))
+		found := map[int]bool{}
+		for _, pid := range slices.Concat(sessions[tree.pid], tree.helpersAmong(marked[tree.mark])) {
+			found[pid] = true
+		}
+		g.record(g.state.measure(found, g.Usage.Memory))
 	}
 }
 
-// readClocks reports whether the tree may have changed. A process that has not run has neither grown nor forked.
-func (s *gaugeState) readClocks() (changed bool) {
+// readClocks reports whether any member has run. One that has not has neither grown nor forked.
+func (s *gaugeState) readClocks() (ran bool) {
 	for pid, p := range s.members {
 		clock := cpuClock(pid)
-		changed = changed || clock != p.clock || !p.settled
-		p.clock, p.settled = clock, true
+		ran = ran || clock != p.clock
+		p.clock = clock
 	}
-	return changed || len(s.members) == 0
+	s.complete = s.complete && !ran
+	return ran
 }
 
 // cpuClock returns the CPU time of a process to the nanosecond, or 0. It is what
@@ -89,41 +101,59 @@ func cpuClock(pid int) time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// listSessions returns the processes of the host's trees by their leaders, from one look at all
-// processes. It also brings marked up to date.
-func (m *meterState) listSessions() (sessions map[int][]int, known bool) {
+// search returns the processes in the sessions of the host's trees, and the marked ones outside them.
+func (m *meterState) search() (sessions map[int][]int, marked map[mark][]int, known bool) {
 	ours, _ := hostGuard.trees()
 	sessions = make(map[int][]int, len(ours))
-	outside, someAreNew := make(map[int]int, len(m.outside)), false
+	outside := make(map[int]outsider, len(m.outside))
+	var unread []int
 	known = eachProcess(func(pid, sid int) {
-		if ours[sid] {
+		switch old := m.outside[pid]; {
+		case sid == 0: // gone, or the kernel's own
+		case ours[sid]:
 			sessions[sid] = append(sessions[sid], pid)
-		} else if sid != 0 {
-			outside[pid] = sid
-			someAreNew = someAreNew || m.outside[pid] != sid
+		case old.session == sid:
+			outside[pid] = old
+		default:
+			outside[pid] = outsider{session: sid}
+			unread = append(unread, pid)
 		}
 	})
-	if !known {
-		return nil, false
+	for i, marks := range marksOfAll(unread) {
+		outside[unread[i]] = outsider{outside[unread[i]].session, marks}
 	}
-	m.outside = outside
-	if someAreNew {
-		ctx, cancel := context.WithTimeout(context.Background(), censusWait)
-		defer cancel()
-		if marked := hostCensus.detached(ctx); marked != nil {
-			m.marked = marked
-		} else {
-			m.outside = nil // so that it is asked again
+	m.outside, marked = outside, map[mark][]int{}
+	for pid, o := range outside {
+		for _, treeMark := range o.marks {
+			marked[treeMark] = append(marked[treeMark], pid)
 		}
 	}
-	return sessions, true
+	return sessions, marked, known
 }
 
-// detachedOf returns the processes that have left a tree's session and will end with it.
+// marksOfAll falls back on the stamps, whose reading cannot block.
+func marksOfAll(pids []int) [][]mark {
+	collect := func(read func(pid int) []mark) (all [][]mark) {
+		for _, pid := range pids {
+			all = append(all, read(pid))
+		}
+		return all
+	}
+	done := make(chan [][]mark, 1)
+	go func() { done <- collect(marksOf) }()
+	select {
+	case all := <-done:
+		return all
+	case <-time.After(marksWait):
+		return collect(func(pid int) []mark { return marksIn(nil, stampOf(pid)) })
+	}
+}
+
+// helpersAmong returns those of a tree's detached processes that will end with it.
 // A program that was opened for the user is no part of the tree.
-func (m *meterState) detachedOf(t *tree) (pids []int) {
+func (t *tree) helpersAmong(detached []int) (pids []int) {
 	all := family{}
-	for _, pid := range m.marked[t.mark] {
+	for _, pid := range detached {
 		if running(pid) {
 			all[pid] = inspectHelper(pid, t.detached.hasDisplay())
 		}
@@ -136,9 +166,9 @@ func (m *meterState) detachedOf(t *tree) (pids []int) {
 	return pids
 }
 
-// measure takes the tree's present processes, and its memory as last measured.
-func (s *gaugeState) measure(pids []int, memory int64) (Usage, error) {
-	if err := s.updateMembers(pids); err != nil {
+// measure takes the processes that a search has found, or nil if there was none, and the memory as last measured.
+func (s *gaugeState) measure(found map[int]bool, memory int64) (Usage, error) {
+	if err := s.updateMembers(found); err != nil {
 		return Usage{}, err
 	}
 	usage := Usage{CPU: s.departed, Memory: memory}
@@ -163,9 +193,14 @@ func (s *gaugeState) measure(pids []int, memory int64) (Usage, error) {
 	return usage, err
 }
 
-func (s *gaugeState) updateMembers(pids []int) error {
-	members := make(map[int]*member, len(pids))
-	for _, pid := range pids {
+func (s *gaugeState) updateMembers(found map[int]bool) error {
+	searched := found != nil
+	pids := maps.Keys(s.members)
+	if searched {
+		pids = maps.Keys(found)
+	}
+	members, complete := map[int]*member{}, searched
+	for pid := range pids {
 		stat, err := readUsageStat(pid)
 		if isGone(err) {
 			continue
@@ -174,7 +209,10 @@ func (s *gaugeState) updateMembers(pids []int) error {
 		}
 		p := s.members[pid]
 		if p == nil || p.birth != stat.birth {
-			p = &member{clock: cpuClock(pid)}
+			if !searched {
+				continue // the id is a stranger's by now
+			}
+			p, complete = &member{clock: cpuClock(pid)}, false // it may have forked since the search
 		}
 		p.usageStat = stat
 		members[pid] = p
@@ -184,7 +222,7 @@ func (s *gaugeState) updateMembers(pids []int) error {
 			s.departed += old.cpu()
 		}
 	}
-	s.members = members
+	s.members, s.complete = members, complete
 	return nil
 }
 

@@ -38,7 +38,7 @@ type memoryCounters struct {
 	_         uintptr
 }
 
-func (*Meter) measure(gauges []*Gauge) {
+func (*Meter) measure(gauges []*Gauge, _ bool) {
 	for _, g := range gauges {
 		g.record(measureJob(g.process.tree.job))
 	}

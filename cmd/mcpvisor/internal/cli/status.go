@@ -69,13 +69,14 @@ func (a *app) printStatus(all []commands.Status, ongoing bool) error {
 // statusTable has a row for each server, and under it whatever is wrong.
 func (a *app) statusTable(all []commands.Status, ongoing bool) string {
 	header := []string{"SERVER", "STATE", "TOOLS", "TRANSPORT", "PROTOCOL", "VERSION"}
+	usageColumn := len(header) - 1 // before the version, which can be wide
 	if ongoing {
 		header = []string{"SERVER", "STATE", "FOR", "TOOLS", "PID", "RESTARTS", "RETRY"}
+		usageColumn = len(header)
 	}
-	// The usage comes before the last column, which is wide or mostly blank.
 	measured := slices.ContainsFunc(all, func(s commands.Status) bool { return s.Usage != nil })
 	if measured {
-		header = slices.Insert(header, len(header)-1, "MEMORY", "CPU", "PROCS")
+		header = slices.Insert(header, usageColumn, "MEMORY", "CPU", "PROCS")
 	}
 	rows := [][]string{collect(header, func(title string) string { return a.out.paint(faint, title) })}
 	for _, s := range all {
@@ -86,7 +87,7 @@ func (a *app) statusTable(all []commands.Status, ongoing bool) string {
 			row = append(row, number(s.Tools), string(s.Transport), text.Line(s.Protocol), firstLine(s.Info.Name+" "+s.Info.Version))
 		}
 		if measured {
-			row = slices.Insert(row, len(row)-1, usageCells(s.Usage)...)
+			row = slices.Insert(row, usageColumn, usageCells(s.Usage)...)
 		}
 		rows = append(rows, row)
 	}
