@@ -10,7 +10,10 @@ import (
 )
 
 func TestTheMetricsHaveWhatEachInstanceUses(t *testing.T) {
-	r := serveRuntime(t, gateway.Config{}, supervisor.MCP().WithServers(testserver.Entry("s", testserver.Script{})))
+	rt, err := supervisor.MCP().WithServers(testserver.Entry("s", testserver.Script{})).Spawn(t.Context())
+	must(t, err)
+	t.Cleanup(func() { rt.Close() })
+	r := serveRuntime(t, gateway.Config{}, rt)
 	_, public := r.get(t, "/metrics")
 	contains(t, "the public metrics", public, "\nmcpvisor_server_processes 1\n")
 	lacks(t, "the public metrics", public, `server="s"`)

@@ -11,9 +11,10 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
-// BenchmarkMeasuringIdleServers reports all that a host spends on 500 idle servers, its probes included.
+// BenchmarkMeasuringIdleServers reports all that a host spends on 500 idle servers that
+// it does not probe. One is called twice a second, so that no search for processes is skipped.
 func BenchmarkMeasuringIdleServers(b *testing.B) {
-	const servers, watched = 500, 30 * time.Second // in which each is probed once
+	const servers, watched = 500, 15 * time.Second
 	hostCPU := func() time.Duration {
 		var usage unix.Rusage
 		if err := unix.Getrusage(unix.RUSAGE_SELF, &usage); err != nil {
@@ -24,7 +25,7 @@ func BenchmarkMeasuringIdleServers(b *testing.B) {
 	entries := func(memory int64) (all []config.Server) {
 		for i := range servers {
 			server := testserver.Entry(fmt.Sprint("s", i), testserver.Script{})
-			server.Limits.Memory = memory
+			server.Limits.Memory, server.Timeouts.Probe = memory, time.Hour
 			all = append(all, server)
 		}
 		return all
@@ -38,7 +39,9 @@ func BenchmarkMeasuringIdleServers(b *testing.B) {
 			time.Sleep(5 * time.Second) // until the starts are over
 			before := hostCPU()
 			for b.Loop() {
-				time.Sleep(watched)
+				for end := time.Now().Add(watched); time.Now().Before(end); time.Sleep(500 * time.Millisecond) {
+					mustEcho(b, rt, "s0")
+				}
 			}
 			b.ReportMetric(100*float64(hostCPU()-before)/float64(b.Elapsed()), "%core")
 			for _, status := range rt.Statuses() {
