@@ -14,8 +14,8 @@ import (
 
 const agentCount = 10
 
-// Node gives back a third of an idle server's heap, 8 to 60 s after its start. A wait
-// within that span would compare servers that have shrunk with some that have not.
+// Node gives back a third of an idle server's heap, 8 s after its start or much later.
+// So a wait of ten seconds would compare servers that have shrunk with some that have not.
 var settling = flag.Duration("settle", time.Second, "wait between the agents' last call and the measuring of their memory")
 
 func benchDaemon() {
