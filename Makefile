@@ -20,6 +20,8 @@ FUZZED = $(call folders,-name '*_test.go' -exec grep -q '^func Fuzz' {} \;)
 
 export MCPVISOR_NPM_DIR := $(CURDIR)/.cache/npm
 NPM_SERVERS := .cache/npm/installed
+export MCPVISOR_PYTHON_DIR := $(CURDIR)/.cache/python
+PYTHON_SDK_VERSION := 1.28.1
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -51,7 +53,7 @@ fuzz: ## Run each fuzz target briefly; FUZZTIME=10m is longer
 
 # Debian keeps nginx and PostgreSQL's server off a user's PATH.
 POSTGRES_BIN = $(lastword $(dir $(wildcard /usr/lib/postgresql/*/bin/postgres)))
-interop: $(NPM_SERVERS) ## Test against real servers (needs Node, nginx, PostgreSQL and Chromium)
+interop: $(NPM_SERVERS) .cache/python/installed ## Test against real servers (needs Node, Python, nginx, PostgreSQL and Chromium)
 	PATH="$$PATH:/usr/sbin$(addprefix :,$(POSTGRES_BIN))" go test $(RACE) -count=1 -p 1 -tags interop $(INTEROP)
 
 conformance: ## Run the official conformance suite on the client and the gateway
@@ -79,6 +81,14 @@ $(NPM_SERVERS) .cache/bench/installed:
 	mkdir -p $(@D)
 	cp $^ $(@D)/
 	cd $(@D) && npm install --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel error
+	touch $@
+
+.cache/python/installed:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(MCPVISOR_PYTHON_DIR)" --override-channels --channel conda-forge python=3.12 mcp=$(PYTHON_SDK_VERSION); \
+	else \
+		python3 -m venv $(@D) && $(@D)/bin/pip install --quiet mcp==$(PYTHON_SDK_VERSION); \
+	fi
 	touch $@
 
 $(LINT_DIR)/bin/golangci-lint:

@@ -79,7 +79,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	leaves, dir := published(t), t.TempDir()
 	write(t, dir, ".env", "K=v")
 	t.Chdir(dir)
-	reached := map[string]bool{"Name": true, "Source": true, "Problems": true, "Dormant": true, "Forbidden": true, "Warnings": true}
+	reached := map[string]bool{"Name": true, "Source": true, "Environ": true, "Problems": true, "Dormant": true, "Forbidden": true, "Warnings": true}
 	for path, p := range leaves {
 		base := Server{Name: "s", Command: "x", OAuth: OAuth{ClientID: "id"}}
 		if path == "oauth.assertionFile" || strings.HasPrefix(path, "oauth.idp") {

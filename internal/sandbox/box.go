@@ -12,8 +12,9 @@ import (
 // ErrRefused means that the rules cannot be enforced as they stand.
 var ErrRefused = errors.New("the sandbox cannot be set up")
 
+// refuse keeps only the text of a cause, whose errno could be taken for that of the exec.
 func refuse(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrRefused, fmt.Errorf(format, args...))
+	return fmt.Errorf("%w: %s", ErrRefused, fmt.Errorf(format, args...).Error())
 }
 
 // Rules say what a child may reach beyond the system's files and its own.
@@ -99,7 +100,7 @@ func (b *Box) makeFolders(owner string, account *Account) (err error) {
 	// The cache lasts only for this start unless the child can use the host's cache folder.
 	b.cache = filepath.Join(b.temp, ".cache")
 	if account != nil {
-		return os.Chown(b.temp, account.UID, account.GID)
+		return errors.Join(os.Mkdir(b.cache, 0o700), os.Chown(b.cache, account.UID, account.GID), os.Chown(b.temp, account.UID, account.GID))
 	}
 	if base, err := os.UserCacheDir(); err == nil {
 		sum := sha256.Sum256([]byte(owner))

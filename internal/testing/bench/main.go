@@ -45,6 +45,7 @@ func main() {
 	benchCalls()
 	benchGateways()
 	benchStart()
+	benchSandbox()
 	benchDaemon()
 	benchScale()
 	benchUsers()

@@ -7,5 +7,6 @@
 //
 // Run the tests with make interop, which installs the npm servers. By hand they
 // need the build tag interop, MCPVISOR_NPM_DIR set to the folder that holds
-// node_modules, and initdb, postgres, psql and chromium on PATH.
+// node_modules, and initdb, postgres, psql and chromium on PATH. The test of the
+// sandbox needs MCPVISOR_PYTHON_DIR set to a Python environment with the package mcp.
 package interop
