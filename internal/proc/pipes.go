@@ -18,6 +18,8 @@ const maxLine = 8 << 10
 type pipes struct {
 	stdin, stdout, stderr       *os.File
 	childIn, childOut, childErr *os.File
+
+	peeking atomic.Bool //nolint:unused,nolintlint // on Windows, a look into childIn is under way
 }
 
 func openPipes() (*pipes, error) {

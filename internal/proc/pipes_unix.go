@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,8 @@ func buffered(f *os.File) (n int) {
 	control(f, func(fd int) { n, _ = unix.IoctlGetInt(fd, ioctlBuffered) })
 	return n
 }
+
+func (p *pipes) input() io.WriteCloser { return p.stdin }
 
 // bufferedInput asks the host's copy of the child's end of stdin.
 func (p *pipes) bufferedInput() int { return buffered(p.childIn) }

@@ -43,9 +43,3 @@ func buffered(f *os.File) int {
 	})
 	return int(n)
 }
-
-// bufferedInput cannot know: only the reading end of a pipe can be asked.
-func (*pipes) bufferedInput() int { return 0 }
-
-// takeUnread cannot know: a cancelled write does not say how much of it was read.
-func (*pipes) takeUnread() int { return 0 }

@@ -51,8 +51,8 @@ type Spec struct {
 
 // Process is a child and its tree. Its methods are safe for concurrent use.
 type Process struct {
-	// Stdin is an *os.File that supports write deadlines. Stop and Done
-	// close it, which fails a blocked Write.
+	// Stdin also has SetWriteDeadline. Stop and Done close it, which fails a
+	// blocked Write. That never counts fewer bytes than the child may have read.
 	Stdin io.WriteCloser
 	// Stdout is for one reader. After Done it yields what was already written
 	// and then io.EOF, whoever still holds the pipe.
@@ -107,7 +107,7 @@ func Start(spec Spec) (*Process, error) {
 	}
 	patience, hurry := context.WithCancel(context.Background())
 	p := &Process{
-		Stdin:  pipes.stdin,
+		Stdin:  pipes.input(),
 		tree:   tree,
 		pipes:  pipes,
 		box:    cmd.box,
@@ -204,11 +204,11 @@ func (p *Process) Exit() (code int, signal string) {
 }
 
 // Buffered returns how many bytes written to Stdin wait in the pipe, unread, at
-// this moment. It is 0 after Done, and always 0 on Windows, which cannot tell.
+// this moment. It is 0 after Done.
 func (p *Process) Buffered() int { return p.pipes.bufferedInput() }
 
 // Unread waits for Done and returns how many of the last bytes written to
-// Stdin nobody has read or ever will. It is never too high, and 0 on Windows.
+// Stdin nobody has read or ever will. It is never too high.
 func (p *Process) Unread() int {
 	<-p.done
 	return p.unread

@@ -121,7 +121,7 @@ func TestStderrIsDrainedWithoutACallback(t *testing.T) {
 
 func TestWriteToAFullPipeHonoursItsDeadline(t *testing.T) {
 	p, _ := startReady(t, "deaf")
-	must(p.Stdin.(*os.File).SetWriteDeadline(time.Now().Add(10 * time.Millisecond)))
+	must(p.Stdin.(interface{ SetWriteDeadline(time.Time) error }).SetWriteDeadline(time.Now().Add(10 * time.Millisecond)))
 	if _, err := p.Stdin.Write(make([]byte, 5<<20)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("Write: %v", err)
 	}

@@ -18,6 +18,8 @@ const (
 	attributeJobList = 0x0002000d // PROC_THREAD_ATTRIBUTE_JOB_LIST, since Windows 10
 	// killedCode is the exit code of processes that we end: 128 + SIGKILL.
 	killedCode = 137
+	// stillActive stands for the exit code of a process that has none yet.
+	stillActive = 259
 )
 
 // tree is a job object. The host holds its only handle, and the system kills
@@ -46,7 +48,9 @@ func startTree(cmd command, pipes *pipes, _ <-chan struct{}) (*tree, error) {
 		return nil, err
 	}
 	_ = windows.CloseHandle(info.Thread)
-	closeFiles(pipes.childIn, pipes.childOut, pipes.childErr)
+	closeFiles(pipes.childOut, pipes.childErr)
+	// The host keeps the child's end of stdin, to see what is left unread. No later child may get it.
+	_ = windows.SetHandleInformation(windows.Handle(pipes.childIn.Fd()), windows.HANDLE_FLAG_INHERIT, 0)
 	t := &tree{pid: int(info.ProcessId), exited: make(chan struct{}), job: job, leader: info.Process}
 	go func() {
 		defer close(t.exited)
@@ -126,6 +130,11 @@ func (t *tree) dying() bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.leader == 0 {
+		return true
+	}
+	// A killed process has its exit code some time before it has ended.
+	var status uint32
+	if windows.GetExitCodeProcess(t.leader, &status) == nil && status != stillActive {
 		return true
 	}
 	event, _ := windows.WaitForSingleObject(t.leader, 0)
