@@ -109,7 +109,7 @@ func (f *Files) Watch(ctx context.Context, log *zap.Logger, changed func()) {
 	var warnedOf string
 	for backoff.Sleep(ctx, pollInterval) {
 		seen, _ := f.readings()
-		now := seen.again()
+		now := seen.again(last)
 		still := now.equal(last)
 		last = now
 		if now.equal(seen) {
@@ -143,11 +143,11 @@ func (s snapshot) add(path string) {
 	}
 }
 
-// again returns the present versions of the same files.
-func (s snapshot) again() snapshot {
+// again returns the present versions of the same files. last is what it returned before.
+func (s snapshot) again(last snapshot) snapshot {
 	now := make(snapshot, len(s))
 	for path := range s {
-		now.add(path)
+		now[path] = last[path].again(path)
 	}
 	return now
 }

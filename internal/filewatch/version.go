@@ -17,6 +17,27 @@ type version struct {
 	size     int64
 	modified time.Time
 	content  []byte // nil for a large file
+
+	stamp   stamp // taken before the content was read
+	settled bool  // the stamp vouches for the content
+}
+
+// stamp changes with every save of a file. It is zero where the system gives none.
+type stamp struct{ written, changed, size int64 }
+
+// again returns the present version of the file of which v is the last one.
+//
+// A stamp spares the reading, but only after it has been seen at two looks: a
+// second save within one tick of the system's clock leaves it as it was.
+func (v version) again(path string) version {
+	present := stampOf(path)
+	isSame := present != stamp{} && present == v.stamp
+	if isSame && v.settled {
+		return v
+	}
+	now := versionOf(path)
+	now.stamp, now.settled = present, isSame && now.exists
+	return now
 }
 
 func versionOf(path string) version {
