@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/rogpeppe/go-internal/robustio"
 
 	"github.com/mcpvisor/mcpvisor/internal/atomicfile"
 )
@@ -52,7 +53,7 @@ func (s *FileStore) Dir() string { return s.dir }
 
 // Load implements [Store].
 func (s *FileStore) Load(_ context.Context, key Key) ([]byte, error) {
-	data, err := os.ReadFile(s.path(key) + ".json")
+	data, err := robustio.ReadFile(s.path(key) + ".json") // Windows refuses while the file is being replaced
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // Write gives path the content data and mode 0600, making its folder if needed.
@@ -20,7 +22,8 @@ func Write(path string, data []byte) error {
 	}
 	_, err = f.Write(data)
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
+		// Windows refuses while a reader has the file open, so this tries for a while.
+		err = robustio.Rename(f.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(f.Name())
