@@ -1,5 +1,3 @@
-//go:build unix
-
 package cli
 
 import (
@@ -24,6 +22,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/internal/testing/termtest"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -38,6 +37,10 @@ type account struct {
 
 func newAccount(t *testing.T) *account {
 	t.Parallel()
+	return newSerialAccount(t)
+}
+
+func newSerialAccount(t *testing.T) *account {
 	home, err := os.MkdirTemp("", "home") // some tests use the socket, which needs a short path
 	a := &account{t, home, testserver.Script{Legacy: true, Journal: filepath.Join(home, "journal")}}
 	a.check(err)
@@ -66,7 +69,7 @@ func (a *account) writeConfig(moreKeys string) {
 
 func (a *account) command(dir string, args ...string) *exec.Cmd {
 	cmd := exec.Command("mcpvisor", append(args, "-c", filepath.Join(a.home, "mcp.json"))...)
-	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.home, "GORACE=atexit_sleep_ms=0"}
+	cmd.Dir, cmd.Env = dir, append(homeVariables(a.home), "PATH="+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 
@@ -85,7 +88,7 @@ func (a *account) run(args ...string) string {
 func (a *account) killDaemon() {
 	var daemon struct{ PID int }
 	a.check(json.Unmarshal([]byte(a.run("up", "--json")), &daemon))
-	a.check(syscall.Kill(daemon.PID, syscall.SIGKILL))
+	a.check(kill(daemon.PID))
 	a.await("the daemon's end", func() bool { return len(termtest.Running([]string{strconv.Itoa(daemon.PID)})) == 0 })
 }
 
@@ -223,7 +226,7 @@ func TestTwentyEditorsStartOneDaemonAndShareAServer(t *testing.T) {
 func TestEachEditorGetsItsOwnFolder(t *testing.T) {
 	a := newAccount(t)
 	for _, folder := range []string{"one", "two"} {
-		a.wantIn(a.launch(folder, false).call("env", ""), "FOLDER="+a.folder(folder))
+		a.wantIn(a.launch(folder, false).call("env", ""), "FOLDER="+strings.ReplaceAll(a.folder(folder), `\`, `\\`))
 	}
 	a.wantIn(a.run("history"), "vim #2 in "+a.folder("two"))
 }
@@ -332,10 +335,15 @@ func TestConnectSaysWhyItCannotServe(t *testing.T) {
 }
 
 func TestADaemonOfAnotherVersionIsNotReplacedUnasked(t *testing.T) {
-	a := newAccount(t)
+	a := newSerialAccount(t)
+	t.Setenv("XDG_RUNTIME_DIR", "")
+	for _, variable := range homeVariables(a.home) { // so that this process dials the account's daemon
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
 	a.run("up")
 	ask := func(op, more string) string {
-		conn, err := net.Dial("unix", filepath.Join(a.home, ".mcpvisor", "daemon.sock"))
+		conn, err := control.Dial(control.DaemonSocket)
 		a.check(err)
 		defer conn.Close()
 		config, err := filepath.EvalSymlinks(filepath.Join(a.home, "mcp.json"))
@@ -401,6 +409,9 @@ func TestAnIdleDaemonEndsUnlessItWasAskedFor(t *testing.T) {
 }
 
 func TestOneDaemonIsFoundWithAndWithoutTheRuntimeFolder(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no runtime folder")
+	}
 	a := newAccount(t)
 	up := a.command(a.folder("project"), "up")
 	up.Env = append(up.Env, "XDG_RUNTIME_DIR="+a.folder("run"))
@@ -429,7 +440,9 @@ func TestCommandsLookIntoARunningServe(t *testing.T) {
 	a.check(err)
 	a.check(serve.Start())
 	defer func() {
-		_ = serve.Process.Signal(syscall.SIGTERM)
+		if serve.Process.Signal(syscall.SIGTERM) != nil { // Windows has no such signal
+			_ = serve.Process.Kill()
+		}
 		_ = serve.Wait()
 	}()
 	var url string

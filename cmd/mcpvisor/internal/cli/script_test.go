@@ -1,19 +1,15 @@
-//go:build unix
-
 package cli
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -37,13 +33,14 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata/script", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			home := filepath.Join(env.WorkDir, "home")
-			env.Vars = append(env.Vars, "HOME="+home, "MCPVISOR_CONFIG=servers.json", "GORACE=atexit_sleep_ms=0", "ESC=\x1b")
+			env.Vars = append(env.Vars, homeVariables(home)...)
+			env.Vars = append(env.Vars, "MCPVISOR_CONFIG=servers.json", "GORACE=atexit_sleep_ms=0", "ESC=\x1b")
 			if runtime.GOOS == "darwin" {
 				env.Setenv("OWN", filepath.Join(home, "Library/Application Support/mcpvisor"))
 			} else {
 				env.Setenv("OWN", filepath.Join(home, ".config/mcpvisor"))
 			}
-			env.Values[stageKey] = &stage{t: t, entries: map[string]map[string]any{}}
+			env.Values[stageKey] = &stage{t: t, skip: env.T().Skip, entries: map[string]map[string]any{}}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -58,8 +55,9 @@ func TestScripts(t *testing.T) {
 type stage struct {
 	t        *testing.T
 	entries  map[string]map[string]any
-	terminal *termtest.Terminal
-	daemon   int // its pid
+	skip     func(...any)    //nolint:unused,nolintlint // only Windows skips
+	terminal *scriptTerminal //nolint:unused,nolintlint // Windows has none
+	daemon   int             // its pid
 }
 
 func stageOf(ts *testscript.TestScript) *stage { return ts.Value(stageKey).(*stage) }
@@ -142,7 +140,7 @@ func crashCmd(ts *testscript.TestScript, _ bool, args []string) {
 	pids := scriptOf(ts, args[0]).Noted("start ")
 	pid, err := strconv.Atoi(pids[len(pids)-1])
 	ts.Check(err)
-	ts.Check(syscall.Kill(pid, syscall.SIGKILL))
+	ts.Check(kill(pid))
 }
 
 // daemon up starts the daemon, which ends with the script. daemon kill kills it, and daemon gone checks that it has ended.
@@ -157,7 +155,7 @@ func daemonCmd(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &started))
 		s.daemon = started.PID
 	case "kill":
-		ts.Check(syscall.Kill(s.daemon, syscall.SIGKILL))
+		ts.Check(kill(s.daemon))
 		fallthrough
 	case "gone": // it closes its files a moment before it has ended
 		if !eventually(isGone) {
@@ -180,6 +178,22 @@ func eventuallyCmd(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
+func kill(pid int) error {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	return errors.Join(process.Kill(), process.Release())
+}
+
+// homeVariables make home the home folder, on every system.
+func homeVariables(home string) []string {
+	if runtime.GOOS != "windows" {
+		return []string{"HOME=" + home}
+	}
+	return []string{"USERPROFILE=" + home, "APPDATA=" + filepath.Join(home, ".config"), "LOCALAPPDATA=" + filepath.Join(home, ".cache")}
+}
+
 // eventually waits long, since only a failure waits it out.
 func eventually(holds func() bool) bool {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
@@ -193,42 +207,5 @@ func eventually(holds func() bool) bool {
 func expect(ts *testscript.TestScript, what, got, want string) {
 	if got != want {
 		ts.Fatalf("%s is %q, want %q", what, got, want)
-	}
-}
-
-// term drives a shell command on a terminal:
-//
-//	term run COMMAND
-//	[!] term shows PATTERN
-//	term type KEYS
-//	term terminate
-//	term exits CODE   (and stdout is then all that it wrote)
-func termCmd(ts *testscript.TestScript, neg bool, args []string) {
-	s := stageOf(ts)
-	switch args[0] {
-	case "run":
-		cmd := exec.Command("sh", "-c", "exec "+args[1])
-		cmd.Dir = ts.MkAbs(".")
-		for _, name := range []string{"PATH", "HOME", "MCPVISOR_CONFIG", "NO_COLOR", "GOCOVERDIR"} {
-			cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
-		}
-		terminal, err := termtest.Start(cmd)
-		ts.Check(err)
-		ts.Defer(terminal.Close)
-		s.terminal = terminal
-	case "shows":
-		ts.Check(s.terminal.Await(args[1], !neg))
-	case "type":
-		ts.Check(s.terminal.Type(args[1]))
-	case "terminate":
-		ts.Check(s.terminal.Signal(syscall.SIGTERM))
-	case "exits":
-		code, err := s.terminal.Wait()
-		ts.Check(err)
-		_, written := s.terminal.Screen()
-		fmt.Fprint(ts.Stdout(), written)
-		expect(ts, "the exit code", strconv.Itoa(code), args[1])
-	default:
-		ts.Fatalf("unknown action %q", args[0])
 	}
 }

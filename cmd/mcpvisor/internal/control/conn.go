@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,12 +18,12 @@ import (
 
 // Conn is one end of an exchange. Several goroutines may write to it.
 type Conn struct {
-	*net.UnixConn
+	*socket
 	in      *bufio.Reader
 	writing sync.Mutex
 }
 
-func newConn(conn *net.UnixConn) *Conn { return &Conn{UnixConn: conn, in: bufio.NewReader(conn)} }
+func newConn(conn *socket) *Conn { return &Conn{socket: conn, in: bufio.NewReader(conn)} }
 
 // Read reads what follows the lines that have been received.
 func (c *Conn) Read(p []byte) (int, error) { return c.in.Read(p) }

@@ -20,7 +20,7 @@ const partingWait = time.Second
 
 // Listener is a private socket.
 type Listener struct {
-	socket *net.UnixListener
+	socket *socketListener
 	path   string
 	link   string // in the home folder, or ""
 	close  sync.Once
@@ -44,12 +44,11 @@ func Listen(name string) (*Listener, error) {
 			l.link = link
 		}
 	}
-	l.socket, err = atPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", address) })
+	l.socket, err = listenPath(path)
 	if err != nil {
 		_ = os.Remove(l.link) // there may be none
 		return nil, err
 	}
-	l.socket.SetUnlinkOnClose(false)
 	return l, nil
 }
 
@@ -97,15 +96,8 @@ func (x *Exchange) OnAnswer(f func(Answer)) {
 	x.onAnswer = f
 }
 
-// heldOpen keeps copies of connections from the garbage collector, which would close them.
-var heldOpen sync.Map
-
 // HangUpAtExit keeps the connection open until this process exits, so that the command can wait for that.
-func (x *Exchange) HangUpAtExit() {
-	if file, err := x.File(); err == nil {
-		heldOpen.Store(file, true)
-	}
-}
+func (x *Exchange) HangUpAtExit() { holdUntilExit(x.socket) }
 
 // Handler answers a request, and returns the last reply. Its context ends when the command hangs up.
 // For Connect it must send that reply itself, and then has the connection.
@@ -116,7 +108,7 @@ func (l *Listener) Serve(ctx context.Context, handle Handler) {
 	var exchanges sync.WaitGroup
 	defer exchanges.Wait()
 	for {
-		conn, err := l.socket.AcceptUnix()
+		conn, err := accept(l.socket)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}

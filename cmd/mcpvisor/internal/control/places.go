@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -26,8 +27,9 @@ func HomeDir() string {
 //
 // Many editors do not pass XDG_RUNTIME_DIR on. So a socket there is also linked
 // from the home folder, and one in the home folder is also found by those who have the variable.
+// Windows has only the home folder, since a link needs a privilege there.
 func dirs() (found []string) {
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) {
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) && runtime.GOOS != "windows" {
 		found = append(found, filepath.Join(dir, "mcpvisor"))
 	}
 	if dir := HomeDir(); dir != "" {

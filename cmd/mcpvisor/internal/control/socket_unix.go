@@ -1,3 +1,5 @@
+//go:build unix
+
 package control
 
 import (
@@ -6,6 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
+)
+
+type (
+	socket         = net.UnixConn
+	socketListener = net.UnixListener
 )
 
 // maxSocketPath is the least that the systems allow.
@@ -27,6 +35,27 @@ func atPath[T any](path string, use func(*net.UnixAddr) (T, error)) (none T, err
 	return use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))})
 }
 
-func dialPath(path string) (*net.UnixConn, error) {
+func dialPath(path string) (*socket, error) {
 	return atPath(path, func(address *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, address) })
+}
+
+// listenPath leaves the removal of the socket's file to the caller.
+func listenPath(path string) (*socketListener, error) {
+	l, err := atPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", address) })
+	if err != nil {
+		return nil, err
+	}
+	l.SetUnlinkOnClose(false)
+	return l, nil
+}
+
+func accept(l *socketListener) (*socket, error) { return l.AcceptUnix() }
+
+// heldOpen keeps copies of connections from the garbage collector, which would close them.
+var heldOpen sync.Map
+
+func holdUntilExit(s *socket) {
+	if file, err := s.File(); err == nil {
+		heldOpen.Store(file, true)
+	}
 }
