@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help build demo test lint fuzz interop conformance soak bench dist install-check clean
+.PHONY: help build demo test test-windows lint fuzz interop conformance soak bench dist install-check clean
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 # A count, because go test can mistake the end of a duration for a failure.
@@ -37,6 +37,10 @@ test: ## Test every module, with the race detector where it is available
 		echo "go -C $$module test $$race ./..."; \
 		go -C $$module test $$race -count=1 ./... || status=1; \
 	done; exit $$status
+
+WINDOWSFLAGS ?= ./...
+test-windows: ## Test the Windows build under Wine (needs root, debootstrap, micromamba and Node)
+	@.ci/windows.sh $(WINDOWSFLAGS)
 
 lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module for Linux, macOS and Windows
 	@status=0; for module in $(MODULES); do for os in linux darwin windows; do ( \

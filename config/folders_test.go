@@ -57,7 +57,9 @@ func TestACallerInTheHomeFolderGetsAPrivateOne(t *testing.T) {
 		"projects": {%q: {"mcpServers": {"c": {"command": "x"}}}}
 	}`, home))
 	callers := []string{home, root, filepath.Join(home, ".config"), filepath.Join(home, ".config", "mcpvisor", "tokens")}
-	if link := filepath.Join(t.TempDir(), "link"); os.Symlink(home, link) == nil {
+	link := filepath.Join(t.TempDir(), "link")
+	_ = os.Symlink(home, link) // Windows may refuse, and Wine only pretends
+	if _, err := os.Stat(link); err == nil {
 		callers = append(callers, link)
 	}
 	owners := map[string]string{}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -104,7 +105,11 @@ func TestReloadOfABrokenFileChangesNothing(t *testing.T) {
 			t.Fatalf("Reload of %q: %v", what, err)
 		}
 	}
-	for cut := range len(good) {
+	step := 1
+	if runtime.GOOS == "windows" {
+		step = 32 // under Wine, each reading takes long to look at its folders
+	}
+	for cut := 0; cut < len(good); cut += step {
 		saveFile(t, path, good[:cut])
 		wantRefusal(good[:cut])
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -53,6 +54,7 @@ func TestExamplesImportOnlyWhatAUserCan(t *testing.T) {
 }
 
 func TestNoLibraryLinksOpenTelemetrysSDKOrExporter(t *testing.T) {
+	needGo(t)
 	out, err := exec.Command("go", "list", "-deps", module+"gateway/...", module+"registry/...", module+"client/...").Output()
 	if err != nil || !strings.Contains(string(out), "otel/trace") {
 		t.Fatalf("go list: %v", err)
@@ -63,6 +65,7 @@ func TestNoLibraryLinksOpenTelemetrysSDKOrExporter(t *testing.T) {
 }
 
 func TestSupervisorLinksOnlyWhatItNeeds(t *testing.T) {
+	needGo(t)
 	unwanted := regexp.MustCompile(`(?m)^.*(mcpvisor/cmd|cobra|pflag|charm|x/term|jwt|jose|oidc|prometheus|otel/sdk|otel/exporters|openai).*$`)
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		list := exec.Command("go", "list", "-deps", module+"supervisor")
@@ -74,5 +77,11 @@ func TestSupervisorLinksOnlyWhatItNeeds(t *testing.T) {
 		if found := unwanted.FindAllString(string(out), -1); found != nil {
 			t.Errorf("on %s, supervisor links %v", system, found)
 		}
+	}
+}
+
+func needGo(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil && runtime.GOOS == "windows" {
+		t.Skip("Wine has no go command")
 	}
 }
