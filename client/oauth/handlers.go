@@ -9,7 +9,9 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -28,9 +30,7 @@ func Browser(out io.Writer) commands.OAuthGrant {
 	}
 	return commands.OAuthGrant{Fetch: func(ctx context.Context, login commands.OAuthLogin) (url.Values, error) {
 		_, _ = fmt.Fprintf(out, "To log in to %s, open this page in a browser:\n\n  %s\n\n", text.Line(login.Server), text.Line(login.URL))
-		if open := opener(ctx, login.URL); open != nil {
-			_ = open.Run() // The printed URL is the fallback.
-		}
+		openPage(ctx, login.URL)
 		select {
 		case query := <-login.Redirected:
 			return query, nil
@@ -39,6 +39,23 @@ func Browser(out io.Writer) commands.OAuthGrant {
 		}
 	}}
 }
+
+// openPage ignores failures, since the printed URL is the fallback.
+func openPage(ctx context.Context, page string) {
+	if program := os.Getenv("BROWSER"); program != "" && runtime.GOOS == "windows" {
+		// The program may become the browser, which is not ours to wait for or end.
+		if browser := exec.Command(program, page); !isScript(browser.Path) && browser.Start() == nil { //nolint:gosec // the user names it
+			_ = browser.Process.Release()
+			return
+		}
+	}
+	if open := opener(ctx, page); open != nil {
+		_ = open.Run()
+	}
+}
+
+// isScript reports whether Windows would run a program through cmd.exe, which takes parts of a URL for commands.
+func isScript(program string) bool { return !strings.EqualFold(filepath.Ext(program), ".exe") }
 
 // opener returns a command that opens page and ends at once, or nil where there
 // is no browser.

@@ -165,7 +165,7 @@ func TestBrowserPrintsTheURLAndIgnoresStrayRequests(t *testing.T) {
 
 func TestBrowserGetsTheURLAsOneArgument(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("$BROWSER is not used")
+		t.Skip("this browser is a shell script; the CLI's login scripts use a program")
 	}
 	browser := filepath.Join(t.TempDir(), "my browser")
 	must(t, os.WriteFile(browser, []byte("#!/bin/sh\nprintf %s \"$1\" >\"$0.tmp\" && mv \"$0.tmp\" \"$0.url\"\n"), 0o700))

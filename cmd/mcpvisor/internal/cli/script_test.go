@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,7 +47,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"server": serverCmd, "hosted": hostedCmd, "exits": exitsCmd, "starts": startsCmd,
 			"gone": goneCmd, "crash": crashCmd, "prints": printsCmd, "term": termCmd,
-			"daemon": daemonCmd, "eventually": eventuallyCmd,
+			"daemon": daemonCmd, "eventually": eventuallyCmd, "replaced": replacedCmd,
 		},
 	})
 }
@@ -119,6 +120,12 @@ func exitsCmd(ts *testscript.TestScript, _ bool, args []string) {
 // prints TEXT checks the whole of standard output, in which \n is a line break.
 func printsCmd(ts *testscript.TestScript, _ bool, args []string) {
 	expect(ts, "the output", ts.ReadFile("stdout"), strings.ReplaceAll(args[0], `\n`, "\n"))
+}
+
+// replaced FILE OLD NEW prints a file with the first OLD replaced.
+func replacedCmd(ts *testscript.TestScript, _ bool, args []string) {
+	_, err := io.WriteString(ts.Stdout(), strings.Replace(ts.ReadFile(args[0]), args[1], args[2], 1))
+	ts.Check(err)
 }
 
 // starts NAME N checks how often a server was started.
