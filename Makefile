@@ -38,7 +38,7 @@ test: ## Test every module, with the race detector where it is available
 		go -C $$module test $$race -count=1 ./... || status=1; \
 	done; exit $$status
 
-WINDOWSFLAGS ?= ./...
+WINDOWSFLAGS ?= -timeout 20m ./...
 test-windows: ## Test the Windows build under Wine (needs root, debootstrap, micromamba and Node)
 	@.ci/windows.sh $(WINDOWSFLAGS)
 

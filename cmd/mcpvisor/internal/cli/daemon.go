@@ -134,8 +134,11 @@ func (a *app) daemonCommand() *cobra.Command {
 	return cmd
 }
 
-// tokenDirIn returns the folder of logins for a command with other variables. Only on Linux does a variable move it.
+// tokenDirIn returns the folder of logins for a command with other variables. On macOS no variable moves it.
 func tokenDirIn(lookup func(string) (string, bool)) string {
+	if dir, _ := lookup("APPDATA"); runtime.GOOS == "windows" && filepath.IsAbs(dir) {
+		return ownPath(func() (string, error) { return dir, nil }, "tokens")
+	}
 	if runtime.GOOS != "linux" {
 		return ownPath(os.UserConfigDir, "tokens")
 	}

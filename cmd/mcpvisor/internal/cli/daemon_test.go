@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -154,6 +155,9 @@ func TestOneProjectsEnvFileRestartsNoOthersServer(t *testing.T) {
 }
 
 func TestASavedConfigHoldsWhenItsFirstClientsPathIsGone(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("symlinks need a privilege")
+	}
 	a := newAccount(t)
 	link := filepath.Join(a.home, "link.json")
 	a.check(os.Symlink("mcp.json", link))

@@ -23,7 +23,8 @@ func TestAnNpmServerRunsInTheDaemonThroughNpx(t *testing.T) {
 	a := newSerialAccount(t) // process ids are soon used again, so no other test may start any
 	config, err := json.Marshal(map[string]any{"mcpServers": map[string]any{"a": map[string]any{
 		"command": "npx", "args": []string{"--offline", "mcp-server-memory"}, "cwd": packages,
-		"env": map[string]string{"MEMORY_FILE_PATH": filepath.Join(a.folder("my notes"), "memory.jsonl")},
+		"startTimeout": "3m", // Node starts slowly under Wine
+		"env":          map[string]string{"MEMORY_FILE_PATH": filepath.Join(a.folder("my notes"), "memory.jsonl")},
 	}}})
 	a.check(err)
 	a.check(os.WriteFile(filepath.Join(a.home, "mcp.json"), config, 0o600))
@@ -44,6 +45,8 @@ func TestAnNpmServerRunsInTheDaemonThroughNpx(t *testing.T) {
 	a.killDaemon()
 	a.await("the end of the server's tree", func() bool { return len(termtest.Running(first)) == 0 })
 
+	a.run("up")
+	a.wantIn(a.run("call", "a__read_graph"), "Zoë")
 	a.wantIn(a.launch("project", false).call("read_graph", ""), "Zoë")
 	second := tree()
 	a.run("down")
