@@ -90,6 +90,7 @@ type address struct {
 	env, headers                          map[string]string
 	oauth                                 config.OAuth
 	input                                 any
+	sandbox                               *config.Sandbox
 }
 
 func isSameAddress(a, b config.Server) bool { return reflect.DeepEqual(addressOf(a), addressOf(b)) }
@@ -97,7 +98,7 @@ func isSameAddress(a, b config.Server) bool { return reflect.DeepEqual(addressOf
 func addressOf(s config.Server) address {
 	a := address{
 		command: s.Command, cwd: s.Cwd, url: s.URL, args: s.Args, inheritEnv: s.InheritEnv, problems: s.Problems,
-		env: s.Env, headers: s.Headers, oauth: s.OAuth, input: s.Input,
+		env: s.Env, headers: s.Headers, oauth: s.OAuth, input: s.Input, sandbox: s.Sandbox,
 	}
 	if s.Command != "" {
 		a.inherited = slices.DeleteFunc(proc.Inherited(proc.Spec{Inherit: s.InheritEnv, Environ: s.Environ}), proc.IsOfTheTerminal)
