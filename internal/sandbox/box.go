@@ -26,7 +26,7 @@ type Rules struct {
 	DenyRead, DenyWrite []string
 	// Private are more folders that hold the host's tokens or listings. The usual ones are known.
 	Private []string
-	// Owner names the package cache. Children share one only if they have the same owner.
+	// Owner names the package cache. Children share one only if they have the same owner and working folder.
 	Owner string
 }
 
@@ -64,6 +64,20 @@ func Available() error {
 	return err
 }
 
+// Check returns why New would refuse the rules for any program in dir, or nil. It makes no folder.
+func Check(rules Rules, dir string) error {
+	abi, err := landlockABI()
+	if err != nil {
+		return err
+	}
+	b, dir := &Box{abi: abi}, realPath(dir)
+	grants, _, err := b.namedGrants(rules, dir, findPlaces(os.LookupEnv, rules.Private), nil)
+	if err != nil {
+		return err
+	}
+	return checkDenials(append(grants, systemGrants()...), rules, dir)
+}
+
 // New makes the child's own folders, and settles what else it may reach.
 func New(rules Rules, program Program) (*Box, error) {
 	abi, err := landlockABI()
@@ -80,7 +94,7 @@ func newBox(rules Rules, program Program, abi int) (*Box, error) {
 	}
 	program.Dir = realPath(dir)
 	b := &Box{abi: abi, network: rules.Network}
-	if err := b.makeFolders(rules.Owner, program.Account); err != nil {
+	if err := b.makeFolders(rules.Owner, program); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("making the sandbox's folders: %w", err)
 	}
@@ -92,18 +106,18 @@ func newBox(rules Rules, program Program, abi int) (*Box, error) {
 	return b, nil
 }
 
-func (b *Box) makeFolders(owner string, account *Account) (err error) {
+func (b *Box) makeFolders(owner string, program Program) (err error) {
 	b.temp, err = os.MkdirTemp(realPath(os.TempDir()), "mcpvisor-")
 	if err != nil {
 		return err
 	}
 	// The cache lasts only for this start unless the child can use the host's cache folder.
 	b.cache = filepath.Join(b.temp, ".cache")
-	if account != nil {
+	if account := program.Account; account != nil {
 		return errors.Join(os.Mkdir(b.cache, 0o700), os.Chown(b.cache, account.UID, account.GID), os.Chown(b.temp, account.UID, account.GID))
 	}
 	if base, err := os.UserCacheDir(); err == nil {
-		sum := sha256.Sum256([]byte(owner))
+		sum := sha256.Sum256([]byte(owner + "\x00" + program.Dir))
 		lasting := filepath.Join(base, "mcpvisor", "sandbox", fmt.Sprintf("%x", sum[:16]))
 		if os.MkdirAll(lasting, 0o700) == nil {
 			b.cache = realPath(lasting)
@@ -111,6 +125,9 @@ func (b *Box) makeFolders(owner string, account *Account) (err error) {
 	}
 	return os.MkdirAll(b.cache, 0o700)
 }
+
+// TempDir returns the folder that Close removes.
+func (b *Box) TempDir() string { return b.temp }
 
 // Env returns the variables that lead programs to the child's own folders.
 func (b *Box) Env() map[string]string {

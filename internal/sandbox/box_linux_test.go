@@ -252,3 +252,13 @@ func TestAProgramsOwnFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestEachWorkingFolderHasItsOwnCache(t *testing.T) {
+	newHome(t)
+	t.Chdir(t.TempDir())
+	first := open(t, Rules{}, self(), 1)
+	t.Chdir(t.TempDir())
+	if second := open(t, Rules{}, self(), 1); second.cache == first.cache {
+		t.Errorf("both have %s", first.cache)
+	}
+}

@@ -21,19 +21,9 @@ const (
 // plan returns all that the child may reach.
 func (b *Box) plan(rules Rules, program Program) ([]grant, error) {
 	places := findPlaces(program.Lookup, rules.Private)
-	writable := []string{b.temp, b.cache}
-	for _, path := range rules.Write {
-		writable = append(writable, realPath(absolute(program.Dir, path)))
-	}
-
-	grants := []grant{{b.temp, true}, {b.cache, true}}
-	for i, path := range slices.Concat(rules.Write, rules.Read) {
-		named := grant{absolute(program.Dir, path), i < len(rules.Write)}
-		target, err := b.checkNamed(named, writable, places)
-		if err != nil {
-			return nil, err
-		}
-		grants = append(grants, grant{target, named.write})
+	grants, writable, err := b.namedGrants(rules, program.Dir, places, []string{b.temp, b.cache})
+	if err != nil {
+		return nil, err
 	}
 	for _, g := range systemGrants() {
 		if private := places.privateAt(g.path); private != "" && exists(private) {
@@ -44,12 +34,35 @@ func (b *Box) plan(rules Rules, program Program) ([]grant, error) {
 	for _, path := range programFiles(program, places, writable) {
 		grants = append(grants, grant{path: path})
 	}
+	return grants, checkDenials(grants, rules, program.Dir)
+}
 
-	if err := checkDenied(grants, rules.DenyRead, program.Dir, "read"); err != nil {
-		return nil, err
+// namedGrants opens the child's own folders and the paths of the rules. It also returns those that can be written.
+func (b *Box) namedGrants(rules Rules, dir string, places places, own []string) (grants []grant, writable []string, err error) {
+	for _, folder := range own {
+		grants = append(grants, grant{folder, true})
+	}
+	writable = slices.Clone(own)
+	for _, path := range rules.Write {
+		writable = append(writable, realPath(absolute(dir, path)))
+	}
+	for i, path := range slices.Concat(rules.Write, rules.Read) {
+		named := grant{absolute(dir, path), i < len(rules.Write)}
+		target, err := b.checkNamed(named, writable, places)
+		if err != nil {
+			return nil, nil, err
+		}
+		grants = append(grants, grant{target, named.write})
+	}
+	return grants, writable, nil
+}
+
+func checkDenials(grants []grant, rules Rules, dir string) error {
+	if err := checkDenied(grants, rules.DenyRead, dir, "read"); err != nil {
+		return err
 	}
 	written := slices.DeleteFunc(slices.Clone(grants), func(g grant) bool { return !g.write })
-	return grants, checkDenied(written, rules.DenyWrite, program.Dir, "write")
+	return checkDenied(written, rules.DenyWrite, dir, "write")
 }
 
 // checkNamed returns where a path of the rules leads, if it may be granted.

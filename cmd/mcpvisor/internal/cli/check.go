@@ -13,7 +13,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
-	"github.com/mcpvisor/mcpvisor/internal/sandbox"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -160,7 +159,7 @@ func describeEntry(s config.Server) entry {
 		Problems: problems, Warnings: append([]string{}, s.Warnings...),
 	}
 	e.Sandbox, e.OpenFiles = (*entrySandbox)(s.Sandbox), s.Limits.OpenFiles
-	if err := sandbox.Available(); err != nil && s.Sandbox != nil && !s.Disabled {
+	if err := checkSandbox(s); err != nil {
 		e.Problems = append(e.Problems, err.Error())
 	}
 	if s.URL != "" {
