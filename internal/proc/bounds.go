@@ -109,3 +109,13 @@ func (cmd *command) confine(spec Spec) error {
 	}
 	return nil
 }
+
+// guardBox has the watcher remove a sandbox's temporary folder if the host dies. The box may be nil.
+func guardBox(box *sandbox.Box) (release func()) {
+	if box == nil {
+		return func() {}
+	}
+	// BusyBox's rm refuses the option, and that is wanted: it walks by path, so
+	// a process that has outlived the tree could lead it out through a link.
+	return guardCommand(shellWords("rm", "-rf", "--one-file-system", "--", box.TempDir()))
+}

@@ -125,6 +125,11 @@ func inherited(spec Spec) variables {
 			env.set(name, value)
 		}
 	}
+	if spec.Sandbox != nil {
+		// It is shut off from the display, and with these its detached helpers would be spared as the user's programs.
+		delete(env, "DISPLAY")
+		delete(env, "WAYLAND_DISPLAY")
+	}
 	inherit := spec.Inherit
 	if slices.Contains(inherit, "*") {
 		inherit = slices.Concat(names, inherit)

@@ -62,6 +62,7 @@ type Process struct {
 	container      *container
 	pipes          *pipes
 	box            *sandbox.Box
+	releaseBox     func() // takes it off the watcher's list
 	stdout, stderr *output
 
 	stop      chan time.Duration // holds the grace of the first Stop
@@ -97,12 +98,13 @@ func Start(spec Spec) (*Process, error) {
 		return nil, fmt.Errorf("start %q: create pipes: %w", spec.Command, err)
 	}
 	logged := make(chan struct{})
-	container := labelContainer(&cmd)
+	container, releaseBox := labelContainer(&cmd), guardBox(cmd.box)
 	tree, err := startTree(cmd, pipes, logged)
 	if err != nil {
 		container.forget()
 		pipes.close()
 		cmd.box.Close()
+		releaseBox()
 		return nil, fmt.Errorf("start %q: %w", spec.Command, err)
 	}
 	patience, hurry := context.WithCancel(context.Background())
@@ -117,7 +119,7 @@ func Start(spec Spec) (*Process, error) {
 		hurry:  hurry,
 		done:   make(chan struct{}),
 	}
-	p.Stdout, p.container = p.stdout, container
+	p.Stdout, p.container, p.releaseBox = p.stdout, container, releaseBox
 	go func() {
 		defer close(logged)
 		readLines(p.stderr, spec.Stderr)
@@ -243,6 +245,7 @@ func (p *Process) Close() {
 		p.pipes.close()
 		p.tree.close()
 		p.box.Close()
+		p.releaseBox()
 		p.closeErr = p.container.stop()
 	})
 }

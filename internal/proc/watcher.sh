@@ -3,7 +3,8 @@
 # A line of input is "SLOT PID BIRTH MARK DISPLAY SCRIPT", and replaces what the
 # slot held. PID is a tree's leader, or 0. BIRTH is its start time in /proc, or
 # 0 where there is none to consult. MARK finds its detached processes, unless it
-# is 0. DISPLAY is true if the leader had one. SCRIPT, if any, stops a container.
+# is 0. DISPLAY is true if the leader had one. SCRIPT, if any, stops a container
+# or removes a sandbox's temporary folder.
 # Input ends only when the host is gone.
 trap '' HUP INT TERM
 newline='
@@ -13,13 +14,13 @@ while read -r slot pid birth mark display script; do
 	eval "slot$slot=\$pid:\$birth mark$slot=\$mark display$slot=\$display script$slot=\$script"
 	[ "$slot" -lt "$slots" ] || slots=$((slot + 1))
 done
-trees= marks= displays= containers=
+trees= marks= displays= scripts=
 while [ $((slots -= 1)) -ge 0 ]; do
 	eval "tree=\${slot$slots:-0:0} mark=\${mark$slots:-0} display=\$display$slots script=\$script$slots"
 	[ "${tree%:*}" -le 1 ] || trees="$trees $tree"
 	[ "$mark" = 0 ] || marks="$marks${marks:+$newline}$mark"
 	[ "$display" != true ] || displays="$displays $mark"
-	[ -z "$script" ] || containers="$containers $slots"
+	[ -z "$script" ] || scripts="$scripts $slots"
 done
 
 # Sets state, parent, group, session and born from the stat file $1.
@@ -147,7 +148,7 @@ sweep_doomed() {
 # Comes last: once the sessions are empty, nothing more can detach itself or make a container.
 finish() {
 	sweep KILL
-	for slot in $containers; do
+	for slot in $scripts; do
 		eval "script=\$script$slot"
 		(eval "$script") &
 	done
