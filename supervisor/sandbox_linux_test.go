@@ -187,3 +187,21 @@ func TestOnExecCannotBreakTheTreeUnnoticed(t *testing.T) {
 		wantCause(t, supervisor.MCP().WithServers(testserver.Entry("s", script(t))).OnExec(hook), want)
 	}
 }
+
+func TestAConfinedServerIsReplacedWithNoCallLostAndNoFolderLeft(t *testing.T) {
+	entry, temp := confinedEntry(t, config.Sandbox{}), t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	server := leaky(testserver.Script{}, config.Limits{Processes: 1, OpenFiles: 100})
+	server.Sandbox, server.Stateless = entry.Sandbox, true
+	rt := spawnServers(t, server)
+	inFlight := startCall(t.Context(), rt, "s__fork", args(`{"steps":1,"ms":2000}`))
+	waitUntilDue(t, rt)
+	mustEcho(t, rt, "s")
+	if _, err := inFlight.Wait(); err != nil {
+		t.Errorf("the call in flight: %v", err)
+	}
+	waitEnd(t, rt, commands.EndedByProcesses)
+	if folders, _ := os.ReadDir(temp); len(folders) != 1 {
+		t.Errorf("one instance runs, and the temporary folders are %v", folders)
+	}
+}
