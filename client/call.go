@@ -110,7 +110,7 @@ func (c *Call) prepare(session *core) error {
 	}
 	c.header = c.Tool.mirrored.Headers(c.Arguments)
 	if c.TakesTask && c.Options != nil {
-		return c.offerTask(session.protocol(), session.server().Timeouts.Total)
+		return c.offerTask(session.protocol(), c.limits(session.server()).Total)
 	}
 	return nil
 }

@@ -22,10 +22,11 @@ func (h *handlers) elicit(ctx context.Context, params json.RawMessage, from orig
 	}
 	ctx, cancel := context.WithTimeout(ctx, questionLife)
 	defer cancel()
+	q.Expires, _ = ctx.Deadline()
 
 	handler, relay := h.core.opts.Elicit, h.relayFor(from)
 	if from.owner != nil && from.owner.Options.OnElicitation != nil {
-		handler = from.owner.Options.OnElicitation
+		handler = h.callsOwnHandler(from.owner)
 	}
 	switch {
 	case relay != nil:
@@ -37,6 +38,16 @@ func (h *handlers) elicit(ctx context.Context, params json.RawMessage, from orig
 		return jsonx.Marshal(h.ask(ctx, q, handler))
 	}
 	return jsonx.Marshal(commands.Answer{Action: commands.Cancelled})
+}
+
+func (h *handlers) callsOwnHandler(c *Call) func(*commands.Elicitation) {
+	owner, handler := commands.OwnerOf(c.Context), c.Options.OnElicitation
+	return func(e *commands.Elicitation) {
+		if h.core.opts.Asked != nil {
+			h.core.opts.Asked(owner, e)
+		}
+		handler(e)
+	}
 }
 
 func (h *handlers) readQuestion(params json.RawMessage, from origin) (commands.Question, error) {

@@ -201,7 +201,7 @@ func (p *pendingCalls) cancelLocked(c *Call, reason error) {
 	if c.isStanding() {
 		return
 	}
-	p.abandoned.add(c, p.core.now(), p.core.server().Timeouts.Call)
+	p.abandoned.add(c, p.core.now(), c.limits(p.core.server()).Call)
 	if !p.core.conn.Unread(c.request) {
 		p.prober.noteAbandoned(c.sent)
 	}
@@ -230,7 +230,7 @@ func (p *pendingCalls) removeFailed(id int64, reason error) (*Call, error) {
 	p.removeLocked(c)
 	switch {
 	case !errors.Is(reason, commands.ErrNotSent):
-		p.abandoned.add(c, p.core.now(), p.core.server().Timeouts.Call)
+		p.abandoned.add(c, p.core.now(), c.limits(p.core.server()).Call)
 		return c, outcomeUnknown(reason)
 	case c.rounds > 0:
 		return c, outcomeUnknown(fmt.Errorf("a later round was %w", reason))

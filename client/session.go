@@ -35,6 +35,8 @@ type Options struct {
 	Elicit func(*commands.Elicitation)
 	Sample func(context.Context, json.RawMessage) (json.RawMessage, error)
 	Roots  func() []*mcp.Root
+	// Asked, which may be nil, sees each question before a call's own handler does.
+	Asked func(commands.Owner, *commands.Elicitation)
 	// Extensions are the declared extensions: the settings of each, as a JSON object,
 	// by its identifier. Both eras get them in the capabilities.
 	Extensions map[string]json.RawMessage

@@ -8,9 +8,19 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 )
 
+// limits are the entry's, unless the call has its own.
+func (c *Call) limits(server *config.Server) config.Timeouts {
+	limits := server.Timeouts
+	if c.Options != nil && c.Options.Timeout > 0 {
+		own := min(c.Options.Timeout, never/2) // so that no sum overflows
+		limits.Call, limits.Total = own, own
+	}
+	return limits
+}
+
 // deadline returns when c times out, which may be never. The handshake has the start timeout instead.
 func (c *Call) deadline(server *config.Server) time.Duration {
-	limits := &server.Timeouts
+	limits := c.limits(server)
 	switch {
 	case c.isStanding() || c.handshake != nil:
 		return never
@@ -32,8 +42,9 @@ func (p *pendingCalls) checkDeadlines() {
 
 // expire abandons the calls whose time is up.
 func (p *pendingCalls) expire() {
-	now, limits := p.core.now(), p.core.server().Timeouts
+	now := p.core.now()
 	for _, c := range p.overdue(now) {
+		limits := c.limits(p.core.server())
 		reason := fmt.Errorf("%w after %v without progress", commands.ErrTimeout, limits.Call)
 		if now >= c.started+limits.Total {
 			reason = fmt.Errorf("%w after %v in all", commands.ErrTimeout, limits.Total)

@@ -1,10 +1,12 @@
 package commands
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
@@ -18,10 +20,28 @@ var (
 	ErrQuestionEnded = errors.New("the question has ended")
 )
 
+// FormError says what is wrong with an answer. It matches [ErrInvalidAnswer].
+type FormError struct {
+	// Fields says it for each faulty field, by name. It is empty if the fault is the whole answer's.
+	Fields map[string]string
+
+	cause error
+}
+
+// Error has all faults, on one printable line.
+func (e *FormError) Error() string { return fmt.Sprintf("%v: %v", ErrInvalidAnswer, e.cause) }
+
+// Unwrap returns [ErrInvalidAnswer].
+func (e *FormError) Unwrap() error { return ErrInvalidAnswer }
+
 // Question is what a person is asked: to fill in a form, or to visit a URL.
 // Its text comes from a server, and must be shown as text.
 type Question struct {
-	Server string `json:"server,omitempty"`
+	// ID cannot be guessed. With it, a UI can answer from another request than the one that showed the question.
+	ID string `json:"id,omitempty"`
+	// Expires is when the question is withdrawn at the latest.
+	Expires time.Time `json:"expires,omitzero"`
+	Server  string    `json:"server,omitempty"`
 	// Tool is the catalogue name of the tool that asks, if that is known.
 	Tool    string `json:"tool,omitempty"`
 	Message string `json:"message"`
@@ -55,22 +75,25 @@ type Answer struct {
 // are safe for concurrent use and never block.
 type Elicitation struct {
 	Question
-	// Owner is whose question it is. A runtime sets it on those that no call's own handler takes.
-	Owner Owner
+	// Owner is whose question it is. A runtime or a registry sets it.
+	Owner Owner `json:"owner,omitzero"`
 
 	end    sync.Once
 	done   chan struct{}
 	answer Answer
 }
 
-// NewElicitation opens a question.
+// NewElicitation opens a question, and gives it an ID if it has none. Whoever sets Expires must cancel it then.
 func NewElicitation(q Question) *Elicitation {
+	if q.ID == "" {
+		q.ID = rand.Text()
+	}
 	return &Elicitation{Question: q, done: make(chan struct{})}
 }
 
 // Accept answers with content: a map, a struct or a json.RawMessage that
 // encodes to an object, or nil. Missing fields get their defaults. If the
-// result does not fit the schema, the error matches [ErrInvalidAnswer] and the
+// result does not fit the schema, the error is a [*FormError] and the
 // question stays open. A URL question takes no content.
 func (e *Elicitation) Accept(content any) error {
 	select {
@@ -82,13 +105,30 @@ func (e *Elicitation) Accept(content any) error {
 	if e.URL == "" {
 		var err error
 		if answer.Content, err = fillForm(e.Schema, content); err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
+			return &FormError{Fields: schema.FaultsByProperty(err), cause: err}
 		}
 	}
 	if !e.finish(answer) {
 		return ErrQuestionEnded
 	}
 	return nil
+}
+
+// Respond does what an answer says. Its errors are those of [Elicitation.Accept].
+func (e *Elicitation) Respond(answer Answer) error {
+	switch answer.Action {
+	case Accepted:
+		if len(answer.Content) == 0 {
+			return e.Accept(nil)
+		}
+		return e.Accept(answer.Content)
+	case Declined, Cancelled:
+		if !e.finish(Answer{Action: answer.Action}) {
+			return ErrQuestionEnded
+		}
+		return nil
+	}
+	return &FormError{cause: fmt.Errorf("the action must be %s, %s or %s", Accepted, Declined, Cancelled)}
 }
 
 // Decline says no.

@@ -3,6 +3,7 @@ package commands
 import (
 	"context"
 	"encoding/json"
+	"time"
 )
 
 // Progress is a server's report on a call that is still running.
@@ -37,6 +38,7 @@ type CallOptions struct {
 	Relay         *Relay
 	Meta          json.RawMessage
 	Detach        bool
+	Timeout       time.Duration
 }
 
 // CallOption adjusts one call.
@@ -79,6 +81,12 @@ func AsCaller(id string) CallOption {
 // call as not sent. f must not block.
 func Admit(f func(Tool) error) CallOption {
 	return func(o *CallOptions) { o.Admit = f }
+}
+
+// WithTimeout gives the call this long at its server, in place of the entry's callTimeout and
+// totalTimeout. It can be longer than those, which a context's deadline cannot.
+func WithTimeout(d time.Duration) CallOption {
+	return func(o *CallOptions) { o.Timeout = d }
 }
 
 // WithMeta adds the members of a JSON object to the request's _meta, as an

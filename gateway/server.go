@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
+	"github.com/mcpvisor/mcpvisor/internal/zapslog"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -63,6 +65,9 @@ type Option func(*Server)
 
 // WithLogger logs rejections, faulty profiles and the causes of errors to log. By default nothing is logged.
 func WithLogger(log *zap.Logger) Option { return func(s *Server) { s.log = log } }
+
+// WithSlog is [WithLogger] for log/slog.
+func WithSlog(log *slog.Logger) Option { return WithLogger(zapslog.New(log)) }
 
 // WithHTTPClient sets the client that fetches the issuer's metadata and keys.
 func WithHTTPClient(client *http.Client) Option { return func(s *Server) { s.client = client } }

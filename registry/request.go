@@ -72,6 +72,7 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 	}
 	open, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
+	q.Expires, _ = open.Deadline()
 	question := commands.NewElicitation(q)
 	question.Owner = commands.OwnerOf(ctx)
 	defer question.Cancel()
@@ -117,23 +118,5 @@ func relay(ctx context.Context, to *commands.Relay, question *commands.Elicitati
 	if err := jsonx.Unmarshal(raw, &given); err != nil {
 		return fmt.Errorf("%w: %w", commands.ErrInvalidAnswer, err)
 	}
-	return answer(question, given)
-}
-
-// answer ends question as given says. An answer that is not valid leaves it open.
-func answer(question *commands.Elicitation, given commands.Answer) error {
-	switch given.Action {
-	case commands.Accepted:
-		if len(given.Content) == 0 {
-			return question.Accept(nil)
-		}
-		return question.Accept(given.Content)
-	case commands.Declined:
-		question.Decline()
-	case commands.Cancelled:
-		question.Cancel()
-	default:
-		return fmt.Errorf("%w: the action must be accept, decline or cancel", commands.ErrInvalidAnswer)
-	}
-	return nil
+	return question.Respond(given)
 }

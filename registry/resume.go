@@ -77,11 +77,11 @@ func (r *Registry) Resume(ctx context.Context, s *Suspension, given commands.Ans
 	}
 	// A trial on a copy lets a bad answer be refused before the token is spent.
 	trial := commands.NewElicitation(parked.Question().Question)
-	if err := answer(trial, given); err != nil {
+	if err := trial.Respond(given); err != nil {
 		return Step{}, err
 	}
 	step, err := parked.Resume(ctx, r.suspended.request(scope, &w), func(question *commands.Elicitation) {
-		_ = answer(question, given) // after the trial, it fails only if the question was withdrawn
+		_ = question.Respond(given) // after the trial, it fails only if the question was withdrawn
 	})
 	return w.result(ctx, step, err)
 }

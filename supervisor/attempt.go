@@ -193,7 +193,7 @@ func (at *attempt) options(ctx context.Context) client.Options {
 			Factory: rt.inProcess[a.name].server, Transport: rt.inProcess[a.name].transport,
 		},
 		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,
-		Mask: a.masker.Hide, Notify: a.notified, Log: a.logToClient, Untied: a.serveByClient,
+		Mask: a.masker.Hide, Notify: a.notified, Log: a.logToClient, Untied: a.serveByClient, Asked: rt.questions.add,
 	}
 	opts.Process = at.processOptions(ctx)
 	if d := at.declaration; d != nil {

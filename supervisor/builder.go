@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os/exec"
@@ -23,6 +24,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/version"
+	"github.com/mcpvisor/mcpvisor/internal/zapslog"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
 
@@ -246,6 +248,9 @@ func (b *Builder) WithLogger(log *zap.Logger) *Builder {
 	b.log = log
 	return b
 }
+
+// WithSlog is [Builder.WithLogger] for log/slog.
+func (b *Builder) WithSlog(log *slog.Logger) *Builder { return b.WithLogger(zapslog.New(log)) }
 
 // WithServerLogLevel asks servers for their log messages from this level up,
 // such as "debug" or "warning". By default it is the logger's level.

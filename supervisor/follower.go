@@ -51,6 +51,9 @@ func (m *manager) startFollower(f *follower) {
 		f.timeouts, f.remote = e.server.WithDefaults().Timeouts, e.sharing.remote
 	}
 	m.board.mu.RUnlock()
+	if j.options.Timeout > 0 {
+		f.timeouts.Total = j.options.Timeout
+	}
 	switch {
 	case f.started == nil && e == nil:
 		j.refuse(fmt.Errorf("%w %q", commands.ErrUnknownServer, j.task.Server))

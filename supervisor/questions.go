@@ -15,8 +15,8 @@ const interestWait = time.Second
 //
 // A question goes to its session's channel if this method has been called on
 // that, and else to its user's. It never goes to another user's, nor to the
-// runtime's. With no reader it is cancelled after a second. It is withdrawn when
-// its call or server ends, or after 10 minutes.
+// runtime's. With no reader it is cancelled after a second, unless the host
+// uses [View.Questions]. It is withdrawn when its call or server ends, or after 10 minutes.
 func (v *View) Elicitations() <-chan *commands.Elicitation {
 	b := v.rt.board
 	b.mu.RLock()
@@ -51,7 +51,7 @@ func (b *board) readerOf(owner commands.Owner) (reader *session, questions chan<
 
 // ask offers an owner's question to the host. It runs on a goroutine of its own.
 func (rt *Runtime) ask(owner commands.Owner, e *commands.Elicitation) {
-	e.Owner = owner
+	rt.questions.add(owner, e)
 	giveUp := time.After(interestWait)
 	for {
 		reader, questions, changed := rt.board.readerOf(owner)
@@ -68,8 +68,10 @@ func (rt *Runtime) ask(owner commands.Owner, e *commands.Elicitation) {
 		case <-e.Done():
 			return
 		case <-giveUp:
-			e.Cancel()
-			return
+			if !rt.questions.areListed.Load() {
+				e.Cancel()
+				return
+			}
 		case <-changed:
 		}
 	}

@@ -26,13 +26,14 @@ type Runtime struct {
 	mcpClient    *http.Client
 	currentRoots atomic.Pointer[rootSet]
 
-	tree     *suture.Supervisor
-	manager  *manager
-	board    *board
-	roster   roster
-	meter    meter
-	pacer    *pace.Pacer
-	commands chan commands.McpCommand
+	tree      *suture.Supervisor
+	manager   *manager
+	board     *board
+	roster    roster
+	meter     meter
+	pacer     *pace.Pacer
+	commands  chan commands.McpCommand
+	questions openQuestions
 
 	// wrappedCall is a call through the middleware, or nil if there is none.
 	wrappedCall registry.CallFunc

@@ -83,7 +83,9 @@ func opener(ctx context.Context, page string) *exec.Cmd {
 func Elicit() commands.OAuthGrant { return commands.OAuthGrant{Fetch: elicit} }
 
 func elicit(ctx context.Context, login commands.OAuthLogin) (url.Values, error) {
+	expires, _ := ctx.Deadline()
 	question := commands.NewElicitation(commands.Question{
+		Expires: expires,
 		Server:  login.Server,
 		Message: fmt.Sprintf("Log in to %s.", login.Server),
 		URL:     login.URL,

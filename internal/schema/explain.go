@@ -31,15 +31,64 @@ func explain(err error, root *jsonschema.Schema) error {
 	if !ok {
 		return err
 	}
-	e := explainer{printer: message.NewPrinter(language.English), schemas: map[string]*jsonschema.Schema{}}
-	for _, s := range reachable(root) {
-		e.schemas[s.Location] = s
-	}
-	faults := e.faults(invalid)
+	faults := newExplainer(root).faults(invalid)
 	if len(faults) > maxFaults {
 		faults = append(faults[:maxFaults], "and more")
 	}
-	return errors.New(text.Line(strings.Join(faults, "; ")))
+	return &invalidError{text.Line(strings.Join(faults, "; ")), invalid, root}
+}
+
+// invalidError keeps what [FaultsByProperty] needs.
+type invalidError struct {
+	text string
+	tree *jsonschema.ValidationError
+	root *jsonschema.Schema
+}
+
+func (e *invalidError) Error() string { return e.text }
+
+// FaultsByProperty returns what an error of Validate says of each member of the object, or nil.
+func FaultsByProperty(err error) map[string]string {
+	invalid, ok := errors.AsType[*invalidError](err)
+	if !ok {
+		return nil
+	}
+	byName, e := map[string]string{}, newExplainer(invalid.root)
+	add := func(fault string, names ...string) {
+		for _, name := range names {
+			byName[name] = strings.TrimPrefix(byName[name]+"; "+text.Line(fault), "; ")
+		}
+	}
+	var visit func(*jsonschema.ValidationError)
+	visit = func(err *jsonschema.ValidationError) {
+		if len(err.InstanceLocation) > 0 {
+			name := err.InstanceLocation[0]
+			for _, fault := range e.faults(err) {
+				add(strings.TrimPrefix(fault, name+": "), name)
+			}
+			return
+		}
+		switch k := err.ErrorKind.(type) {
+		case *kind.Required:
+			add("it is required", k.Missing...)
+		case *kind.AdditionalProperties:
+			add("there is no such field", k.Properties...)
+		default:
+			for _, cause := range err.Causes {
+				visit(cause)
+			}
+		}
+	}
+	visit(invalid.tree)
+	return byName
+}
+
+func newExplainer(root *jsonschema.Schema) *explainer {
+	e := &explainer{printer: message.NewPrinter(language.English), schemas: map[string]*jsonschema.Schema{}}
+	for _, s := range reachable(root) {
+		e.schemas[s.Location] = s
+	}
+	return e
 }
 
 type explainer struct {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -41,7 +41,7 @@ func (a *app) completeFirst(list lister, schema func(backend, string) json.RawMe
 			}
 		case schema != nil:
 			found = a.fromCache(cmd.Context(), servers, func(rt backend) []string {
-				return pairCompletions(params.Fields(schema(rt, args[0])), args[1:], typed)
+				return pairCompletions(commands.FieldsOf(schema(rt, args[0])), args[1:], typed)
 			})
 			if !strings.Contains(typed, "=") {
 				directive |= cobra.ShellCompDirectiveNoSpace
@@ -59,7 +59,7 @@ func promptCompletions(rt backend) []string {
 	return collect(rt.Prompts(), func(p commands.Prompt) string { return withDescription(p.Name, p.Description) })
 }
 
-func pairCompletions(fields []params.Field, given []string, typed string) (found []string) {
+func pairCompletions(fields []commands.Field, given []string, typed string) (found []string) {
 	for _, f := range fields {
 		key := f.Name + "="
 		used := slices.ContainsFunc(given, func(word string) bool { return strings.HasPrefix(word, key) })
@@ -70,7 +70,7 @@ func pairCompletions(fields []params.Field, given []string, typed string) (found
 		case f.Is("boolean"):
 			found = append(found, key+"true", key+"false")
 		default:
-			found = append(found, collect(f.Choices, func(c params.Choice) string { return text.Line(key + params.Text(c.Value)) })...)
+			found = append(found, collect(f.Choices, func(c commands.Choice) string { return text.Line(key + jsonx.Text(c.Value)) })...)
 		}
 	}
 	// Shells put a completion on the command line unquoted, and these are a server's words.

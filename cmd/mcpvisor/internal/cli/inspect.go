@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -50,7 +50,7 @@ func (a *app) printOperation(op *registry.Operation) {
 	if description := strings.TrimSpace(op.Description); description != "" {
 		a.out.printf("%s", a.out.wrap("  ", text.Block(description)))
 	}
-	if fields := params.Fields(op.InputSchema); len(fields) > 0 {
+	if fields := commands.FieldsOf(op.InputSchema); len(fields) > 0 {
 		a.out.printf("\n%s\n", a.out.paint(bold, "Arguments"))
 		for _, f := range fields {
 			a.out.printf("%s", a.out.wrap("  ", text.Line(f.Name)+"  "+a.out.paint(faint, text.Line(f.Summary()))))

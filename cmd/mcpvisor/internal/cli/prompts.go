@@ -99,7 +99,7 @@ func (r *request) prompt(ctx context.Context, rt backend, name string, words []s
 	members, _ := jsonx.Members(raw)
 	args := map[string]string{}
 	for _, m := range members {
-		args[m.Key] = params.Text(m.Value)
+		args[m.Key] = jsonx.Text(m.Value)
 	}
 	for _, arg := range prompt.Arguments {
 		if _, given := args[arg.Name]; arg.Required && !given {

@@ -146,14 +146,14 @@ func (r *request) nextAnswer() (answer string, ok bool) {
 }
 
 func sampleAnswer(question *commands.Elicitation) string {
-	fields := params.Fields(question.Schema)
+	fields := question.Fields()
 	if len(fields) == 0 {
 		return "accept"
 	}
-	if required := keep(fields, func(f params.Field) bool { return f.Required }); len(required) > 0 {
+	if required := keep(fields, func(f commands.Field) bool { return f.Required }); len(required) > 0 {
 		fields = required
 	}
-	return text.Line(shellQuote(string(params.Join(collect(fields, func(f params.Field) jsonx.Member {
+	return text.Line(shellQuote(string(params.Join(collect(fields, func(f commands.Field) jsonx.Member {
 		return jsonx.Member{Key: f.Name, Value: []byte("...")}
 	})))))
 }

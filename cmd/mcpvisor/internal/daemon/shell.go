@@ -131,7 +131,7 @@ func relayTo(x *control.Exchange) []commands.CallOption {
 		mu.Lock()
 		defer mu.Unlock()
 		if a.Asked >= 1 && a.Asked <= len(asked) {
-			settle(asked[a.Asked-1], a.Answer)
+			_ = asked[a.Asked-1].Respond(a.Answer) // the command has checked it against the same form
 		}
 	})
 	// A command that has gone cancels its request, so a failed write needs no handling.
@@ -146,15 +146,4 @@ func relayTo(x *control.Exchange) []commands.CallOption {
 		_ = control.Send(x.Conn, control.Reply{Withdrawn: number})
 	}
 	return []commands.CallOption{commands.OnProgress(onProgress), commands.OnElicitation(onQuestion)}
-}
-
-func settle(question *commands.Elicitation, answer commands.Answer) {
-	defer question.Cancel()
-	switch answer.Action {
-	case commands.Accepted:
-		_ = question.Accept(answer.Content) // the command has checked it against the same form
-	case commands.Declined:
-		question.Decline()
-	case commands.Cancelled:
-	}
 }

@@ -9,35 +9,37 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
 // field is a line of text or, if it has options, a choice.
 type field struct {
-	params.Field
+	commands.Field
 	problem error
 
 	input  textinput.Model
 	preset string // how the default is shown
 
-	options []params.Choice
+	options []commands.Choice
 	picked  []bool
 	cursor  int
 	many    bool
 }
 
-func newField(spec params.Field) *field {
+func newField(spec commands.Field) *field {
 	f := &field{Field: spec, options: spec.Choices}
 	defaults := []json.RawMessage{spec.Default}
 	switch {
 	case len(f.options) > 0:
 	case spec.Is("boolean"):
-		f.options = []params.Choice{{Value: []byte("true"), Label: "yes"}, {Value: []byte("false"), Label: "no"}}
+		f.options = []commands.Choice{{Value: []byte("true"), Label: "yes"}, {Value: []byte("false"), Label: "no"}}
 	case spec.Items != nil && len(spec.Items.Choices) > 0:
 		f.options, f.many, defaults = spec.Items.Choices, true, params.Elements(spec.Default)
 	default:
-		f.preset = text.Line(params.Text(spec.Default))
+		f.preset = text.Line(jsonx.Text(spec.Default))
 		f.input = newInput()
 		f.input.SetValue(f.preset)
 		if spec.Format == "password" {
@@ -46,7 +48,7 @@ func newField(spec params.Field) *field {
 	}
 	f.picked = make([]bool, len(f.options))
 	for i, option := range f.options {
-		f.picked[i] = slices.ContainsFunc(defaults, func(d json.RawMessage) bool { return d != nil && params.Text(d) == params.Text(option.Value) })
+		f.picked[i] = slices.ContainsFunc(defaults, func(d json.RawMessage) bool { return d != nil && jsonx.Text(d) == jsonx.Text(option.Value) })
 	}
 	f.cursor = max(0, slices.Index(f.picked, true))
 	return f

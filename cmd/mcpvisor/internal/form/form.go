@@ -32,7 +32,7 @@ type endedMsg struct{}
 // that an Enter which was meant for something else agrees to nothing.
 func New(question *commands.Elicitation) *Form {
 	f := &Form{question: question}
-	for _, spec := range params.Fields(question.Schema) {
+	for _, spec := range question.Fields() {
 		f.fields = append(f.fields, newField(spec))
 	}
 	f.decline = len(f.fields) == 0

@@ -1,3 +1,4 @@
+// Package params turns a command line's arguments into JSON, as a schema directs.
 package params
 
 import (
@@ -8,14 +9,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
 // UnknownKeyError is a key that the schema does not declare. Most tools ignore
-// such a key, so a mistypeNames would otherwise pass unseen.
+// such a key, so a typo would otherwise pass unseen.
 type UnknownKeyError struct {
 	Key   string
 	Known []string
@@ -32,7 +33,7 @@ func Parse(schema json.RawMessage, words []string) (json.RawMessage, error) {
 	if len(words) == 1 && strings.HasPrefix(strings.TrimSpace(words[0]), "{") {
 		return Object([]byte(words[0]))
 	}
-	fields := Fields(schema)
+	fields := commands.FieldsOf(schema)
 	var members []jsonx.Member
 	for _, word := range words {
 		f, value, err := parsePair(schema, fields, word)
@@ -52,16 +53,16 @@ func Parse(schema json.RawMessage, words []string) (json.RawMessage, error) {
 	return Join(members), nil
 }
 
-func parsePair(schema json.RawMessage, fields []Field, word string) (Field, json.RawMessage, error) {
+func parsePair(schema json.RawMessage, fields []commands.Field, word string) (commands.Field, json.RawMessage, error) {
 	key, typed, ok := strings.Cut(word, "=")
 	key, literal := strings.CutSuffix(key, ":")
 	if !ok || key == "" || key[0] == '{' {
-		return Field{}, nil, fmt.Errorf("%q is not key=value; give such pairs, or one quoted JSON object", text.Cut(word, 64))
+		return commands.Field{}, nil, fmt.Errorf("%q is not key=value; give such pairs, or one quoted JSON object", text.Cut(word, 64))
 	}
-	f := Field{Name: key}
-	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == key }); i >= 0 {
+	f := commands.Field{Name: key}
+	if i := slices.IndexFunc(fields, func(f commands.Field) bool { return f.Name == key }); i >= 0 {
 		f = fields[i]
-	} else if n := decode[node](schema); n["properties"] != nil && !literal && !allowsOtherKeys(n) {
+	} else if n := jsonx.Lenient[node](schema); n["properties"] != nil && !literal && !allowsOtherKeys(n) {
 		err := &UnknownKeyError{Key: key}
 		for _, f := range fields {
 			err.Known = append(err.Known, f.Name)
@@ -81,67 +82,19 @@ func parsePair(schema json.RawMessage, fields []Field, word string) (Field, json
 	return f, value, err
 }
 
+// node is a schema, by its keywords.
+type node map[string]json.RawMessage
+
+// TakesNothing reports whether a schema lists its properties, and they are none.
+func TakesNothing(schema json.RawMessage) bool {
+	n := jsonx.Lenient[node](schema)
+	return n["properties"] != nil && len(jsonx.Lenient[node](n["properties"])) == 0 && !allowsOtherKeys(n)
+}
+
 // allowsOtherKeys reports whether a schema says that it has keys beyond its properties.
 func allowsOtherKeys(n node) bool {
 	return slices.ContainsFunc([]string{"additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref"},
 		func(key string) bool { return n[key] != nil && string(n[key]) != "false" })
-}
-
-// Value returns the JSON that typed stands for. Where the field allows a
-// string, it is that string. Numbers keep their digits.
-func (f Field) Value(typed string) (json.RawMessage, error) {
-	if !utf8.ValidString(typed) {
-		return nil, errors.New("the text is not UTF-8")
-	}
-	if i := slices.IndexFunc(f.Choices, func(c Choice) bool { return Text(c.Value) == typed }); i >= 0 {
-		return f.Choices[i].Value, nil
-	}
-	raw := json.RawMessage(strings.TrimSpace(typed))
-	kind := kindOf(raw)
-	switch {
-	case f.Is("string") && (!f.Is(kind) || kind != "array" && kind != "object"):
-		return jsonx.AppendString(nil, typed), nil
-	case f.Is(kind), kind == "number" && f.Is("integer"), len(f.Types) == 0 && kind != "":
-		return raw, nil
-	case len(f.Types) == 0:
-		return jsonx.AppendString(nil, typed), nil
-	case f.Is("array") && !bytes.HasPrefix(raw, []byte(`["`)): // such text is a mistyped array, not one element
-		var item Field
-		if f.Items != nil {
-			item = *f.Items
-		}
-		value, err := item.Value(typed)
-		return Array([]json.RawMessage{value}), err
-	}
-	var wanted []string
-	for _, kind := range f.Types {
-		wanted = append(wanted, cmp.Or(typeNames[kind], text.Line(kind)))
-	}
-	return nil, fmt.Errorf("%q is not %s", text.Cut(typed, 64), strings.Join(wanted, " or "))
-}
-
-var typeNames = map[string]string{
-	"integer": "a whole number", "number": "a number", "boolean": "true or false", "object": "a JSON object", "array": "a JSON array",
-}
-
-// kindOf returns the type of a JSON value, or "" for a string and for what is not JSON.
-func kindOf(raw []byte) string {
-	if !jsonx.Valid(raw) {
-		return ""
-	}
-	switch raw[0] {
-	case '"':
-		return ""
-	case '{':
-		return "object"
-	case '[':
-		return "array"
-	case 't', 'f':
-		return "boolean"
-	case 'n':
-		return "null"
-	}
-	return "number"
 }
 
 // Object returns data if it is one JSON object, and otherwise says where it is not.
@@ -179,8 +132,8 @@ func Array(values []json.RawMessage) json.RawMessage {
 
 // Elements returns the elements of an array, or any other value alone.
 func Elements(value json.RawMessage) []json.RawMessage {
-	if kindOf(value) != "array" {
+	if !bytes.HasPrefix(value, []byte("[")) {
 		return []json.RawMessage{value}
 	}
-	return decode[[]json.RawMessage](value)
+	return jsonx.Lenient[[]json.RawMessage](value)
 }

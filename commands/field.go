@@ -1,6 +1,4 @@
-// Package params turns what a person types into JSON, as a schema directs. The
-// command line's arguments and the fields of a form both go through it.
-package params
+package commands
 
 import (
 	"cmp"
@@ -16,56 +14,65 @@ const maxRefs = 64
 
 // Field is one property of an object's schema. Its text comes from a server.
 type Field struct {
-	Name, Title, Description, Format string
-	Required                         bool
+	Name        string `json:"name"`
+	Title       string `json:"title,omitempty"`
+	Description string `json:"description,omitempty"`
+	// Format is a hint for a string, such as "email" or "date".
+	Format   string `json:"format,omitempty"`
+	Required bool   `json:"required,omitempty"`
 	// Types are the JSON types that it allows. None means any.
-	Types []string
+	Types []string `json:"types,omitempty"`
 	// Default, Minimum and Maximum are JSON, or nil.
-	Default, Minimum, Maximum json.RawMessage
+	Default json.RawMessage `json:"default,omitempty"`
+	Minimum json.RawMessage `json:"minimum,omitempty"`
+	Maximum json.RawMessage `json:"maximum,omitempty"`
 	// Choices, if there are any, are its only values.
-	Choices []Choice
+	Choices []Choice `json:"choices,omitempty"`
 	// Items describes the elements of an array, and may be nil.
-	Items *Field
+	Items *Field `json:"items,omitempty"`
 	// Schema is the property's own.
-	Schema json.RawMessage
+	Schema json.RawMessage `json:"schema,omitempty"`
 }
 
 // Choice is one value of an enumeration.
 type Choice struct {
-	Value json.RawMessage
-	Label string
+	Value json.RawMessage `json:"value"`
+	Label string          `json:"label"`
 }
 
-// node is a schema. A keyword of the wrong type counts as absent.
-type node map[string]json.RawMessage
+// schemaNode is a schema. A keyword of the wrong type counts as absent.
+type schemaNode map[string]json.RawMessage
 
 func decode[T any](raw json.RawMessage) (value T) {
 	_ = json.Unmarshal(raw, &value)
 	return value
 }
 
-// Fields returns the properties of an object's schema, in their written order.
-func Fields(schema json.RawMessage) []Field {
-	root := decode[node](schema)
+// Fields returns the fields of the question's form. A visit and a plain yes or no have none.
+func (q Question) Fields() []Field { return FieldsOf(q.Schema) }
+
+// FieldsOf returns the properties of an object's schema, such as a tool's input, in their written order.
+func FieldsOf(schema json.RawMessage) []Field {
+	root := decode[schemaNode](schema)
 	required := decode[[]string](root["required"])
 	members, _ := jsonx.Members(root["properties"])
 	fields := make([]Field, len(members))
 	for i, m := range members {
 		fields[i] = Field{Name: m.Key, Required: slices.Contains(required, m.Key), Schema: m.Value}
-		r := reader{root: root}
+		r := fieldReader{root: root}
 		r.read(&fields[i], m.Value)
 	}
 	return fields
 }
 
-type reader struct {
-	root  node
+type fieldReader struct {
+	root  schemaNode
 	steps int
 }
 
 // read adds what a schema says to f, following its references and the branches of its unions.
-func (r *reader) read(f *Field, schema json.RawMessage) {
-	n := decode[node](schema)
+func (r *fieldReader) read(f *Field, schema json.RawMessage) {
+	n := decode[schemaNode](schema)
 	f.Title = cmp.Or(f.Title, decode[string](n["title"]))
 	f.Description = cmp.Or(f.Description, decode[string](n["description"]))
 	f.Format = cmp.Or(f.Format, decode[string](n["format"]))
@@ -81,22 +88,22 @@ func (r *reader) read(f *Field, schema json.RawMessage) {
 	}
 	labels := decode[[]string](n["enumNames"])
 	for i, value := range decode[[]json.RawMessage](n["enum"]) {
-		f.Choices = append(f.Choices, Choice{value, Text(value)})
+		f.Choices = append(f.Choices, Choice{value, jsonx.Text(value)})
 		if i < len(labels) {
 			f.Choices[len(f.Choices)-1].Label = labels[i]
 		}
 	}
 	for _, union := range []string{"anyOf", "oneOf", "allOf"} {
 		for _, branch := range decode[[]json.RawMessage](n[union]) {
-			if b := decode[node](branch); b["const"] != nil {
-				f.Choices = append(f.Choices, Choice{b["const"], cmp.Or(decode[string](b["title"]), Text(b["const"]))})
+			if b := decode[schemaNode](branch); b["const"] != nil {
+				f.Choices = append(f.Choices, Choice{b["const"], cmp.Or(decode[string](b["title"]), jsonx.Text(b["const"]))})
 			} else {
 				r.follow(f, branch)
 			}
 		}
 	}
 	if path := strings.Split(decode[string](n["$ref"]), "/"); len(path) == 3 && path[0] == "#" {
-		r.follow(f, decode[node](r.root[path[1]])[path[2]])
+		r.follow(f, decode[schemaNode](r.root[path[1]])[path[2]])
 	}
 	if n["items"] != nil && f.Items == nil {
 		f.Items = &Field{Name: f.Name}
@@ -104,7 +111,7 @@ func (r *reader) read(f *Field, schema json.RawMessage) {
 	}
 }
 
-func (r *reader) follow(f *Field, schema json.RawMessage) {
+func (r *fieldReader) follow(f *Field, schema json.RawMessage) {
 	r.steps++
 	if r.steps <= maxRefs {
 		r.read(f, schema)
@@ -119,11 +126,11 @@ func (f Field) Summary() string {
 	parts := []string{f.kind()}
 	switch {
 	case f.Minimum != nil && f.Maximum != nil:
-		parts = append(parts, Text(f.Minimum)+" to "+Text(f.Maximum))
+		parts = append(parts, jsonx.Text(f.Minimum)+" to "+jsonx.Text(f.Maximum))
 	case f.Minimum != nil:
-		parts = append(parts, "at least "+Text(f.Minimum))
+		parts = append(parts, "at least "+jsonx.Text(f.Minimum))
 	case f.Maximum != nil:
-		parts = append(parts, "at most "+Text(f.Maximum))
+		parts = append(parts, "at most "+jsonx.Text(f.Maximum))
 	}
 	if f.Required {
 		parts = append(parts, "required")
@@ -138,7 +145,7 @@ func (f Field) kind() string {
 	if len(f.Choices) > 0 {
 		values := make([]string, len(f.Choices))
 		for i, c := range f.Choices {
-			values[i] = Text(c.Value)
+			values[i] = jsonx.Text(c.Value)
 		}
 		return strings.Join(values, " | ")
 	}
@@ -150,18 +157,4 @@ func (f Field) kind() string {
 		kinds[i] = cmp.Or(f.Format, "string")
 	}
 	return cmp.Or(strings.Join(kinds, " or "), "any value")
-}
-
-// Text returns a JSON value as a person would type it: a string without its quotes.
-func Text(value json.RawMessage) string {
-	if len(value) > 0 && value[0] == '"' {
-		return decode[string](value)
-	}
-	return string(value)
-}
-
-// TakesNothing reports whether a schema lists its properties, and they are none.
-func TakesNothing(schema json.RawMessage) bool {
-	n := decode[node](schema)
-	return n["properties"] != nil && len(decode[node](n["properties"])) == 0 && !allowsOtherKeys(n)
 }

@@ -1,0 +1,57 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/text"
+	"github.com/mcpvisor/mcpvisor/registry"
+)
+
+// CallTyped is [View.Call] with in encoded as the arguments, and the result decoded into out, as by
+// encoding/json. It decodes the structured content, or else the text. A *string gets the text itself.
+//
+// If the tool has run, there is a result even beside an error. That then matches [registry.ErrFailed]
+// if the tool reported a failure, or [registry.ErrInvalidOutput] if the result does not fit out.
+func (v *View) CallTyped(ctx context.Context, tool string, in, out any, opts ...commands.CallOption) (*commands.Result, error) {
+	args, err := json.Marshal(in)
+	if err != nil {
+		return nil, notSent(fmt.Errorf("%w: %w", commands.ErrInvalidArguments, err))
+	}
+	if jsonx.IsNull(args) {
+		args = nil
+	}
+	res, err := v.Call(ctx, tool, args, opts...)
+	switch {
+	case err != nil || res.Task != nil:
+		return res, err
+	case res.IsError:
+		return res, fmt.Errorf("%s: %w: %s", tool, registry.ErrFailed, text.Line(text.Cut(res.Text(), 1000)))
+	}
+	if err := decodeResult(res, out); err != nil {
+		return res, fmt.Errorf("%s: %w: %w", tool, registry.ErrInvalidOutput, err)
+	}
+	return res, nil
+}
+
+func decodeResult(res *commands.Result, out any) error {
+	switch out := out.(type) {
+	case nil:
+		return nil
+	case *string:
+		*out = res.Text()
+		return nil
+	}
+	if structured := res.Structured(); !jsonx.IsNull(structured) {
+		return json.Unmarshal(structured, out)
+	}
+	written := []byte(res.Text())
+	if !jsonx.Valid(written) {
+		return errors.New("it has no structured content, and its text is not JSON")
+	}
+	return json.Unmarshal(written, out)
+}
