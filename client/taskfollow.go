@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/errorkind"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
@@ -29,7 +30,7 @@ const (
 )
 
 // ErrTaskForgotten is why the outcome of a task is unknown when its server does not have it.
-var ErrTaskForgotten = errors.New("the server has forgotten the task")
+var ErrTaskForgotten = errorkind.New("task_forgotten", "the server has forgotten the task")
 
 // TaskSender sends a request about one task, on whichever session reaches its server now,
 // and returns that session with the result. It is called concurrently.

@@ -78,7 +78,9 @@ func NewEndOwner(ctx context.Context) *EndOwner {
 
 // Changes names the servers that a reload touched, in order.
 type Changes struct {
-	Added, Changed, Removed []string
+	Added   []string `json:"added,omitzero"`
+	Changed []string `json:"changed,omitzero"`
+	Removed []string `json:"removed,omitzero"`
 }
 
 // Reload reads the runtime's config files again, after any save that is in

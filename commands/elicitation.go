@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/internal/errorkind"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 )
@@ -15,9 +16,9 @@ import (
 // Errors of answering an [Elicitation].
 var (
 	// ErrInvalidAnswer leaves the question open.
-	ErrInvalidAnswer = errors.New("invalid answer")
+	ErrInvalidAnswer = errorkind.New("invalid_answer", "invalid answer")
 	// ErrQuestionEnded means that the question was already answered or withdrawn.
-	ErrQuestionEnded = errors.New("the question has ended")
+	ErrQuestionEnded = errorkind.New("question_ended", "the question has ended")
 )
 
 // FormError says what is wrong with an answer. It matches [ErrInvalidAnswer].

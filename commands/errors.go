@@ -3,38 +3,38 @@ package commands
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
+	"github.com/mcpvisor/mcpvisor/internal/errorkind"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
 // A failed call matches exactly one of ErrNotSent, ErrOutcomeUnknown and *[ServerError].
 var (
 	// ErrNotSent means that the tool did not run, so the call can be repeated.
-	ErrNotSent = errors.New("not sent")
+	ErrNotSent = errorkind.New("not_sent", "not sent")
 	// ErrOutcomeUnknown means that the tool may have run.
-	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrOutcomeUnknown = errorkind.New("outcome_unknown", "outcome unknown")
 )
 
 // Beside ErrNotSent or ErrOutcomeUnknown, an error matches its reason: one of
 // these, or the error of the command's context.
 var (
-	ErrClosed           = errors.New("the runtime is closed")
-	ErrBusy             = errors.New("the server is busy")
-	ErrNeedsAuth        = errors.New("the server needs a login")
-	ErrDisabled         = errors.New("the server is disabled")
-	ErrUnavailable      = errors.New("the server is unavailable")
-	ErrUnknownServer    = errors.New("unknown server")
-	ErrUnknownTool      = errors.New("unknown tool")
-	ErrUnknownPrompt    = errors.New("unknown prompt")
-	ErrInvalidArguments = errors.New("invalid arguments")
-	ErrTooLarge         = errors.New("message too large")
+	ErrClosed           = errorkind.New("closed", "the runtime is closed")
+	ErrBusy             = errorkind.New("busy", "the server is busy")
+	ErrNeedsAuth        = errorkind.New("needs_auth", "the server needs a login")
+	ErrDisabled         = errorkind.New("disabled", "the server is disabled")
+	ErrUnavailable      = errorkind.New("unavailable", "the server is unavailable")
+	ErrUnknownServer    = errorkind.New("unknown_server", "unknown server")
+	ErrUnknownTool      = errorkind.New("unknown_tool", "unknown tool")
+	ErrUnknownPrompt    = errorkind.New("unknown_prompt", "unknown prompt")
+	ErrInvalidArguments = errorkind.New("invalid_arguments", "invalid arguments")
+	ErrTooLarge         = errorkind.New("too_large", "message too large")
 	// ErrStateLost means that the session had written to a server which is gone. It
 	// is given once, and the session's next write runs on the new, blank server.
-	ErrStateLost = errors.New("the server restarted blank, and what earlier calls left in it is gone: the earlier steps of this job must be checked or redone")
+	ErrStateLost = errorkind.New("state_lost", "the server restarted blank, and what earlier calls left in it is gone: the earlier steps of this job must be checked or redone")
 	// ErrTimeout is a server's own time limit. It also matches context.DeadlineExceeded.
-	ErrTimeout error = timeoutError{}
+	ErrTimeout = errorkind.Named("timeout", timeoutError{})
 )
 
 // Undeliverable is found, with errors.As, in an error that matches [ErrStateLost].

@@ -9,8 +9,9 @@ import (
 // Progress is a server's report on a call that is still running.
 type Progress struct {
 	// Total is 0 where the server does not know it.
-	Done, Total float64
-	Message     string
+	Done    float64 `json:"done"`
+	Total   float64 `json:"total,omitzero"`
+	Message string  `json:"message,omitzero"`
 }
 
 // LogMessage is a log line that a server sent through the protocol.

@@ -36,54 +36,54 @@ const (
 
 // Status describes a server at one moment. Secrets in it are masked.
 type Status struct {
-	Server    string
-	Transport config.Transport
+	Server    string           `json:"server"`
+	Transport config.Transport `json:"transport,omitzero"`
 	// Prefix begins the names of the server's tools and prompts. It is empty if they have none.
-	Prefix string
+	Prefix string `json:"prefix,omitzero"`
 	// Required says that the server's entry or RequireAll marks it so.
-	Required bool
+	Required bool `json:"required,omitzero"`
 	// Lazy says that its entry has it started only when it is needed.
-	Lazy bool
+	Lazy bool `json:"lazy,omitzero"`
 	// Instance numbers the server's processes or HTTP sessions, from 1. It is the
 	// running one or else the last, and 0 before the first.
-	Instance int
+	Instance int `json:"instance,omitzero"`
 	// Owner is whose instance it is. Session is set once one has written to it.
-	Owner Owner
+	Owner Owner `json:"owner,omitzero"`
 	// Sessions are those that use the instance now, sorted. Only a view's Instances names them, and only its own.
-	Sessions []Owner
-	State    State
-	Since    time.Time
+	Sessions []Owner   `json:"sessions,omitzero"`
+	State    State     `json:"state"`
+	Since    time.Time `json:"since,omitzero"`
 	// LastEnd is how and when the last instance ended, or nil if none has.
-	LastEnd *End
+	LastEnd *End `json:"last_end,omitzero"`
 	// Cause is why the server is not connected, if something went wrong.
-	Cause error
+	Cause error `json:"-"`
 	// Exit is how the last process ended, or nil if none has since the last connection.
-	Exit *Exit
+	Exit *Exit `json:"exit,omitzero"`
 	// Stderr holds the last lines that the process wrote there, made printable.
-	Stderr []string
+	Stderr []string `json:"stderr,omitzero"`
 	// PID is the running child's process id, or 0.
-	PID int
+	PID int `json:"pid,omitzero"`
 	// Spared are programs that the server's past instances opened, and that still
 	// run. They were not ended, because each may be the user's browser or editor.
-	Spared []Process
+	Spared []Process `json:"spared,omitzero"`
 	// Usage is what the running child's tree uses, as measured up to 2 s ago, or nil
 	// if there is none or it cannot be measured. It alone causes no [StatusChange].
-	Usage *Usage
+	Usage *Usage `json:"usage,omitzero"`
 
 	// Protocol, Info and Capabilities are from the latest connection.
-	Protocol     string
-	Info         mcp.Implementation
-	Capabilities mcp.ServerCapabilities
+	Protocol     string                 `json:"protocol,omitzero"`
+	Info         mcp.Implementation     `json:"info,omitzero"`
+	Capabilities mcp.ServerCapabilities `json:"capabilities,omitzero"`
 	// Tools counts the server's tools in the catalogue.
-	Tools int
+	Tools int `json:"tools"`
 	// Warnings name what was left out or looks wrong: a malformed tool, a clash
 	// of names, a misspelt key.
-	Warnings []string
+	Warnings []string `json:"warnings,omitzero"`
 
 	// Restarts counts the attempts that followed a failure or a lost connection.
-	Restarts int
+	Restarts int `json:"restarts"`
 	// NextAttempt is when the server will be tried again, or zero.
-	NextAttempt time.Time
+	NextAttempt time.Time `json:"next_attempt,omitzero"`
 }
 
 // Process names a running program.
@@ -95,10 +95,10 @@ type Process struct {
 // Usage is what all the processes of an instance use together.
 type Usage struct {
 	// Memory is in bytes. A page that the processes share counts once, and mapped files do not count.
-	Memory int64
+	Memory int64 `json:"memory_bytes"`
 	// CPU is the time that they have run, those that have ended included.
-	CPU       time.Duration
-	Processes int
+	CPU       time.Duration `json:"cpu_ns"`
+	Processes int           `json:"processes"`
 }
 
 // End is how an instance ended.
@@ -157,10 +157,10 @@ type StatusChange struct {
 
 // ToolsChange is a server's new list of tools, which replaces its last.
 type ToolsChange struct {
-	Server string
+	Server string `json:"server"`
 	// Tools is empty when the server's tools are withdrawn. It is shared between
 	// watchers and must not be changed.
-	Tools []Tool
+	Tools []Tool `json:"tools,omitzero"`
 }
 
 // EventKind tells events apart.
@@ -185,14 +185,14 @@ const (
 
 // Event is news that is neither a status, instructions nor a tool list.
 type Event struct {
-	Kind    EventKind
-	Server  string
-	URI     string
-	Method  string
-	Params  json.RawMessage
-	Changes Changes
-	Err     error
+	Kind    EventKind       `json:"kind"`
+	Server  string          `json:"server,omitzero"`
+	URI     string          `json:"uri,omitzero"`
+	Method  string          `json:"method,omitzero"`
+	Params  json.RawMessage `json:"params,omitzero"`
+	Changes Changes         `json:"changes,omitzero"`
+	Err     error           `json:"-"`
 	// Missed counts the events that were dropped just before this one because
 	// the reader was slow.
-	Missed int
+	Missed int `json:"missed,omitzero"`
 }

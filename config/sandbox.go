@@ -13,11 +13,13 @@ import (
 // where its sandbox cannot be enforced. Relative paths start at Cwd.
 type Sandbox struct {
 	// Read names more files and folders that may be read, and Write those that may also be changed.
-	Read, Write []string
+	Read  []string `json:"read,omitzero"`
+	Write []string `json:"write,omitzero"`
 	// Network allows IP connections, to any address.
-	Network bool
+	Network bool `json:"network,omitzero"`
 	// DenyRead and DenyWrite are VS Code's rules. A server that is allowed any part of them does not start.
-	DenyRead, DenyWrite []string
+	DenyRead  []string `json:"deny_read,omitzero"`
+	DenyWrite []string `json:"deny_write,omitzero"`
 }
 
 // Clone returns a copy that shares no memory with b, or nil for nil.

@@ -28,113 +28,115 @@ const (
 // It needs a Name and one of Command and URL; every other zero value selects a
 // default. Values are literal: only the file reader expands variables. The one
 // exception is ${user.id}, which [Server.ForUser] replaces.
+//
+// Its JSON has all its values, secrets too. That is not the form of a config file.
 type Server struct {
-	Name string
+	Name string `json:"name"`
 	// Transport defaults to Stdio for a Command. For a URL it defaults to HTTP,
 	// or to SSE if the path ends in /sse; the other is tried when that is refused.
-	Transport Transport
+	Transport Transport `json:"transport,omitzero"`
 
-	Command string
-	Args    []string
-	Env     map[string]string
-	Cwd     string
+	Command string            `json:"command,omitzero"`
+	Args    []string          `json:"args,omitzero"`
+	Env     map[string]string `json:"env,omitzero"`
+	Cwd     string            `json:"cwd,omitzero"`
 	// InheritEnv names host variables that the child gets beyond the safe
 	// defaults. The name "*" passes all of them.
-	InheritEnv []string
+	InheritEnv []string `json:"inherit_env,omitzero"`
 	// Environ, if it is not nil, stands in for the host's variables as what the child
 	// inherits from. It has the form of os.Environ.
-	Environ []string
+	Environ []string `json:"environ,omitzero"`
 	// Sandbox, unless nil, confines the child.
-	Sandbox *Sandbox
+	Sandbox *Sandbox `json:"sandbox,omitzero"`
 
-	URL     string
-	Headers map[string]string
-	OAuth   OAuth
+	URL     string            `json:"url,omitzero"`
+	Headers map[string]string `json:"headers,omitzero"`
+	OAuth   OAuth             `json:"oauth,omitzero"`
 
 	// Input is handed to an in-memory server's factory.
-	Input json.RawMessage
+	Input json.RawMessage `json:"input,omitzero"`
 
 	// Disabled servers are never contacted.
-	Disabled bool
+	Disabled bool `json:"disabled,omitzero"`
 	// Required makes the server's failure to start the failure of the whole load.
-	Required bool
+	Required bool `json:"required,omitzero"`
 	// Lazy servers start on their first call.
-	Lazy bool
+	Lazy bool `json:"lazy,omitzero"`
 	// Deferred tools are found through search and left out of full listings for models.
-	Deferred bool
+	Deferred bool `json:"deferred,omitzero"`
 	// Protocol pins a protocol version such as "2025-11-25". By default the
 	// newest that both sides speak is used, and in memory 2025-11-25, which is faster.
-	Protocol string
+	Protocol string `json:"protocol,omitzero"`
 
 	// Prefix starts the name of each tool and prompt. It defaults to Name.
-	Prefix string
+	Prefix string `json:"prefix,omitzero"`
 	// NoPrefix leaves the names as the server gives them.
-	NoPrefix bool
-	Tools    ToolFilter
+	NoPrefix bool       `json:"no_prefix,omitzero"`
+	Tools    ToolFilter `json:"tools,omitzero"`
 
 	// RetryIdempotent sends a call once more after a crash left its outcome
 	// unknown, if the server marks the tool read-only or idempotent.
-	RetryIdempotent bool
+	RetryIdempotent bool `json:"retry_idempotent,omitzero"`
 
 	// Stateless says that the server keeps nothing between calls. No call is
 	// refused after a restart, and all with the same entry and login share an instance.
-	Stateless bool
+	Stateless bool `json:"stateless,omitzero"`
 	// Shared asks for one instance and one login for all users and sessions.
-	Shared bool
+	Shared bool `json:"shared,omitzero"`
 
-	Timeouts Timeouts
-	Restart  Restart
-	Limits   Limits
+	Timeouts Timeouts `json:"timeouts,omitzero"`
+	Restart  Restart  `json:"restart,omitzero"`
+	Limits   Limits   `json:"limits,omitzero"`
 
 	// Source is the file that the entry came from, if any.
-	Source string
+	Source string `json:"source,omitzero"`
 	// Problems are the reasons why the entry cannot run, such as an unset
 	// variable. They fail this server only, and hold no secret.
-	Problems []string
+	Problems []string `json:"problems,omitzero"`
 	// Forbidden says that one of Problems is no slip, but a restriction that cannot be applied.
-	Forbidden bool
+	Forbidden bool `json:"forbidden,omitzero"`
 	// Dormant holds what would be the Problems of a disabled server. Validate
 	// reports them once Disabled is cleared.
-	Dormant []string
+	Dormant []string `json:"dormant,omitzero"`
 	// Warnings are likely mistakes that do not stop the server, such as a misspelt key.
-	Warnings []string
+	Warnings []string `json:"warnings,omitzero"`
 }
 
 // OAuth says how to log in to a server. With the zero value, the authorization
 // server is discovered and a client is registered at login.
 type OAuth struct {
 	// ClientID and ClientSecret name a client that was registered beforehand.
-	ClientID     string
-	ClientSecret string
-	Scopes       []string
+	ClientID     string   `json:"client_id,omitzero"`
+	ClientSecret string   `json:"client_secret,omitzero"`
+	Scopes       []string `json:"scopes,omitzero"`
 	// CallbackPort fixes the loopback port of the redirect URL.
-	CallbackPort int
+	CallbackPort int `json:"callback_port,omitzero"`
 
 	// RedirectURI fixes the whole redirect URL, which must be on loopback.
-	RedirectURI string `json:",omitempty"`
+	RedirectURI string `json:"redirect_uri,omitzero"`
 	// Issuer pins the authorization server.
-	Issuer string `json:",omitempty"`
+	Issuer string `json:"issuer,omitzero"`
 	// Resource replaces the resource indicator (RFC 8707) that the server names.
-	Resource string `json:",omitempty"`
+	Resource string `json:"resource,omitzero"`
 	// NoResource sends no resource indicator, for issuers that refuse one.
-	NoResource bool `json:",omitempty"`
+	NoResource bool `json:"no_resource,omitzero"`
 	// AuthorizationParams are added to the authorization request.
-	AuthorizationParams map[string]string `json:",omitempty"`
+	AuthorizationParams map[string]string `json:"authorization_params,omitzero"`
 	// Grant is how a token is obtained. The default is GrantAuthorizationCode.
-	Grant string `json:",omitempty"`
+	Grant string `json:"grant,omitzero"`
 	// ClientMetadataURL is the address of a client ID metadata document. It is
 	// the client's ID at issuers that take such documents.
-	ClientMetadataURL string `json:",omitempty"`
+	ClientMetadataURL string `json:"client_metadata_url,omitzero"`
 
 	// AssertionFile holds the JWT of GrantJWTBearer, or the ID token of
 	// GrantEnterprise. It is read whenever a token is needed. Without ${user.id}
 	// it serves only the runtime's own user, or everybody if the entry is Shared.
-	AssertionFile string `json:",omitempty"`
+	AssertionFile string `json:"assertion_file,omitzero"`
 	// IDPIssuer is the identity provider of GrantEnterprise.
-	IDPIssuer string `json:",omitempty"`
+	IDPIssuer string `json:"idp_issuer,omitzero"`
 	// IDPClientID and IDPClientSecret name the client that the ID token was issued to.
-	IDPClientID     string `json:",omitempty"`
-	IDPClientSecret string `json:",omitempty"`
+	IDPClientID     string `json:"idp_client_id,omitzero"`
+	IDPClientSecret string `json:"idp_client_secret,omitzero"`
 }
 
 // The values of [OAuth.Grant].
@@ -149,10 +151,10 @@ const (
 // * matches any run of characters and ? any one.
 type ToolFilter struct {
 	// Allow, unless nil, keeps only the tools that match. An empty list keeps none.
-	Allow []string
+	Allow []string `json:"allow,omitzero"`
 	// Deny drops the tools that match, whatever Allow says. Hosts write
 	// the tool "files.drop" as "files_drop" in their rules, so that denies it too.
-	Deny []string
+	Deny []string `json:"deny,omitzero"`
 }
 
 // Keeps reports whether the tool passes the filter.
@@ -171,18 +173,18 @@ func (f ToolFilter) Keeps(tool string) bool {
 // Timeouts are a server's time limits.
 type Timeouts struct {
 	// Start bounds the first attempt, from launch to listing. Retries get longer. Default 30 s.
-	Start time.Duration
+	Start time.Duration `json:"start_ns,omitzero"`
 	// Call bounds a call's time without progress, questions aside. Default 5 min.
-	Call time.Duration
+	Call time.Duration `json:"call_ns,omitzero"`
 	// Total bounds a call in all. Default 1 h, or Call if that is longer.
-	Total time.Duration
+	Total time.Duration `json:"total_ns,omitzero"`
 	// Idle stops a server that has had no call for this long. Default never.
-	Idle time.Duration
+	Idle time.Duration `json:"idle_ns,omitzero"`
 	// Probe is the silence after which a server is probed; a third as much
 	// again means that it hangs. Default 30 s.
-	Probe time.Duration
+	Probe time.Duration `json:"probe_ns,omitzero"`
 	// Stop is the wait after closing stdin, and again after SIGTERM. Default 2 s.
-	Stop time.Duration
+	Stop time.Duration `json:"stop_ns,omitzero"`
 }
 
 // RestartPolicy says which ends of a server lead to another attempt.
@@ -198,13 +200,14 @@ const (
 // Restart says whether and how soon a server is started again.
 type Restart struct {
 	// Policy defaults to RestartAlways.
-	Policy RestartPolicy
+	Policy RestartPolicy `json:"policy,omitzero"`
 	// Limit is the most restarts in a row without stable running. Default none.
-	Limit int
+	Limit int `json:"limit,omitzero"`
 	// MinDelay and MaxDelay bound the backoff. Defaults 100 ms and 30 s.
-	MinDelay, MaxDelay time.Duration
+	MinDelay time.Duration `json:"min_delay_ns,omitzero"`
+	MaxDelay time.Duration `json:"max_delay_ns,omitzero"`
 	// StableAfter is the uptime that resets the backoff. Default 30 s.
-	StableAfter time.Duration
+	StableAfter time.Duration `json:"stable_after_ns,omitzero"`
 }
 
 // Limits bound what one server may cost.
@@ -212,23 +215,23 @@ type Limits struct {
 	// Memory, in bytes, and Processes bound the process tree of each instance. One that
 	// passes either is replaced between calls, and at twice as much it is ended at once.
 	// They need a Command. Default none.
-	Memory    int64
-	Processes int
+	Memory    int64 `json:"memory,omitzero"`
+	Processes int   `json:"processes,omitzero"`
 	// Concurrent is the most calls in flight. Default 256. With 1, every
 	// question of a legacy server can be traced to its caller.
-	Concurrent int
+	Concurrent int `json:"concurrent,omitzero"`
 	// Queued is the most calls that wait; further ones fail as busy.
 	// Default 1024; negative allows none beyond Concurrent.
-	Queued int
+	Queued int `json:"queued,omitzero"`
 	// MessageBytes is the size of the largest message either way. Default 64 MiB.
-	MessageBytes int
+	MessageBytes int `json:"message_bytes,omitzero"`
 	// Instances is the most instances that one user has at a time. Default 8.
-	Instances int
+	Instances int `json:"instances,omitzero"`
 	// TotalInstances is the most instances of all users together.
 	// Default 256, or Instances if that is more.
-	TotalInstances int
+	TotalInstances int `json:"total_instances,omitzero"`
 	// OpenFiles is the most files that each of an instance's processes may have open. Default: the host's limit.
-	OpenFiles int
+	OpenFiles int `json:"open_files,omitzero"`
 }
 
 // WithDefaults returns s with the transport, prefix, timeouts, restart settings

@@ -86,12 +86,31 @@ type cacheKey struct {
 	Name, Command, Cwd, URL, Protocol, Client, Namespace string
 	Args                                                 []string
 	Env, Headers                                         map[string]string
-	OAuth                                                config.OAuth
+	OAuth                                                oauthInKey
 	NoElicitation, Sampling, Roots                       bool
 	HostHeaders                                          http.Header                `json:",omitempty"`
 	Extensions                                           map[string]json.RawMessage `json:",omitempty"`
 	User, Declared                                       string                     `json:",omitempty"`
 	Sandbox                                              *config.Sandbox            `json:",omitempty"`
+}
+
+// oauthInKey is a config.OAuth under the names that stored keys have.
+type oauthInKey struct {
+	ClientID            string
+	ClientSecret        string
+	Scopes              []string
+	CallbackPort        int
+	RedirectURI         string            `json:",omitempty"`
+	Issuer              string            `json:",omitempty"`
+	Resource            string            `json:",omitempty"`
+	NoResource          bool              `json:",omitempty"`
+	AuthorizationParams map[string]string `json:",omitempty"`
+	Grant               string            `json:",omitempty"`
+	ClientMetadataURL   string            `json:",omitempty"`
+	AssertionFile       string            `json:",omitempty"`
+	IDPIssuer           string            `json:",omitempty"`
+	IDPClientID         string            `json:",omitempty"`
+	IDPClientSecret     string            `json:",omitempty"`
 }
 
 // key takes a prepared entry, its user, and the headers that the host adds to it.
@@ -105,7 +124,7 @@ func (c *cache) key(s config.Server, user string, hostHeaders http.Header) cache
 	}
 	return cacheKey{
 		s.Name, s.Command, s.Cwd, s.URL, s.Protocol, c.info.Name, c.namespace,
-		s.Args, s.Env, s.Headers, s.OAuth, c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user, "", s.Sandbox,
+		s.Args, s.Env, s.Headers, oauthInKey(s.OAuth), c.noElicit, c.onSample != nil, c.roots != nil, hostHeaders, c.extensions, user, "", s.Sandbox,
 	}
 }
 

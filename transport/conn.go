@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/errorkind"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -139,7 +140,7 @@ type Options struct {
 
 var (
 	// ErrHopeless marks a failure to dial that trying again cannot mend.
-	ErrHopeless = errors.New("cannot start")
+	ErrHopeless = errorkind.New("hopeless", "cannot start")
 	// ErrWrongTransport means that the URL may speak the other HTTP transport.
 	ErrWrongTransport = errors.New("the URL does not speak this transport")
 	// ErrSessionExpired means that the server has forgotten our session.

@@ -70,7 +70,7 @@ func (a *app) askStatuses(ctx context.Context, op control.Op, servers []string) 
 	replies, err := a.askRunning(ctx, control.Request{Op: op, Servers: servers}, nil)
 	for _, reply := range replies {
 		if reply.Listing != nil {
-			all = append(all, reply.Listing.WholeStatuses()...)
+			all = append(all, reply.Listing.Statuses...)
 		}
 	}
 	return all, err

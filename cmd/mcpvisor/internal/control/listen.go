@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
 	"github.com/mcpvisor/mcpvisor/internal/version"
 )
@@ -142,7 +143,7 @@ func answer(ctx context.Context, conn *Conn, handle Handler) {
 		reply, err = handle(ctx, x)
 	}
 	if req.Op != Connect || err != nil {
-		reply.Last, reply.Error, reply.PID = true, NewError(err), os.Getpid()
+		reply.Last, reply.Error, reply.PID = true, commands.NewErrorJSON(err), os.Getpid()
 		_ = Send(conn, reply) // nothing can be done for a command that has gone
 	}
 }

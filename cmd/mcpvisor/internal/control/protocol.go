@@ -115,9 +115,9 @@ type ServerRequest struct {
 
 // Reply is one step of an answer.
 type Reply struct {
-	Last  bool   `json:"last,omitempty"`
-	Error *Error `json:"error,omitempty"`
-	PID   int    `json:"pid,omitempty"`
+	Last  bool                `json:"last,omitempty"`
+	Error *commands.ErrorJSON `json:"error,omitempty"`
+	PID   int                 `json:"pid,omitempty"`
 
 	Listing *Listing       `json:"listing,omitempty"`
 	Lines   []journal.Line `json:"lines,omitempty"`
@@ -139,31 +139,9 @@ type Answer struct {
 
 // Listing is servers as somebody sees them.
 type Listing struct {
-	Statuses []ServerStatus    `json:"statuses"`
+	Statuses []commands.Status `json:"statuses"`
 	Tools    []Tool            `json:"tools,omitempty"`
 	Prompts  []commands.Prompt `json:"prompts,omitempty"`
-}
-
-// ServerStatus is a status whose cause survives JSON.
-type ServerStatus struct {
-	Status commands.Status `json:"status"`
-	Cause  *Error          `json:"cause,omitempty"`
-}
-
-// NewStatus is undone by [Listing.WholeStatuses].
-func NewStatus(s commands.Status) ServerStatus {
-	cause := NewError(s.Cause)
-	s.Cause = nil
-	return ServerStatus{s, cause}
-}
-
-// WholeStatuses returns the statuses with their causes.
-func (l *Listing) WholeStatuses() (all []commands.Status) {
-	for _, s := range l.Statuses {
-		s.Status.Cause = s.Cause.Err()
-		all = append(all, s.Status)
-	}
-	return all
 }
 
 // Tool is a tool with its whole definition.

@@ -85,10 +85,10 @@ func (o *Observed) statuses(servers []string) control.Reply {
 }
 
 // statusesOf keeps those of the named servers, or with none all.
-func statusesOf(all []commands.Status, servers []string) (kept []control.ServerStatus) {
+func statusesOf(all []commands.Status, servers []string) (kept []commands.Status) {
 	for _, s := range all {
 		if len(servers) == 0 || slices.Contains(servers, s.Server) {
-			kept = append(kept, control.NewStatus(s))
+			kept = append(kept, s)
 		}
 	}
 	return kept

@@ -117,7 +117,7 @@ func (s *Session) forward(ctx context.Context, r control.ServerRequest, opts []c
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.statuses = reply.Listing.WholeStatuses()
+	s.statuses = reply.Listing.Statuses
 	return *reply.Result, err
 }
 

@@ -28,7 +28,7 @@ func Open(ctx context.Context, opening control.Request) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{opening: opening, prompts: reply.Listing.Prompts, statuses: reply.Listing.WholeStatuses()}
+	s := &Session{opening: opening, prompts: reply.Listing.Prompts, statuses: reply.Listing.Statuses}
 	for _, listed := range reply.Listing.Tools {
 		listed.Tool.Raw = listed.Raw
 		s.tools = append(s.tools, listed.Tool)
