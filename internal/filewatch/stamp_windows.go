@@ -35,7 +35,7 @@ func stampOf(path string) stamp {
 	if info.changed == 0 { // as on FAT
 		return stamp{}
 	}
-	return stamp{written: info.written, changed: info.changed, size: info.size}
+	return stamp{info.written, info.changed, info.size}
 }
 
 // infoOf returns zero if the system does not tell.

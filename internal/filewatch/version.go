@@ -22,8 +22,8 @@ type version struct {
 	settled bool  // the stamp vouches for the content
 }
 
-// stamp changes with every save of a file. It is zero where the system gives none.
-type stamp struct{ written, changed, size int64 }
+// stamp changes with every save of a file. It holds two times and the size, or is zero where the system gives none.
+type stamp [3]int64
 
 // again returns the present version of the file of which v is the last one.
 //

@@ -10,6 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// maxSpared bounds how many spared processes one tree reports.
+const maxSpared = 16
+
 // detached is the part of a tree that has left its session. Only the goroutine
 // that stops the tree uses it.
 type detached struct {

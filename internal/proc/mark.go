@@ -2,12 +2,8 @@ package proc
 
 import (
 	"math/rand/v2"
-	"os"
 	"os/exec"
-	"runtime"
-	"slices"
 	"strconv"
-	"strings"
 )
 
 // markVariable lists the marks of the trees that a process belongs to, with
@@ -25,29 +21,6 @@ const leastMark = 1 << 62
 func newMark() mark { return mark(leastMark + rand.Uint64N(leastMark)) }
 
 func (m mark) String() string { return strconv.FormatUint(uint64(m), 10) }
-
-// markTree puts a new mark in a command's environment, unless that has opted out.
-func markTree(cmd *command) mark {
-	if runtime.GOOS != "linux" {
-		return 0
-	}
-	const empty = markVariable + "="
-	optedOut := slices.Contains(cmd.env, empty)
-	cmd.env = slices.DeleteFunc(slices.Clone(cmd.env), func(v string) bool { return strings.HasPrefix(v, empty) })
-	// Podman detaches processes that all of the user's containers share.
-	if optedOut || cmd.runsContainer() {
-		cmd.env = append(cmd.env, empty)
-		return 0
-	}
-	m := newMark()
-	marks := m.String()
-	// The real environment counts, since it is this process that the outer trees own.
-	if outer := os.Getenv(markVariable); outer != "" {
-		marks = outer + ":" + marks
-	}
-	cmd.env = append(cmd.env, empty+marks)
-	return m
-}
 
 // StartApart starts a process that must outlive any tree that the host is in,
 // such as a daemon that others share. The caller gives it a session of its own.

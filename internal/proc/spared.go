@@ -1,8 +1,5 @@
 package proc
 
-// maxSpared bounds how many spared processes one tree reports.
-const maxSpared = 16
-
 // Spared is the topmost process of a detached tree that was left running,
 // because it may be a browser or editor that the user is working in.
 type Spared struct {

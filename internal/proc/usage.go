@@ -19,7 +19,7 @@ type Gauge struct {
 	Err   error
 
 	process *Process
-	state   gaugeState
+	state   gaugeState //nolint:unused,nolintlint // only Linux keeps any
 }
 
 // NewGauge returns a gauge that has measured nothing yet.
@@ -27,7 +27,9 @@ func NewGauge(p *Process) *Gauge { return &Gauge{process: p} }
 
 // Meter measures many trees at little more than the cost of one. The zero value
 // is ready. A meter and its gauges are for one goroutine at a time.
-type Meter struct{ state meterState }
+type Meter struct {
+	state meterState //nolint:unused,nolintlint // only Linux keeps any
+}
 
 // Measure brings gauges up to date. A tree that is gone has no memory and no processes.
 func (m *Meter) Measure(gauges ...*Gauge) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+//nolint:unused // only Linux keeps any
 type (
 	meterState struct{}
 	gaugeState struct{}

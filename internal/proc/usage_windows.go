@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+//nolint:unused // only Linux keeps any
 type (
 	meterState struct{}
 	gaugeState struct{}
