@@ -41,7 +41,7 @@ func withCounter(t *testing.T, entry config.Server, test func(*testing.T, *super
 
 func (c *counter) builder(entry config.Server) *supervisor.Builder {
 	entry.Name = "s"
-	return supervisor.MCP().WithServers(entry).RegisterInMemoryServer("s", c.start).WithRoots("/runtime")
+	return supervisor.MCP().WithServers(entry).RegisterInMemoryServer("s", c.start).WithRoots("file:///runtime")
 }
 
 func (c *counter) start(life context.Context, entry config.Server) (*mcp.Server, error) {

@@ -98,7 +98,7 @@ func TestAListingThatFollowsAUsersCallIsNotShownToOthers(t *testing.T) {
 		})
 		entry := server.Entry()
 		entry.Timeouts.Idle = time.Minute
-		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), server).WithServers(entry).WithRoots("/runtime"))
+		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), server).WithServers(entry).WithRoots("file:///runtime"))
 		time.Sleep(2 * time.Minute) // so that only her connection lists again
 
 		ann, bob := rt.User("ann"), rt.User("bob")
