@@ -3,7 +3,9 @@ package proc
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -57,6 +59,10 @@ func measureJob(job windows.Handle) (Usage, error) {
 	}
 	usage := Usage{CPU: time.Duration(times.user+times.kernel) * 100, Processes: int(processes.assigned)}
 	for _, pid := range processes.ids[:processes.listed] {
+		if isConsoleHost(uint32(pid)) {
+			usage.Processes--
+			continue
+		}
 		memory, err := committedBy(uint32(pid))
 		if err != nil {
 			return Usage{}, fmt.Errorf("reading the memory of process %d: %w", pid, err)
@@ -73,6 +79,22 @@ func queryJob[T any](job windows.Handle, class int32) (*T, error) {
 	pin.Pin(info)
 	defer pin.Unpin()
 	return info, windows.QueryInformationJobObject(job, class, uintptr(unsafe.Pointer(info)), uint32(unsafe.Sizeof(*info)), nil)
+}
+
+// isConsoleHost reports whether a process is one that the system adds for a console. It is not the server's doing.
+func isConsoleHost(pid uint32) bool {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, pid)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = windows.CloseHandle(process) }()
+	var name [windows.MAX_PATH]uint16
+	size := uint32(len(name))
+	if windows.QueryFullProcessImageName(process, 0, &name[0], &size) != nil {
+		return false
+	}
+	system, err := windows.GetSystemDirectory()
+	return err == nil && strings.EqualFold(windows.UTF16ToString(name[:]), filepath.Join(system, "conhost.exe"))
 }
 
 func committedBy(pid uint32) (int64, error) {
