@@ -2,6 +2,7 @@ package supervisor_test
 
 import (
 	"context"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -59,7 +60,8 @@ func TestUsageIsInTheStatusAndIsNoChange(t *testing.T) {
 	mustCall(t, rt, "s__leak", args(`{"bytes":%d}`, 32<<20))
 	eventually(t, "the leak shows", func() bool {
 		now := rt.Instances()[0].Usage
-		return now.Memory > first.Memory+30<<20 && now.CPU > first.CPU
+		hasNoCPU := runtime.GOOS == "windows" && now.CPU == 0 // Wine keeps no times for a job
+		return now.Memory > first.Memory+30<<20 && (now.CPU > first.CPU || hasNoCPU)
 	})
 	rt.Close()
 	if change := receive(t, changes); change.State != commands.Stopped || change.Usage != nil {
