@@ -43,7 +43,7 @@ type TaskSender func(ctx context.Context, method string, inputResponses json.Raw
 // A *commands.ServerError is the task's own outcome. After any other error that is not known.
 func FollowTask(ctx context.Context, task commands.Task, started *StartedTask, opts commands.CallOptions, send TaskSender) (json.RawMessage, error) {
 	f := &taskFollower{send: send, answered: map[string]bool{}, progress: taskProgress{report: opts.OnProgress}}
-	f.cause = &Call{Options: &opts, Tool: &Tool{Tool: &commands.Tool{Name: task.Tool}}}
+	f.cause = &Call{Context: ctx, Options: &opts, Tool: &Tool{Tool: &commands.Tool{Name: task.Tool}}}
 	defer f.progress.flush()
 	defer func() { _ = f.stopErrand() }()
 
