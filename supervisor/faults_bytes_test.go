@@ -85,8 +85,10 @@ func TestStderrFloodTakesBoundedMemory(t *testing.T) {
 	rt := spawnServers(t, testserver.Entry("s", script(t, testserver.StderrFlood)))
 	before := liveHeap()
 	mustEcho(t, rt, "s")
-	if grown, lines := liveHeap()-before, len(statusOf(t, rt, "s").Stderr); grown > 4<<20 || lines != 20 {
-		t.Errorf("32 MiB of stderr left %d bytes and %d lines", grown, lines)
+	// The heap is the whole process's, and the flood may still be being read. What is kept would never go.
+	eventually(t, "32 MiB of stderr has left under 4 MiB", func() bool { return liveHeap()-before < 4<<20 })
+	if lines := len(statusOf(t, rt, "s").Stderr); lines != 20 {
+		t.Errorf("the status has %d lines", lines)
 	}
 }
 

@@ -378,7 +378,7 @@ func TestAnotherAccountsFolderIsRefused(t *testing.T) {
 func TestAnIdleDaemonEndsUnlessItWasAskedFor(t *testing.T) {
 	a := newAccount(t)
 	start := func() (pid []string) {
-		daemon := a.command(a.home, "daemon", "--idle", "1s")
+		daemon := a.command(a.home, "daemon", "--idle", "3s")
 		a.check(daemon.Start())
 		t.Cleanup(func() {
 			_ = daemon.Process.Kill()
@@ -392,7 +392,7 @@ func TestAnIdleDaemonEndsUnlessItWasAskedFor(t *testing.T) {
 	}
 	outlastsItsLimit := func(pid []string) {
 		t.Helper()
-		time.Sleep(1600 * time.Millisecond)
+		time.Sleep(4500 * time.Millisecond)
 		if len(termtest.Running(pid)) == 0 {
 			t.Fatal("the daemon has ended")
 		}

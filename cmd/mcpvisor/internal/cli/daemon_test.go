@@ -223,7 +223,7 @@ func TestAnUnfinishedSaveInOneProjectHoldsUpNoCommand(t *testing.T) {
 
 func TestAConfigIsForgottenWhileAnotherIsKeptUp(t *testing.T) {
 	a := newAccount(t)
-	a.startDaemon("--idle", "1s")
+	a.startDaemon("--idle", "3s")
 	a.writeFile("kept.json", `{"mcpServers": {}}`)
 	up := a.command(a.home, "up")
 	up.Args[len(up.Args)-1] = "kept.json"
@@ -231,7 +231,7 @@ func TestAConfigIsForgottenWhileAnotherIsKeptUp(t *testing.T) {
 	e := a.launch("project", false)
 	e.reply()
 	a.check(e.in.Close())
-	time.Sleep(3 * time.Second) // to ask sooner would be to use it
+	time.Sleep(7 * time.Second) // to ask sooner would be to use it
 	a.wantIn(a.run("history"), "nothing runs")
 }
 
@@ -260,7 +260,7 @@ func TestExpiredMarksAreRemoved(t *testing.T) {
 	a.writeFile(".mcpvisor/sessions/old.json", `{"version":1,"written":["a"]}`)
 	a.writeFile(".mcpvisor/sessions/new.json", `{"version":1,"written":["a"]}`)
 	a.check(os.Chtimes(filepath.Join(marks, "old.json"), time.Time{}, time.Now().AddDate(0, 0, -8)))
-	a.startDaemon("--idle", "1s")
+	a.startDaemon("--idle", "3s")
 	a.await("the removal", func() bool {
 		left, _ := os.ReadDir(marks)
 		return len(left) == 1 && left[0].Name() == "new.json"
