@@ -44,7 +44,9 @@ func FuzzParse(f *testing.F) {
 func agreesWithTheLibraries(t *testing.T, data []byte) {
 	var want, got any
 	var d document
-	if dec := json.NewDecoder(bytes.NewReader(data)); json.Valid(data) && d.decode(data) == nil {
+	// A JSON array such as [""] is also the header of a TOML table, and is read as that.
+	isArray := bytes.HasPrefix(bytes.TrimSpace(data), []byte("["))
+	if dec := json.NewDecoder(bytes.NewReader(data)); json.Valid(data) && !isArray && d.decode(data) == nil {
 		dec.UseNumber()
 		_ = dec.Decode(&want)
 		got = d.root

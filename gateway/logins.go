@@ -173,21 +173,23 @@ func (l *logins) catchUp(ctx context.Context, r *request) bool {
 
 // begin returns the URL of the user's login at a server, or "" if they need none after all.
 func (l *logins) begin(ctx context.Context, r *request, server hostedServer) (string, error) {
-	owner := r.view.Owner()
-	if server.State == commands.NeedsAuth {
-		// The login is to outlast this session. One for more scopes cannot, since only the session's instance knows them.
-		owner.Session = ""
-	}
 	redirectURL, err := l.redirectFor(ctx)
 	if err != nil {
 		return "", err
 	}
-	return l.pending.Begin(ctx, login.Request{
-		User: owner.User, Server: server.Server, RedirectURL: redirectURL,
-		Authenticate: func(ctx context.Context, handler commands.OAuthHandler) error {
+	as := func(owner commands.Owner) func(context.Context, commands.OAuthHandler) error {
+		return func(ctx context.Context, handler commands.OAuthHandler) error {
 			return l.authenticate(commands.WithOwner(ctx, owner), server.Server, handler)
-		},
-	})
+		}
+	}
+	session := r.view.Owner()
+	request := login.Request{User: session.User, Server: server.Server, RedirectURL: redirectURL, Authenticate: as(session)}
+	if server.State == commands.NeedsAuth {
+		// The login is to outlast this session. One for more scopes cannot, since only the session's instance
+		// knows them. Nor can one at a server that names its issuer only when it refuses a call.
+		request.Authenticate, request.Fallback = as(commands.Owner{User: session.User}), as(session)
+	}
+	return l.pending.Begin(ctx, request)
 }
 
 func (l *logins) authenticate(ctx context.Context, server string, handler commands.OAuthHandler) error {

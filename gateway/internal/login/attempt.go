@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,6 +33,7 @@ type attempt struct {
 	id, replica string
 	request     Request
 	log         *zap.Logger
+	hadPage     atomic.Bool
 }
 
 var _ oauth.Confirmer = (*attempt)(nil)
@@ -49,6 +51,9 @@ func (a *attempt) run(life context.Context) {
 		cancel()
 	})
 	err := a.request.Authenticate(ctx, a)
+	if err != nil && !a.hadPage.Load() && a.request.Fallback != nil && ctx.Err() == nil {
+		err = a.request.Fallback(ctx, a)
+	}
 	cancel()
 	holding.Wait()
 
@@ -111,6 +116,7 @@ func (a *attempt) Grant(string) commands.OAuthGrant {
 
 // fetch puts the page's URL in the store, and waits there for the redirect.
 func (a *attempt) fetch(ctx context.Context, visit commands.OAuthLogin) (url.Values, error) {
+	a.hadPage.Store(true)
 	if len(visit.URL) > maxURL {
 		return nil, fmt.Errorf("the login's URL is longer than %d bytes", maxURL)
 	}

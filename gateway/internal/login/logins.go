@@ -68,6 +68,8 @@ type Request struct {
 	RedirectURL string
 	// Authenticate runs the runtime's login with the handler, and returns when it has ended.
 	Authenticate func(context.Context, commands.OAuthHandler) error
+	// Fallback, which may be nil, is tried if Authenticate fails before it has a page for the user.
+	Fallback func(context.Context, commands.OAuthHandler) error
 }
 
 // Begin returns the URL of the user's open login at the server, and begins one if

@@ -5,6 +5,7 @@ package interop_test
 import (
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -55,6 +56,12 @@ var differences = []difference{
 		title:  "An unknown tool or prompt gets the gateway's error, -32602",
 		reason: "It must look like one that the caller's profile hides.",
 		at:     `unknown tool\.(result|error)|unknown prompt\.error\.message`, through: absent + `|.*unknown (tool|prompt) .*`,
+	},
+	{
+		title:  "On Linux, a server has the variable `MCPVISOR_TREE`",
+		reason: "It marks the helpers that must end with the server.",
+		at:     `get-env\.MCPVISOR_TREE`, through: `"[\d:]+"`,
+		byChance: runtime.GOOS != "linux",
 	},
 	{
 		title:  "Each call asks the server for progress",
