@@ -5,7 +5,6 @@ import (
 	"iter"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -42,12 +41,17 @@ func Starved(leader int) (longest time.Duration) {
 }
 
 // threadFiles yields the file of this name for each thread of a process that still has it.
+// The bytes are valid until the next are yielded.
 func threadFiles(pid int, name string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		dir := "/proc/" + strconv.Itoa(pid) + "/task/"
-		threads, _ := os.ReadDir(dir)
+		var buf [maxStatSize]byte
+		threads, _ := os.ReadDir(procFile(pid, "task"))
 		for _, thread := range threads {
-			if content, err := os.ReadFile(dir + thread.Name() + "/" + name); err == nil && !yield(content) {
+			content, err := readProcFile(pid, "task/"+thread.Name()+"/"+name, buf[:])
+			if err != nil {
+				continue
+			}
+			if !yield(content) {
 				return
 			}
 		}

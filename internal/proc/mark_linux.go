@@ -79,19 +79,11 @@ func environOf(pid int) (environ []byte, err error) {
 		if err != nil || len(environ) > 0 {
 			return environ, err
 		}
-		s, ok := statOf(pid)
-		if !ok || s.flags&flagExiting != 0 || s.codeStart != 0 && s.envStart == s.envEnd {
+		s, statErr := statOf(pid)
+		if statErr != nil || s.flags&flagExiting != 0 || s.codeStart != 0 && s.envStart == s.envEnd {
 			return nil, nil
 		}
 		time.Sleep(time.Millisecond)
 	}
 	return nil, os.ErrDeadlineExceeded
-}
-
-func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
-
-func statOf(pid int) (stat, bool) {
-	p := openProbe(pid)
-	defer p.close()
-	return p.read()
 }

@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
+
+var errNoProcfs = errors.New("/proc cannot be read, or is that of another PID namespace")
 
 // hasProcfs reports whether /proc exists and shows the host's PID namespace.
 var hasProcfs = sync.OnceValue(func() bool {
@@ -94,8 +97,7 @@ func running(pid int) bool {
 		return hasProcfs() && runningByLinks(pid)
 	}
 	s, ok := p.read()
-	// A main thread that has exited alone shows as a zombie too.
-	return ok && (s.state != 'Z' && s.state != 'X' || s.threads > 1)
+	return ok && !s.isZombie()
 }
 
 // runningByLinks needs no descriptor. A process loses the link to its program
@@ -118,7 +120,7 @@ func openProbe(pid int) probe {
 	if !hasProcfs() {
 		return probe{}
 	}
-	path := "/proc/" + strconv.Itoa(pid) + "/stat"
+	path := procFile(pid, "stat")
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return probe{}
@@ -130,9 +132,7 @@ func (p probe) close() { closeFiles(p.file) }
 
 // birthOf tells a process from later ones with its id; 0 means unknown.
 func birthOf(pid int) uint64 {
-	p := openProbe(pid)
-	defer p.close()
-	s, _ := p.read()
+	s, _ := statOf(pid)
 	return s.birth
 }
 
@@ -150,18 +150,9 @@ func (p probe) dying() bool {
 
 const flagExiting, flagSignaled = 0x4, 0x400 // PF_EXITING, PF_SIGNALED
 
-// stat holds the fields of proc_pid_stat(5) that matter here.
-type stat struct {
-	reaped                                   bool // the process is gone, and has no other field
-	state                                    byte
-	flags, threads, birth, pending, exitCode uint64
-	parent                                   int
-	codeStart, envStart, envEnd              uint64
-}
-
 func (p probe) read() (s stat, ok bool) {
 	control(p.file, func(fd int) {
-		var buf [1024]byte
+		var buf [maxStatSize]byte
 		n, err := unix.Pread(fd, buf[:], 0)
 		if err != nil {
 			s.reaped = errors.Is(err, unix.ESRCH)
@@ -172,40 +163,21 @@ func (p probe) read() (s stat, ok bool) {
 	return s, ok
 }
 
-func parseStat(line []byte) (s stat, ok bool) {
-	// The command's name, in parentheses, may contain anything.
-	end := bytes.LastIndex(line, []byte(") "))
-	if end < 0 {
-		return s, false
+func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// readProcFile reads a short file in three system calls, where os.ReadFile takes eight.
+func readProcFile(pid int, file string, buf []byte) ([]byte, error) {
+	path := procFile(pid, file)
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	for index, rest := 3, line[end+2:]; len(rest) > 0; index++ {
-		var field []byte
-		field, rest, _ = bytes.Cut(rest, []byte(" "))
-		switch index {
-		case 3:
-			s.state = field[0]
-		case 4:
-			s.parent = int(number(field))
-		case 9:
-			s.flags = number(field)
-		case 20:
-			s.threads = number(field)
-		case 22:
-			s.birth = number(field)
-		case 26:
-			s.codeStart = number(field)
-		case 31:
-			s.pending = number(field)
-		case 50:
-			s.envStart = number(field)
-		case 51:
-			s.envEnd = number(field)
-		case 52:
-			s.exitCode = number(field)
-		}
-	}
-	return s, true
+	defer unix.Close(fd)
+	n, err := unix.Read(fd, buf)
+	return buf[:max(n, 0)], err
 }
+
+func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) }
 
 func number(field []byte) uint64 {
 	n, _ := strconv.ParseUint(string(bytes.TrimSpace(field)), 10, 64)

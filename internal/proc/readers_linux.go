@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 )
@@ -106,7 +105,7 @@ func (r *readers) search() {
 		if known || len(r.watched) == maxReaders {
 			continue
 		}
-		theirs, err := os.Stat("/proc/" + strconv.Itoa(pid) + "/fd/0")
+		theirs, err := os.Stat(procFile(pid, "fd/0"))
 		if err == nil && theirs.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0 {
 			r.watch(pid, !os.SameFile(ours, theirs))
 		}

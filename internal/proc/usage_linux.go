@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -15,8 +14,6 @@ import (
 
 // marksWait keeps a stranger that is stuck in the kernel from stopping all measuring.
 const marksWait = time.Second
-
-var errNoProcfs = errors.New("/proc cannot be read, or is that of another PID namespace")
 
 type meterState struct {
 	// outside has the processes that were in no tree's session at the last search, so that their marks are read once.
@@ -40,7 +37,7 @@ type gaugeState struct {
 
 // member is a process of a tree.
 type member struct {
-	usageStat
+	stat
 	clock time.Duration
 }
 
@@ -178,7 +175,7 @@ func (s *gaugeState) measure(found map[int]bool, memory int64) (Usage, error) {
 		usage.CPU += p.cpu()
 		now.faults += p.faults
 		now.resident += p.resident
-		if !p.zombie {
+		if !p.isZombie() {
 			living = append(living, pid)
 		}
 	}
@@ -201,20 +198,20 @@ func (s *gaugeState) updateMembers(found map[int]bool) error {
 	}
 	members, complete := map[int]*member{}, searched
 	for pid := range pids {
-		stat, err := readUsageStat(pid)
+		latest, err := statOf(pid)
 		if isGone(err) {
 			continue
 		} else if err != nil {
 			return err
 		}
 		p := s.members[pid]
-		if p == nil || p.birth != stat.birth {
+		if p == nil || p.birth != latest.birth {
 			if !searched {
 				continue // the id is a stranger's by now
 			}
 			p, complete = &member{clock: cpuClock(pid)}, false // it may have forked since the search
 		}
-		p.usageStat = stat
+		p.stat = latest
 		members[pid] = p
 	}
 	for pid, old := range s.members {
