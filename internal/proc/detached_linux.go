@@ -37,24 +37,11 @@ func (d *detached) hasDisplay() bool { return d.display }
 // signal reaches all that are not spared.
 func (d *detached) signal(ctx context.Context, signals ...unix.Signal) {
 	for _, pid := range d.survey(ctx) {
-		d.signalOne(pid, signals...)
+		signalIf(d.bearsMark, pid, signals...)
 	}
 }
 
-// signalOne takes a handle on the process before it checks the mark, so that
-// the process checked is the one signalled.
-func (d *detached) signalOne(pid int, signals ...unix.Signal) {
-	p, err := os.FindProcess(pid)
-	if err != nil {
-		return
-	}
-	defer func() { _ = p.Release() }()
-	if slices.Contains(marksOf(pid), d.mark) {
-		for _, sig := range signals {
-			_ = p.Signal(sig)
-		}
-	}
-}
+func (d *detached) bearsMark(pid int) bool { return slices.Contains(marksOf(pid), d.mark) }
 
 // settle reports whether all that are not spared ended before ctx did. It comes
 // after the session has emptied, when nothing more can detach itself from that.
@@ -64,7 +51,7 @@ func (d *detached) settle(ctx context.Context, kill bool) bool {
 		d.settled = len(living) == 0 && ctx.Err() == nil
 		if kill {
 			for _, pid := range living {
-				d.signalOne(pid, unix.SIGKILL)
+				signalIf(d.bearsMark, pid, unix.SIGKILL)
 			}
 		}
 		for _, pid := range living {

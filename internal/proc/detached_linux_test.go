@@ -184,7 +184,7 @@ func TestDetachedHelperEndsOnlyWithItsOwnServer(t *testing.T) {
 	}
 
 	// To the first tree, this is how an id looks that was reused after it had been listed.
-	crashing.tree.detached.signalOne(others, unix.SIGKILL)
+	signalIf(crashing.tree.detached.bearsMark, others, unix.SIGKILL)
 	check := openDeathCheck(others)
 	defer check.close()
 	if check.dying() {

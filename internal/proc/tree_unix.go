@@ -103,25 +103,28 @@ func (t *tree) signal(members []int, signals ...unix.Signal) {
 	}
 	for _, pid := range members {
 		if group, err := unix.Getpgid(pid); err == nil && (group != t.pid || !reserved) {
-			t.signalMember(pid, signals...)
+			signalIf(t.hasInSession, pid, signals...)
 		}
 	}
 }
 
-// signalMember takes a handle on the process before it checks the session, so
-// that the process checked is the one signalled.
-func (t *tree) signalMember(pid int, signals ...unix.Signal) {
+// signalIf signals a process if it still belongs to the tree. It takes a handle on
+// the process before it asks, so that the process checked is the one signalled.
+func signalIf(belongs func(pid int) bool, pid int, signals ...unix.Signal) {
 	p, err := os.FindProcess(pid)
 	if err != nil {
 		return
 	}
 	defer func() { _ = p.Release() }()
-	if sessionOf(pid) == t.pid {
-		for _, sig := range signals {
-			_ = p.Signal(sig)
-		}
+	if !belongs(pid) {
+		return
+	}
+	for _, sig := range signals {
+		_ = p.Signal(sig)
 	}
 }
+
+func (t *tree) hasInSession(pid int) bool { return sessionOf(pid) == t.pid }
 
 // members lists the session but for its leader, zombies included, and reports
 // whether the system can tell.

@@ -99,6 +99,9 @@ func cpuClock(pid int) time.Duration {
 }
 
 // search returns the processes in the sessions of the host's trees, and the marked ones outside them.
+//
+// It does not ask hostCensus, which decides what is signalled and so reads every stamp and
+// mark afresh. A search may come each second, and a stale mark costs it only a wrong figure.
 func (m *meterState) search() (sessions map[int][]int, marked map[mark][]int, known bool) {
 	ours, _ := hostGuard.trees()
 	sessions = make(map[int][]int, len(ours))
@@ -147,7 +150,8 @@ func marksOfAll(pids []int) [][]mark {
 }
 
 // helpersAmong returns those of a tree's detached processes that will end with it.
-// A program that was opened for the user is no part of the tree.
+// A program that was opened for the user is no part of the tree. Unlike
+// detached.survey it notes nothing, so it is safe while the tree is being stopped.
 func (t *tree) helpersAmong(detached []int) (pids []int) {
 	all := family{}
 	for _, pid := range detached {
