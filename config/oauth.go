@@ -1,10 +1,12 @@
 package config
 
 import (
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/loopback"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 func (r *reader) scopes() { r.OAuth.Scopes = strings.Fields(strings.Join(r.list(), " ")) }
@@ -54,13 +56,12 @@ func (f *faults) checkOAuth(o OAuth) {
 	f.when(o.ClientSecret != "" && o.ClientID == "", `"oauth.clientSecret" needs "oauth.clientId"`)
 	f.when(o.CallbackPort < 0 || o.CallbackPort > 65535, `"oauth.callbackPort" must be a port number`)
 	f.when(o.RedirectURI != "" && !isLoopbackURL(o.RedirectURI), `"oauth.redirectUri" must be an http URL on this machine`)
-	f.when(o.Issuer != "" && !isHTTPSURL(o.Issuer) && !isLoopbackURL(o.Issuer), `"oauth.issuer" must be an https URL, or an http one on this machine`)
+	f.when(o.Issuer != "" && !oauthspec.IsSecureAddress(o.Issuer), `"oauth.issuer" must be an https URL, or an http one on this machine`)
 	f.when(o.Resource == "true", `"oauth.resource" must be a URL or false`)
 	f.when(o.Resource != "" && o.NoResource, `"oauth.resource" is both given and switched off`)
 	f.when(o.ClientMetadataURL != "" && !isHTTPSURL(o.ClientMetadataURL), `"oauth.clientMetadataUrl" must be an https URL`)
 	f.checkGrant(o)
-	// A login's safety rests on these, or another key sets them.
-	for _, name := range []string{"client_id", "code_challenge", "code_challenge_method", "redirect_uri", "resource", "response_type", "scope", "state"} {
+	for _, name := range oauthspec.OwnParams {
 		_, set := o.AuthorizationParams[name]
 		f.when(set, `"oauth.authorizationParams" cannot set %s, which the login sets itself`, name)
 	}
@@ -77,7 +78,7 @@ func (f *faults) checkGrant(o OAuth) {
 	f.when(enterprise && (o.IDPIssuer == "" || o.IDPClientID == ""), `"oauth.grant" %s needs "oauth.idpIssuer" and "oauth.idpClientId"`, o.Grant)
 	f.when(!enterprise && o.IDPIssuer+o.IDPClientID+o.IDPClientSecret != "",
 		`"oauth.idpIssuer", "oauth.idpClientId" and "oauth.idpClientSecret" need "oauth.grant" %s`, GrantEnterprise)
-	f.when(o.IDPIssuer != "" && !isHTTPSURL(o.IDPIssuer) && !isLoopbackURL(o.IDPIssuer), `"oauth.idpIssuer" must be an https URL, or an http one on this machine`)
+	f.when(o.IDPIssuer != "" && !oauthspec.IsSecureAddress(o.IDPIssuer), `"oauth.idpIssuer" must be an https URL, or an http one on this machine`)
 }
 
 func isAbsoluteURL(address string) bool {
@@ -92,9 +93,5 @@ func isHTTPSURL(address string) bool {
 
 func isLoopbackURL(address string) bool {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" {
-		return false
-	}
-	ip, _ := netip.ParseAddr(u.Hostname())
-	return ip.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
+	return err == nil && loopback.IsHTTP(u)
 }

@@ -19,8 +19,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/internal/filewatch"
+	"github.com/mcpvisor/mcpvisor/internal/loopback"
 )
 
 // WithTLS gives [NewHTTPServer] a certificate chain and its key, from PEM files that may be one.
@@ -115,7 +115,7 @@ func (c *certificate) hostAt(address net.Addr) string {
 	exactName := slices.IndexFunc(leaf.DNSNames, func(name string) bool { return !strings.Contains(name, "*") })
 	switch {
 	case leaf.VerifyHostname(host) == nil:
-	case access.IsLoopback(address.String()) && leaf.VerifyHostname("localhost") == nil:
+	case loopback.IsHost(address.String()) && leaf.VerifyHostname("localhost") == nil:
 		host = "localhost"
 	case exactName >= 0:
 		host = leaf.DNSNames[exactName]

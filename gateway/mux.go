@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/loopback"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -70,7 +71,7 @@ func (c Config) Listen(address string) (net.Listener, error) {
 		return nil, fmt.Errorf("the address must be HOST:PORT or :PORT: %w", err)
 	case c.Auth == nil && host == "":
 		address = net.JoinHostPort("127.0.0.1", port)
-	case c.Auth == nil && !access.IsLoopback(address):
+	case c.Auth == nil && !loopback.IsHost(address):
 		return nil, fmt.Errorf(`%s is not a loopback address: without "auth" in the config, anyone who reached it could use every tool`, address)
 	}
 	return net.Listen("tcp", address)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 const minTokenLength = 16
@@ -80,7 +81,7 @@ func (a *Auth) validate(f *faults) {
 		f.when(len(a.Tokens) == 0, `"auth" needs an "issuer" or "tokens"`)
 		f.when(a.Audience != "" || len(a.Scopes) > 0, `"auth.audience" and "auth.scopes" apply to JWTs, and need an "issuer"`)
 	} else {
-		f.when(!access.IsSecureURL(a.Issuer), `"auth.issuer" must be an https URL, or an http one on loopback`)
+		f.when(!oauthspec.IsSecureAddress(a.Issuer), `"auth.issuer" must be an https URL, or an http one on loopback`)
 		f.when(a.Resource == "", `"auth.issuer" needs "resource", the URL of /mcp as callers reach it`)
 	}
 	if a.Resource != "" {

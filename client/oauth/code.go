@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // checkCodeGrant reports why a person cannot log in at an issuer.
@@ -91,9 +92,6 @@ func (a *Authorizer) authorize(ctx context.Context, grant commands.OAuthGrant, f
 	return l.with(token), nil
 }
 
-// ownParams are the parameters of an authorization request that a login sets.
-var ownParams = []string{"response_type", "client_id", "redirect_uri", "state", "code_challenge", "code_challenge_method", "scope", "resource"}
-
 // loginPage returns the URL of the authorization request for l.
 func (a *Authorizer) loginPage(found *discovery, l login, redirectURL, state, verifier string) (string, error) {
 	params := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(verifier)}
@@ -101,7 +99,7 @@ func (a *Authorizer) loginPage(found *discovery, l login, redirectURL, state, ve
 		params = append(params, oauth2.SetAuthURLParam("resource", l.Resource))
 	}
 	for name, value := range a.opts.Server.OAuth.AuthorizationParams {
-		if slices.Contains(ownParams, name) {
+		if slices.Contains(oauthspec.OwnParams, name) {
 			return "", fmt.Errorf("oauth.authorizationParams cannot set %q, which the login sets itself", name)
 		}
 		params = append(params, oauth2.SetAuthURLParam(name, value))

@@ -12,6 +12,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
+
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // discovery is a server's resource, and the issuer that was chosen for it.
@@ -21,9 +23,6 @@ type discovery struct {
 	issuer   string
 	metadata *oauthex.AuthServerMeta
 }
-
-// issuerKey drops the final slash, which metadata is not consistent about.
-func issuerKey(issuer string) string { return strings.TrimSuffix(issuer, "/") }
 
 // login returns a login of the client that has no token yet.
 func (d *discovery) login(clientID string) login {
@@ -63,7 +62,7 @@ func (a *Authorizer) discover(ctx context.Context, c challenge, held *record, fi
 			err = fits(metadata)
 		}
 		if err == nil {
-			return &discovery{resource, issuerKey(issuer), metadata}, nil
+			return &discovery{resource, oauthspec.IssuerKey(issuer), metadata}, nil
 		}
 		if errors.Is(err, errPrivate) {
 			err = fmt.Errorf("%w. If you trust this issuer, %s", err, addKey("issuer", issuer))
@@ -91,14 +90,14 @@ func (a *Authorizer) issuerMetadata(ctx context.Context, issuer string) (*oauthe
 
 	var mismatch, failure error
 	for _, address := range wellKnownAddresses(u) {
-		metadata, err := fetchMetadata[oauthex.AuthServerMeta](ctx, a.metadataClient(), address)
+		metadata, err := oauthspec.FetchMetadata[oauthex.AuthServerMeta](ctx, a.metadataClient(), address)
 		switch {
-		case errors.Is(err, statusError(http.StatusNotFound)):
+		case errors.Is(err, oauthspec.StatusError(http.StatusNotFound)):
 		case err != nil:
 			failure = cmp.Or(failure, err)
 		case metadata.Issuer == "" || metadata.TokenEndpoint == "":
 			failure = cmp.Or(failure, fmt.Errorf("%s: the metadata lacks an issuer or a token endpoint", address))
-		case vouched || issuerKey(metadata.Issuer) == issuerKey(issuer):
+		case vouched || oauthspec.IssuerKey(metadata.Issuer) == oauthspec.IssuerKey(issuer):
 			return metadata, nil
 		default:
 			mismatch = cmp.Or(mismatch, a.otherIssuer(issuer, metadata.Issuer))
@@ -126,9 +125,9 @@ func (a *Authorizer) otherIssuer(asked, named string) error {
 func wellKnownAddresses(issuer *url.URL) []string {
 	root, path := origin(issuer), strings.TrimSuffix(issuer.EscapedPath(), "/")
 	return slices.Compact([]string{
-		root + "/.well-known/oauth-authorization-server" + path,
-		root + "/.well-known/openid-configuration" + path,
-		root + path + "/.well-known/openid-configuration",
+		root + oauthspec.IssuerPath + path,
+		root + oauthspec.OpenIDPath + path,
+		root + path + oauthspec.OpenIDPath,
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // refusalPause is how long a JWT that was refused is not sent again. It is not
@@ -41,7 +42,9 @@ func (a *Authorizer) checkReceiver(id identity, issuer, tokenURL string) error {
 	if entry.Grant != config.GrantJWTBearer || entry.Issuer != "" {
 		return nil
 	}
-	namesIssuer := func(audience string) bool { return issuerKey(audience) == issuerKey(issuer) || audience == tokenURL }
+	namesIssuer := func(audience string) bool {
+		return oauthspec.IssuerKey(audience) == oauthspec.IssuerKey(issuer) || audience == tokenURL
+	}
 	if slices.ContainsFunc(id.audience, namesIssuer) {
 		return nil
 	}

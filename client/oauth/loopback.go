@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/loopback"
 )
 
 // redirect is where the issuer sends a person back to, at the end of one login.
@@ -82,7 +83,7 @@ var listeners = struct {
 // listen returns the listener for redirectURL, which the caller must release.
 func listen(ctx context.Context, redirectURL string) (*listener, error) {
 	u, err := url.Parse(redirectURL)
-	if err != nil || u.Scheme != "http" || !isLoopback(u) {
+	if err != nil || !loopback.IsHTTP(u) {
 		return nil, fmt.Errorf("oauth.redirectUri must be an http URL on loopback, and is %q", redirectURL)
 	}
 	host := strings.Replace(strings.ToLower(u.Hostname()), "localhost", "127.0.0.1", 1)

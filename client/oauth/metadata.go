@@ -1,63 +1,25 @@
 package oauth
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/loopback"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
-const maxMetadataSize = 1 << 20
-
 var (
-	errNotJSON = errors.New("the answer is not a JSON document of metadata")
 	errPrivate = errors.New("it is a private address")
 
 	// sharedAddresses are those of carriers and VPNs (RFC 6598).
 	sharedAddresses = netip.MustParsePrefix("100.64.0.0/10")
 )
-
-// statusError is an answer other than 200 to a request for metadata.
-type statusError int
-
-func (e statusError) Error() string { return fmt.Sprintf("HTTP %d", int(e)) }
-
-// fetchMetadata reads the JSON document at address. go-sdk's functions for this
-// do not tell a 404 from a 403, and refuse every private address.
-func fetchMetadata[T any](ctx context.Context, client *http.Client, address string) (*T, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Accept", "application/json")
-	resp, err := client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %w", address, statusError(resp.StatusCode))
-	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxMetadataSize))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", address, err)
-	}
-	var document T
-	if json.Unmarshal(body, &document) != nil {
-		return nil, fmt.Errorf("%s: %w", address, errNotJSON)
-	}
-	return &document, nil
-}
 
 // addressPolicy says which addresses a server may name. Without it, a server
 // could aim the host at the host's own network.
@@ -91,15 +53,10 @@ func (p addressPolicy) check(u *url.URL) error {
 }
 
 func checkScheme(u *url.URL) error {
-	if (u.Scheme == "https" && u.Host != "") || (u.Scheme == "http" && isLoopback(u)) {
+	if oauthspec.IsSecure(u) {
 		return nil
 	}
 	return errors.New("it must use https, except on loopback")
-}
-
-func isLoopback(u *url.URL) bool {
-	ip, err := netip.ParseAddr(u.Hostname())
-	return strings.EqualFold(u.Hostname(), "localhost") || (err == nil && ip.IsLoopback())
 }
 
 func isPrivate(ip netip.Addr) bool {
@@ -121,8 +78,8 @@ func (t policyTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	// An issuer may be on loopback, but no other machine may redirect there.
-	refuseLoopback := req.Response != nil && (req.Response.Request == nil || !isLoopback(req.Response.Request.URL))
-	if refuseLoopback && isLoopback(req.URL) {
+	refuseLoopback := req.Response != nil && (req.Response.Request == nil || !loopback.IsHost(req.Response.Request.URL.Host))
+	if refuseLoopback && loopback.IsHost(req.URL.Host) {
 		return nil, errPrivate
 	}
 	direct, ok := t.next.(*http.Transport)

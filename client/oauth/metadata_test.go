@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // The check is called by itself, so nothing is dialled.
@@ -31,7 +33,7 @@ func TestMetadataIsBounded(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	if _, err := fetchMetadata[struct{}](t.Context(), New(Options{}).metadataClient(), server.URL); !errors.Is(err, errNotJSON) {
+	if _, err := oauthspec.FetchMetadata[struct{}](t.Context(), New(Options{}).metadataClient(), server.URL); !errors.Is(err, oauthspec.ErrNotJSON) {
 		t.Errorf("an endless document gave %v", err)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // recordVersion is the version that is written. A version 1 record has the same
@@ -74,8 +76,8 @@ const maxIssuers = 8
 func (r *record) rank(issuers []string) []string {
 	var current, known, others []string
 	for _, issuer := range issuers {
-		switch _, hasLogin := r.Logins[issuerKey(issuer)]; {
-		case hasLogin && issuerKey(issuer) == r.Issuer:
+		switch _, hasLogin := r.Logins[oauthspec.IssuerKey(issuer)]; {
+		case hasLogin && oauthspec.IssuerKey(issuer) == r.Issuer:
 			current = append(current, issuer)
 		case hasLogin:
 			known = append(known, issuer)
@@ -116,7 +118,7 @@ func (a *Authorizer) decode(data []byte) (record, error) {
 	}
 	// Another issuer's login is another account. A token of the host's own has no issuer.
 	if named := a.opts.Server.OAuth.Issuer; named != "" && r.Issuer != "" {
-		r.Issuer = issuerKey(named)
+		r.Issuer = oauthspec.IssuerKey(named)
 	}
 	l := r.current()
 	a.secret(l.AccessToken, l.RefreshToken, l.ClientSecret)

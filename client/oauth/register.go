@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/loopback"
 )
 
 // namedClient returns a login with no token yet, whose client is the entry's or
@@ -84,7 +85,7 @@ func (a *Authorizer) register(ctx context.Context, found *discovery, asked oauth
 // applicationType tells an OpenID issuer which kind of redirect to allow.
 func applicationType(redirectURL string) string {
 	u, err := url.Parse(redirectURL)
-	if err == nil && (u.Scheme == "https" || u.Scheme == "http") && !isLoopback(u) {
+	if err == nil && (u.Scheme == "https" || u.Scheme == "http") && !loopback.IsHost(u.Host) {
 		return "web"
 	}
 	return "native"

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // refreshGrace is how long a refresh outlives its caller. The refresh token may
@@ -55,7 +56,7 @@ func (a *Authorizer) renewRejected(ctx context.Context, token string, c challeng
 		if r.Issuer != "" && (r.current().RefreshToken != "" || len(r.Logins) > 1) {
 			// A failed discovery is no reason to give up a refresh that may work.
 			if found, err := a.findResource(ctx, c); err == nil && !found.assumed {
-				r.Issuer = issuerKey(r.rank(found.issuers)[0])
+				r.Issuer = oauthspec.IssuerKey(r.rank(found.issuers)[0])
 			}
 		}
 		if r.current().replaces(token) {

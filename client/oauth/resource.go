@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // resource is what a server's metadata (RFC 9728) and its entry say about
@@ -64,7 +66,7 @@ var errOtherResource = errors.New("it describes another resource")
 // resourceMetadata tries the announced address and then the well-known ones. It
 // returns nil and no error if the server neither has nor claims to have any.
 func (a *Authorizer) resourceMetadata(ctx context.Context, server *url.URL, announced string) (*oauthex.ProtectedResourceMetadata, error) {
-	wellKnown := origin(server) + "/.well-known/oauth-protected-resource"
+	wellKnown := origin(server) + oauthspec.ResourcePath
 	path := server.EscapedPath()
 	addresses := union([]string{announced, wellKnown + path, wellKnown + strings.TrimSuffix(path, "/"), wellKnown})
 	addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == "" })
@@ -75,9 +77,9 @@ func (a *Authorizer) resourceMetadata(ctx context.Context, server *url.URL, anno
 
 	var failure error
 	for _, address := range addresses {
-		metadata, err := fetchMetadata[oauthex.ProtectedResourceMetadata](ctx, a.metadataClient(), address)
+		metadata, err := oauthspec.FetchMetadata[oauthex.ProtectedResourceMetadata](ctx, a.metadataClient(), address)
 		if err == nil && metadata.Resource == "" && len(metadata.AuthorizationServers) == 0 {
-			err = fmt.Errorf("%s: %w", address, errNotJSON)
+			err = fmt.Errorf("%s: %w", address, oauthspec.ErrNotJSON)
 		}
 		switch {
 		case err == nil && (overridden || covers(metadata.Resource, server)):
@@ -96,10 +98,10 @@ func (a *Authorizer) resourceMetadata(ctx context.Context, server *url.URL, anno
 // absent tells an address that has no metadata from one that is out of order.
 // Many servers answer every unknown path with a 401, or with a page.
 func absent(err error) bool {
-	if status, ok := errors.AsType[statusError](err); ok {
+	if status, ok := errors.AsType[oauthspec.StatusError](err); ok {
 		return status < http.StatusInternalServerError && status != http.StatusTooManyRequests && status != http.StatusRequestTimeout
 	}
-	return errors.Is(err, errNotJSON)
+	return errors.Is(err, oauthspec.ErrNotJSON)
 }
 
 // covers reports whether named is the server's URL, or a parent path of it.

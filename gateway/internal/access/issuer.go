@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -69,7 +70,7 @@ type pacer struct {
 }
 
 func (p pacer) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !IsSecureURL(r.URL.String()) {
+	if !oauthspec.IsSecure(r.URL) {
 		return nil, errors.New("keys are fetched only over https, or from loopback")
 	}
 	if err := p.limiter.Wait(r.Context()); err != nil {

@@ -2,17 +2,15 @@ package access
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-)
 
-const maxMetadataSize = 1 << 20
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
+)
 
 // metadata is what the gateway needs of an issuer's OpenID or RFC 8414 document.
 type metadata struct {
@@ -30,22 +28,27 @@ func findMetadata(ctx context.Context, client *http.Client, issuer string) (meta
 	}
 	var failures []error
 	for _, address := range metadataAddresses(u) {
-		found, err := fetchMetadata(ctx, client, address)
-		if err == nil {
-			err = found.check(issuer)
+		found, err := oauthspec.FetchMetadata[metadata](ctx, client, address)
+		if err != nil {
+			failures = append(failures, err)
+			continue
 		}
-		if err == nil {
-			return found, nil
+		if err := found.check(issuer); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", address, err))
+			continue
 		}
-		failures = append(failures, fmt.Errorf("%s: %w", address, err))
+		return *found, nil
 	}
 	return metadata{}, errors.Join(failures...)
 }
 
 // metadataAddresses lists where an issuer's metadata can be. OpenID Connect puts
 // its name after the issuer's path and RFC 8414 before it, and some issuers mix the two.
+//
+// MCP prescribes another order for a client's login. Here OpenID's document comes
+// first, since only that one must name the keys, and requests to the issuer are paced.
 func metadataAddresses(issuer *url.URL) []string {
-	const openID, oauth = "/.well-known/openid-configuration", "/.well-known/oauth-authorization-server"
+	const openID, oauth = oauthspec.OpenIDPath, oauthspec.IssuerPath
 	root := issuer.Scheme + "://" + issuer.Host
 	path := strings.TrimSuffix(issuer.EscapedPath(), "/")
 	standard := []string{root + path + openID, root + oauth + path}
@@ -55,30 +58,8 @@ func metadataAddresses(issuer *url.URL) []string {
 	return slices.Concat(standard, []string{root + openID + path, root + path + oauth})
 }
 
-func fetchMetadata(ctx context.Context, client *http.Client, address string) (metadata, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return metadata{}, err
-	}
-	req.Header.Set("Accept", "application/json")
-	resp, err := client.Do(req)
-	if err != nil {
-		return metadata{}, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return metadata{}, fmt.Errorf("HTTP %d", resp.StatusCode)
-	}
-	var found metadata
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxMetadataSize)).Decode(&found); err != nil {
-		return metadata{}, fmt.Errorf("the answer is not a JSON document of metadata: %w", err)
-	}
-	return found, nil
-}
-
-// check overlooks a final slash, which operators and issuers are not consistent about.
 func (m metadata) check(issuer string) error {
-	if strings.TrimSuffix(m.Issuer, "/") != strings.TrimSuffix(issuer, "/") {
+	if oauthspec.IssuerKey(m.Issuer) != oauthspec.IssuerKey(issuer) {
 		return fmt.Errorf("the metadata names the issuer %.200q, and auth.issuer is %q", m.Issuer, issuer)
 	}
 	if m.Keys == "" {

@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
+	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
 // MetadataPath is where the protected resource metadata is served.
-const MetadataPath = "/.well-known/oauth-protected-resource"
+const MetadataPath = oauthspec.ResourcePath
 
 var (
 	errNoToken      = errors.New("the request has no bearer token")
