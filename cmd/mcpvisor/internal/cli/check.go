@@ -120,8 +120,8 @@ type entry struct {
 	Headers     map[string]string `json:"headers,omitempty"`
 	OAuthClient string            `json:"oauth_client_id,omitempty"`
 
-	Sandbox   *entrySandbox `json:"sandbox,omitempty"`
-	OpenFiles int           `json:"open_files,omitempty"`
+	Sandbox   *config.Sandbox `json:"sandbox,omitempty"`
+	OpenFiles int             `json:"open_files,omitempty"`
 
 	Prefix   string   `json:"prefix"`
 	Allow    []string `json:"allow_tools,omitzero"`
@@ -158,7 +158,7 @@ func describeEntry(s config.Server) entry {
 		StartTimeout: s.Timeouts.Start.Milliseconds(), CallTimeout: s.Timeouts.Call.Milliseconds(), timeouts: s.Timeouts,
 		Problems: problems, Warnings: append([]string{}, s.Warnings...),
 	}
-	e.Sandbox, e.OpenFiles = (*entrySandbox)(s.Sandbox), s.Limits.OpenFiles
+	e.Sandbox, e.OpenFiles = s.Sandbox, s.Limits.OpenFiles
 	if err := checkSandbox(s); err != nil {
 		e.Problems = append(e.Problems, err.Error())
 	}
@@ -253,7 +253,7 @@ func (e entry) facts() [][2]string {
 		{"from", e.Source}, {"transport", string(e.Transport)},
 		{"command", strings.Join(append([]string{e.Command}, e.Args...), " ")}, {"cwd", e.Cwd},
 		{"env", keys(e.Env)}, {"inherits", strings.Join(e.InheritEnv, ", ")},
-		{"sandbox", e.Sandbox.String()},
+		{"sandbox", describeSandbox(e.Sandbox)},
 		{"url", e.URL}, {"headers", keys(e.Headers)}, {"client id", e.OAuthClient},
 		{"allows", allow}, {"denies", strings.Join(e.Deny, ", ")}, {"options", strings.Join(marks, ", ")},
 		{"timeouts", fmt.Sprintf("start %s, call %s", brief(e.timeouts.Start), brief(e.timeouts.Call))},

@@ -27,16 +27,8 @@ func checkSandbox(s config.Server) error {
 	return sandbox.Check(rules, s.Cwd)
 }
 
-// entrySandbox is a [config.Sandbox] as check shows it.
-type entrySandbox struct {
-	Read      []string `json:"read,omitempty"`
-	Write     []string `json:"write,omitempty"`
-	Network   bool     `json:"network"`
-	DenyRead  []string `json:"deny_read,omitempty"`
-	DenyWrite []string `json:"deny_write,omitempty"`
-}
-
-func (b *entrySandbox) String() string {
+// describeSandbox puts a sandbox on one line, which is empty for none.
+func describeSandbox(b *config.Sandbox) string {
 	if b == nil {
 		return ""
 	}

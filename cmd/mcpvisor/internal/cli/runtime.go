@@ -76,7 +76,7 @@ func (a *app) wholeConfig() ([]config.Server, error) {
 		return nil, err
 	}
 	for _, path := range files {
-		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		if isPipe(path) {
 			return nil, fmt.Errorf("%s cannot be read a second time", path)
 		}
 	}
