@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
@@ -41,8 +40,7 @@ type variant struct {
 func newVariant(server config.Server) *variant {
 	compared := withAddressOf(config.Server{Problems: server.Problems}, server)
 	if server.Command != "" {
-		compared.Environ = proc.Inherited(proc.Spec{Inherit: server.InheritEnv, Environ: server.Environ})
-		compared.Environ = slices.DeleteFunc(compared.Environ, proc.IsOfTheTerminal)
+		compared.Environ = proc.InheritedButForTerminal(proc.Spec{Inherit: server.InheritEnv, Environ: server.Environ})
 	}
 	encoded, _ := jsonx.Marshal(&compared) // the loader has checked Input, and the rest always encodes
 	return &variant{server: server, key: fmt.Sprintf("%x", sha256.Sum256(encoded))}

@@ -246,7 +246,7 @@ func TestMarksAreNotInheritedFromAClient(t *testing.T) {
 	clients := newMark().String()
 	spec := child("report")
 	spec.Environ, spec.Inherit = []string{markVariable + "=" + clients}, []string{"*"}
-	if env := append(runReport(t, spec).Env, Inherited(spec)...); strings.Contains(strings.Join(env, " "), clients) {
+	if env := append(runReport(t, spec).Env, InheritedButForTerminal(spec)...); strings.Contains(strings.Join(env, " "), clients) {
 		t.Errorf("the client's mark is in %q", env)
 	}
 }

@@ -101,8 +101,11 @@ func LookupIn(environ []string) func(string) (string, bool) {
 	return env.get
 }
 
-// Inherited returns what the child gets of the host's environment, sorted, in the form of os.Environ.
-func Inherited(spec Spec) []string { return inherited(spec).list() }
+// InheritedButForTerminal returns what the child gets of the host's environment, sorted, in the form of
+// os.Environ. It leaves out the variables that only tell of the terminal, so sessions for which it is equal can share a child.
+func InheritedButForTerminal(spec Spec) []string {
+	return slices.DeleteFunc(inherited(spec).list(), isOfTheTerminal)
+}
 
 func inherited(spec Spec) variables {
 	lookup, names := os.LookupEnv, namesIn(os.Environ())
@@ -176,8 +179,8 @@ func namesIn(environ []string) (names []string) {
 	return names
 }
 
-// IsOfTheTerminal reports whether a "name=value" only tells which terminal or shell its process was started from.
-func IsOfTheTerminal(variable string) bool {
+// isOfTheTerminal reports whether a "name=value" only tells which terminal or shell its process was started from.
+func isOfTheTerminal(variable string) bool {
 	const beginnings = `TERM= TERM_ TERMINFO COLORTERM= COLORFGBG= NO_COLOR= COLUMNS= LINES= SHLVL= _= PWD= OLDPWD= SSH_TTY= GPG_TTY=
 		TMUX STY= WINDOW= WINDOWID= ZELLIJ ITERM_ KITTY_ WT_ VTE_ GNOME_TERMINAL_ KONSOLE_ ALACRITTY_ WEZTERM_ GHOSTTY_`
 	return slices.ContainsFunc(strings.Fields(beginnings), func(start string) bool { return strings.HasPrefix(variable, start) })

@@ -73,38 +73,34 @@ func (r *reading) fitsWith(other *reading) bool {
 		reflect.DeepEqual(r.gateway.Audit, other.gateway.Audit)
 }
 
-// settingsOf leaves out what [supervisor.View.UseEntries] takes from each session, and what is only said about the entry.
-func settingsOf(s config.Server) config.Server {
-	s = s.WithDefaults()
-	s.Command, s.Args, s.Cwd, s.Env, s.InheritEnv, s.Environ = "", nil, "", nil, nil, nil
-	s.URL, s.Headers, s.OAuth, s.Input = "", nil, config.OAuth{}, nil
-	s.Sandbox = nil
-	s.Source, s.Problems, s.Dormant, s.Warnings = "", nil, nil, nil
+// withAddressOf returns s with the fields of other that say how to reach a server.
+// They must be those that [supervisor.View.UseEntries] takes from each session.
+func withAddressOf(s, other config.Server) config.Server {
+	s.Command, s.Args, s.Cwd = other.Command, other.Args, other.Cwd
+	s.Env, s.InheritEnv, s.Environ = other.Env, other.InheritEnv, other.Environ
+	s.URL, s.Headers, s.OAuth = other.URL, other.Headers, other.OAuth
+	s.Input, s.Sandbox, s.Problems = other.Input, other.Sandbox, other.Problems
 	return s
 }
 
-// address is how a session reaches a server: what [supervisor.View.UseEntries] compares.
-type address struct {
-	command, cwd, url                     string
-	args, inheritEnv, inherited, problems []string
-	env, headers                          map[string]string
-	oauth                                 config.OAuth
-	input                                 any
-	sandbox                               *config.Sandbox
+// settingsOf leaves out an entry's address, and what is only said about the entry.
+func settingsOf(s config.Server) config.Server {
+	s = withAddressOf(s.WithDefaults(), config.Server{})
+	s.Source, s.Dormant, s.Warnings = "", nil, nil
+	return s
+}
+
+// addressOf keeps only an entry's address. Of the session's variables it keeps those that matter to a child.
+func addressOf(s config.Server) config.Server {
+	address := withAddressOf(config.Server{}, s)
+	address.Environ = nil
+	if s.Command != "" {
+		address.Environ = proc.InheritedButForTerminal(proc.Spec{Inherit: s.InheritEnv, Environ: s.Environ})
+	}
+	return address
 }
 
 func isSameAddress(a, b config.Server) bool { return reflect.DeepEqual(addressOf(a), addressOf(b)) }
-
-func addressOf(s config.Server) address {
-	a := address{
-		command: s.Command, cwd: s.Cwd, url: s.URL, args: s.Args, inheritEnv: s.InheritEnv, problems: s.Problems,
-		env: s.Env, headers: s.Headers, oauth: s.OAuth, input: s.Input, sandbox: s.Sandbox,
-	}
-	if s.Command != "" {
-		a.inherited = slices.DeleteFunc(proc.Inherited(proc.Spec{Inherit: s.InheritEnv, Environ: s.Environ}), proc.IsOfTheTerminal)
-	}
-	return a
-}
 
 // only returns the named servers, or with no names all.
 func (r *reading) only(names []string) []config.Server {
