@@ -9,6 +9,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/output"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -50,7 +51,7 @@ func (r *receiver) onLog(m wire.Message, via int64) {
 		if data == "" {
 			data = string(message.Data)
 		}
-		entry.Write(zap.String("source", r.core.printable(message.Logger)), zap.String("text", r.core.printable(data)))
+		entry.Write(output.Field(output.Message), zap.String("source", r.core.printable(message.Logger)), zap.String("text", r.core.printable(data)))
 	}
 	hasOwner := r.calls.noteLog(via, message)
 	if log := r.core.opts.Log; log != nil && !hasOwner {

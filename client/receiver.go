@@ -14,6 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/output"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -45,7 +46,7 @@ func (r *receiver) Failed(id int64, err error) {
 
 func (r *receiver) Noise(line []byte) {
 	if entry := r.core.log.Check(zap.InfoLevel, "the server wrote something that is not a message"); entry != nil {
-		entry.Write(zap.String("text", r.core.printable(string(line[:min(len(line), 16<<10)]))))
+		entry.Write(output.Field(output.Noise), zap.String("text", r.core.printable(string(line[:min(len(line), 16<<10)]))))
 	}
 }
 

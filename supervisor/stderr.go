@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/mcpvisor/mcpvisor/internal/output"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
@@ -25,7 +26,7 @@ func (t *stderrTail) add(line string) {
 		return
 	}
 	if entry := t.log.Check(zap.DebugLevel, "stderr"); entry != nil {
-		entry.Write(zap.String("text", t.masker.Line(line)))
+		entry.Write(output.Field(output.Stderr), zap.String("text", t.masker.Line(line)))
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

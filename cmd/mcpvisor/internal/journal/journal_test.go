@@ -10,15 +10,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/output"
 )
 
 func TestAFloodOfOutputIsBoundedAndLeavesTheCrashAndOtherServers(t *testing.T) {
 	var logs Logs
 	log := zap.New(logs.Core())
-	log.Debug("stderr", zap.String("server", "quiet"), zap.String("text", "hello"))
+	log.Debug("stderr", output.Field(output.Stderr), zap.String("server", "quiet"), zap.String("text", "hello"))
 	log.Warn("server restarting", zap.String("server", "loud"))
 	for range 200 {
-		log.Debug("stderr", zap.String("server", "loud"), zap.String("text", strings.Repeat("x", 2*maxLineBytes)))
+		log.Debug("stderr", output.Field(output.Stderr), zap.String("server", "loud"), zap.String("text", strings.Repeat("x", 2*maxLineBytes)))
 	}
 
 	lines, _, _ := logs.After("loud", 0)
@@ -31,6 +32,18 @@ func TestAFloodOfOutputIsBoundedAndLeavesTheCrashAndOtherServers(t *testing.T) {
 	}
 	if lines, _, _ := logs.After("quiet", 0); len(lines) != 1 {
 		t.Errorf("the other server has %v", lines)
+	}
+}
+
+func TestOutputIsToldByItsFieldAndNotByItsMessage(t *testing.T) {
+	var logs Logs
+	log := zap.New(logs.Core()).With(zap.String("server", "a"))
+	log.Debug("reworded", output.Field(output.Noise), zap.String("text", "banner"))
+	log.Debug("stderr", zap.String("text", "a detail of the runtime's"))
+
+	lines, _, _ := logs.After("a", 0)
+	if len(lines) != 1 || lines[0].Kind != Noise || lines[0].Text != "banner" {
+		t.Errorf("it kept %v", lines)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
+	"github.com/mcpvisor/mcpvisor/internal/output"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -26,19 +27,12 @@ type Kind string
 
 // The kinds of line.
 const (
-	Stderr Kind = "stderr"
-	// Noise is what a server wrote to standard output that is no message.
-	Noise Kind = "noise"
-	// Message is a log message of the protocol's.
-	Message Kind = "log"
+	Stderr  Kind = output.Stderr
+	Noise   Kind = output.Noise
+	Message Kind = output.Message
 	// State is a change of state, or anything else that the supervisor has to say.
 	State Kind = "state"
 )
-
-// kindsOfOutput are by the message under which the runtime logs them.
-var kindsOfOutput = map[string]Kind{
-	"stderr": Stderr, "server log": Message, "the server wrote something that is not a message": Noise,
-}
 
 // Line is one thing that a server has said, or that has become of it. Its secrets are masked.
 type Line struct {
@@ -115,9 +109,6 @@ func (c *logCore) With(fields []zapcore.Field) zapcore.Core {
 }
 
 func (c *logCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if entry.Level == zapcore.DebugLevel && kindsOfOutput[entry.Message] == "" {
-		return checked
-	}
 	return checked.AddCore(entry, c)
 }
 
@@ -132,7 +123,11 @@ func (c *logCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if !isAboutOne {
 		return nil
 	}
-	line := Line{Time: entry.Time, Kind: cmp.Or(kindsOfOutput[entry.Message], State)}
+	kind, isOutput := values.Fields[output.Key].(string)
+	if !isOutput && entry.Level == zapcore.DebugLevel {
+		return nil
+	}
+	line := Line{Time: entry.Time, Kind: cmp.Or(Kind(kind), State)}
 	line.Text, _ = values.Fields["text"].(string)
 	switch line.Kind {
 	case Message:
