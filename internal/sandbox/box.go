@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 )
 
 // ErrRefused means that the rules cannot be enforced as they stand.
@@ -118,7 +120,7 @@ func (b *Box) makeFolders(owner string, program Program) (err error) {
 	}
 	if base, err := os.UserCacheDir(); err == nil {
 		sum := sha256.Sum256([]byte(owner + "\x00" + program.Dir))
-		lasting := filepath.Join(base, "mcpvisor", "sandbox", fmt.Sprintf("%x", sum[:16]))
+		lasting := filepath.Join(base, folders.Own, "sandbox", fmt.Sprintf("%x", sum[:16]))
 		if os.MkdirAll(lasting, 0o700) == nil {
 			b.cache = realPath(lasting)
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 )
 
 // holds reports whether path is folder or lies in it. Both are clean and absolute.
@@ -15,8 +17,8 @@ func holds(folder, path string) bool {
 
 func overlap(a, b string) bool { return holds(a, b) || holds(b, a) }
 
-func anyHolds(folders []string, path string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return holds(folder, path) })
+func anyHolds(dirs []string, path string) bool {
+	return slices.ContainsFunc(dirs, func(folder string) bool { return holds(folder, path) })
 }
 
 func exists(path string) bool {
@@ -79,17 +81,17 @@ func findPlaces(lookup func(string) (string, bool), private []string) places {
 		return found
 	}
 	p := places{homes: values("HOME"), temps: append(values("TMPDIR"), "/tmp", "/var/tmp"), private: slices.Clone(private)}
-	add := func(bases []string, folder string) {
+	add := func(bases []string, names ...string) {
 		for _, base := range bases {
-			p.private = append(p.private, filepath.Join(base, folder))
+			p.private = append(p.private, filepath.Join(base, filepath.Join(names...)))
 		}
 	}
-	add(p.homes, ".config/mcpvisor/tokens")
-	add(values("XDG_CONFIG_HOME"), "mcpvisor/tokens")
-	add(p.homes, ".mcpvisor")
-	add(append(values("XDG_RUNTIME_DIR"), usualRuntimeDir()), "mcpvisor")
-	add(p.homes, ".cache/mcpvisor")
-	add(values("XDG_CACHE_HOME"), "mcpvisor")
+	add(p.homes, ".config", folders.Own, folders.Tokens)
+	add(values("XDG_CONFIG_HOME"), folders.Own, folders.Tokens)
+	add(p.homes, folders.InHome)
+	add(append(values("XDG_RUNTIME_DIR"), usualRuntimeDir()), folders.Own)
+	add(p.homes, ".cache", folders.Own)
+	add(values("XDG_CACHE_HOME"), folders.Own)
 	for _, list := range [][]string{p.homes, p.temps, p.private} {
 		for i, path := range list {
 			list[i] = realPath(path)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 )
 
 // files returns the config files of this run. One that merely lies in the
@@ -49,7 +50,7 @@ func ownPath(folder func() (string, error), name string) string {
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(dir, "mcpvisor", name)
+	return filepath.Join(dir, folders.Own, name)
 }
 
 // nearbyFiles returns the config files that other hosts keep for this folder and this user.

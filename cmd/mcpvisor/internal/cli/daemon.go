@@ -16,6 +16,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/connect"
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/daemon"
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 )
@@ -137,10 +138,10 @@ func (a *app) daemonCommand() *cobra.Command {
 // tokenDirIn returns the folder of logins for a command with other variables. On macOS no variable moves it.
 func tokenDirIn(lookup func(string) (string, bool)) string {
 	if dir, _ := lookup("APPDATA"); runtime.GOOS == "windows" && filepath.IsAbs(dir) {
-		return ownPath(func() (string, error) { return dir, nil }, "tokens")
+		return ownPath(func() (string, error) { return dir, nil }, folders.Tokens)
 	}
 	if runtime.GOOS != "linux" {
-		return ownPath(os.UserConfigDir, "tokens")
+		return ownPath(os.UserConfigDir, folders.Tokens)
 	}
 	configDir := func() (string, error) {
 		if dir, _ := lookup("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
@@ -149,7 +150,7 @@ func tokenDirIn(lookup func(string) (string, bool)) string {
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, ".config"), err
 	}
-	return ownPath(configDir, "tokens")
+	return ownPath(configDir, folders.Tokens)
 }
 
 // restartInDaemon has the daemon's instances of a server take up a changed login.

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -22,7 +23,7 @@ func (a *app) builder() *supervisor.Builder {
 	if dir := ownPath(os.UserCacheDir, ""); dir != "" {
 		b.WithCache(dir)
 	}
-	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
+	if dir := ownPath(os.UserConfigDir, folders.Tokens); dir != "" {
 		b.WithTokenStore(oauth.NewFileStore(dir), "")
 	}
 	if len(a.roots) > 0 {

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/daemon"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -187,7 +188,7 @@ func startGateway(ctx context.Context, rt *supervisor.Runtime, cfg gateway.Confi
 }
 
 func gatewayLogins() (logins gateway.Logins) {
-	if dir := ownPath(os.UserConfigDir, "tokens"); dir != "" {
+	if dir := ownPath(os.UserConfigDir, folders.Tokens); dir != "" {
 		logins.Store = oauth.NewFileStore(dir) // the runtime's, which replicas share
 	}
 	return logins

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 )
 
 // DaemonSocket is the name of the daemon's socket.
@@ -20,7 +22,7 @@ func HomeDir() string {
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(home, ".mcpvisor")
+	return filepath.Join(home, folders.InHome)
 }
 
 // dirs returns the folders that may hold sockets. A new one goes in the first.
@@ -30,7 +32,7 @@ func HomeDir() string {
 // Windows has only the home folder, since a link needs a privilege there.
 func dirs() (found []string) {
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) && runtime.GOOS != "windows" {
-		found = append(found, filepath.Join(dir, "mcpvisor"))
+		found = append(found, filepath.Join(dir, folders.Own))
 	}
 	if dir := HomeDir(); dir != "" {
 		found = append(found, dir)
