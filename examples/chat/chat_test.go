@@ -97,10 +97,20 @@ func TestCommandsWorkWithoutAModel(t *testing.T) {
 
 	c.enter("/tool a__ask text=Who?")
 	c.shows(`> name \*`)
-	c.press("<ctrl+s>")
-	c.shows(`invalid answer.*name`)
 	c.press("Ada<ctrl+s>")
 	c.shows(`"id":9007199254740993,"name":"Ada"`)
+}
+
+func TestAWrongAnswerLeadsToItsField(t *testing.T) {
+	c := start(t, "")
+	c.enter("/tool a__ask text=Who?")
+	c.shows(`> name \*`)
+	c.press("A<enter>seven<enter><enter>")
+	c.shows(`(?s)> id .*"seven" is not a whole number`)
+	c.press("<ctrl+u>7<ctrl+s>")
+	c.shows(`(?s)> name \*.*minLength`)
+	c.press("da<ctrl+s>")
+	c.shows(`"id":7,"name":"Ada"`)
 }
 
 func TestAFormClosesWhenItsServerDiesAndCtrlCLeavesNoProcess(t *testing.T) {

@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 
 	"charm.land/bubbles/v2/textinput"
 	tea "charm.land/bubbletea/v2"
@@ -14,19 +16,22 @@ import (
 // form answers one question: it asks for each field in turn, and then for Accept or Decline.
 type form struct {
 	question *commands.Elicitation
-	fields   []field
+	fields   []commands.Field
 	inputs   []textinput.Model // one for each field
 	focus    int               // len(fields) is the row of buttons
 	decline  bool              // the chosen button
-	problem  error             // why the last answer was refused
 	answered bool              // by the person, and not withdrawn by its server
+
+	// Why the last answer was refused: by field, or else as a whole.
+	fieldProblems map[string]string
+	problem       error
 }
 
 // formEnded says that a form's question was answered or withdrawn.
 type formEnded struct{ form *form }
 
 func newForm(question *commands.Elicitation) *form {
-	f := &form{question: question, fields: fieldsOf(question.Schema)}
+	f := &form{question: question, fields: question.Fields()}
 	for range f.fields {
 		f.inputs = append(f.inputs, newInput())
 	}
@@ -71,14 +76,43 @@ func (f *form) press(msg tea.Msg, key string) {
 // accept leaves out the empty fields. Accept gives those their defaults, and
 // keeps the question open if the answer does not fit its schema.
 func (f *form) accept() {
+	f.problem = nil
+	f.fieldProblems = map[string]string{}
 	content := map[string]json.RawMessage{}
 	for i, field := range f.fields {
-		if text := f.inputs[i].Value(); text != "" {
-			content[field.name] = field.value(text)
+		text := f.inputs[i].Value()
+		if text == "" {
+			continue
+		}
+		value, err := field.Value(text)
+		if err != nil {
+			f.fieldProblems[field.Name] = err.Error()
+		}
+		content[field.Name] = value
+	}
+	if f.focusOnProblem() {
+		return
+	}
+
+	err := f.question.Accept(content)
+	f.answered = err == nil
+	if invalid, ok := errors.AsType[*commands.FormError](err); ok {
+		f.fieldProblems = invalid.Fields
+	}
+	if !f.focusOnProblem() {
+		f.problem = err
+	}
+}
+
+// focusOnProblem goes to the first field that has a problem, and reports whether there is one.
+func (f *form) focusOnProblem() bool {
+	for i, field := range f.fields {
+		if f.fieldProblems[field.Name] != "" {
+			f.focus = i
+			return true
 		}
 	}
-	f.problem = f.question.Accept(content)
-	f.answered = f.problem == nil
+	return false
 }
 
 func (f *form) view(width int) string {
@@ -93,21 +127,26 @@ func (f *form) view(width int) string {
 		buttons = "> Accept    Decline"
 	}
 	if f.problem != nil {
-		view += wrong.Width(width).Render(oneLine(f.problem.Error())) + "\n"
+		view += wrong.Width(width).Render(commands.PrintableLine(f.problem.Error())) + "\n"
 	}
 	return view + buttons + faint.Render("    Enter goes on, Up goes back, Esc cancels")
 }
 
 func (f *form) fieldView(width int) string {
 	field, input := f.fields[f.focus], f.inputs[f.focus]
-	label := "> " + oneLine(field.name)
-	if field.required {
+	label := commands.PrintableLine(cmp.Or(field.Title, field.Name))
+	if field.Required {
 		label += " *"
 	}
-	hint := fmt.Sprintf("%s %s %s %s %s", field.Description, field.Type, field.Enum, field.OneOf, field.Items)
-	if field.Default != nil {
-		hint += " default " + string(field.Default)
-	}
+	hint := commands.PrintableLine(strings.TrimSpace(field.Description + " (" + field.Summary() + ")"))
 	input.SetWidth(width - 3)
-	return fmt.Sprintf("%s (%d of %d)\n%s\n%s", label, f.focus+1, len(f.fields), faint.Width(width).MaxHeight(4).Render(oneLine(hint)), input.View())
+	lines := []string{
+		fmt.Sprintf("> %s (%d of %d)", label, f.focus+1, len(f.fields)),
+		faint.Width(width).MaxHeight(4).Render(hint),
+		input.View(),
+	}
+	if problem := f.fieldProblems[field.Name]; problem != "" {
+		lines = append(lines, wrong.Width(width).Render(commands.PrintableLine(problem)))
+	}
+	return strings.Join(lines, "\n")
 }

@@ -31,7 +31,7 @@ func main() {
 	}
 	m := &model{name: *name, url: cmp.Or(os.Getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1"), key: os.Getenv("OPENAI_API_KEY")}
 	if err := run(*file, m); err != nil {
-		fmt.Fprintln(os.Stderr, "chat:", printable(err.Error()))
+		fmt.Fprintln(os.Stderr, "chat:", commands.Printable(err.Error()))
 		os.Exit(1)
 	}
 }

@@ -140,9 +140,9 @@ func (u *ui) showFirstForm() {
 
 func describe(s commands.Status) string {
 	if s.Cause != nil {
-		return oneLine(fmt.Sprintf("%s: %s (%v)", s.Server, s.State, s.Cause))
+		return commands.PrintableLine(fmt.Sprintf("%s: %s (%v)", s.Server, s.State, s.Cause))
 	}
-	return oneLine(fmt.Sprintf("%s: %s", s.Server, s.State))
+	return commands.PrintableLine(fmt.Sprintf("%s: %s", s.Server, s.State))
 }
 
 func (u *ui) press(msg tea.Msg, key string) (cmd tea.Cmd) {
@@ -175,7 +175,7 @@ func (u *ui) add(entries ...entry) {
 	for _, e := range entries {
 		old := max(0, len(u.entries)-199)
 		u.entries = append(u.entries[old:], e)
-		u.paragraphs = append(u.paragraphs[old:], e.style.Width(u.size.Width).Render(printable(e.text)))
+		u.paragraphs = append(u.paragraphs[old:], e.style.Width(u.size.Width).Render(commands.Printable(e.text)))
 	}
 	following := u.transcript.AtBottom()
 	u.transcript.SetContent(strings.Join(u.paragraphs, "\n"))
@@ -187,14 +187,14 @@ func (u *ui) add(entries ...entry) {
 func (u *ui) View() tea.View {
 	var servers []string
 	for _, name := range slices.Sorted(maps.Keys(u.servers)) {
-		servers = append(servers, oneLine(name)+" "+states[u.servers[name]].Render(string(u.servers[name])))
+		servers = append(servers, commands.PrintableLine(name)+" "+states[u.servers[name]].Render(string(u.servers[name])))
 	}
 	status := plain.Width(u.size.Width).Render(strings.Join(servers, " · "))
 	lower := u.input.View()
 	if len(u.forms) > 0 {
 		lower = u.forms[0].view(u.size.Width)
 	} else if u.stop != nil {
-		lower = faint.Render("Esc stops it: "+oneLine(string(u.doing))) + "\n" + lower
+		lower = faint.Render("Esc stops it: "+commands.PrintableLine(string(u.doing))) + "\n" + lower
 	}
 	lower = faint.Render(strings.Repeat("─", u.size.Width)) + "\n" + lower + "\n" + status
 
