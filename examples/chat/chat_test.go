@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -135,30 +136,104 @@ func TestAFormClosesWhenItsServerDiesAndCtrlCLeavesNoProcess(t *testing.T) {
 	}
 }
 
-func TestAModelCallsToolsWithThePersonsPermission(t *testing.T) {
-	call := func(id, name, args string) string {
-		return fmt.Sprintf(`{"id":%q,"type":"function","function":{"name":%q,"arguments":%q}}`, id, name, args)
+func TestUpAndDownBringBackLines(t *testing.T) {
+	const prompt = `─\n> ` // the input is the line under the rule
+	c := start(t, "")
+	c.enter("/tool a__echo text=one")
+	c.shows(`^  one`)
+	for range 2 { // a repeated line is kept once
+		c.enter("/tool a__echo text=two")
+		c.shows(`^  two`)
 	}
-	turns := make(chan [2]string, 2) // what the request must hold, and the reply
-	turns <- [2]string{`"name":"a__echo"`, `"content":null,"tool_calls":[` + call("1", "a__echo", `{"text":"ping"}`) + "," + call("2", "a__write", `{"key":"k"}`) + "]"}
-	turns <- [2]string{`{"role":"tool","content":"ping","tool_call_id":"1"},{"role":"tool","content":"k","tool_call_id":"2"}`, `"content":"All done.\u001b[2J"`}
-	close(turns)
+	c.shows(`(?s)^  two.*^  two`)
+	c.hides("Esc stops it")
+
+	c.press("draft<up>")
+	c.shows(prompt + `/tool a__echo text=two`)
+	c.press("<up>")
+	c.shows(prompt + `/tool a__echo text=one`)
+	c.press("<up><down>")
+	c.shows(prompt + `/tool a__echo text=two`)
+	c.press("<down><down>!")
+	c.shows(prompt + `draft!`)
+	c.enter("<up>fold")
+	c.shows(`^  twofold`)
+}
+
+// turn is one request to the model: what it must hold, and the events that answer it.
+type turn struct {
+	want   string
+	events string
+	// rest, if set, keeps the stream open until it has more events or the chat hangs up.
+	rest chan string
+}
+
+// startWithModel starts the chat with an endpoint that plays turns, and then refuses.
+func startWithModel(t *testing.T, turns ...turn) chat {
+	var requests atomic.Int32
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		turn, ok := <-turns
-		if !ok {
+		i := int(requests.Add(1)) - 1
+		if i >= len(turns) {
 			http.Error(w, "out of credit", http.StatusTooManyRequests)
 			return
 		}
-		body, _ := io.ReadAll(req.Body)
-		if req.URL.Path != "/chat/completions" || req.Header.Get("Authorization") != "Bearer key" ||
-			!strings.Contains(string(body), turn[0]) || !strings.Contains(string(body), testserver.Instructions) {
-			t.Errorf("want %s in the request to %s: %s", turn[0], req.URL, body)
+		if req.URL.Path != "/chat/completions" || req.Header.Get("Authorization") != "Bearer key" {
+			t.Errorf("got a request to %s with %v", req.URL, req.Header)
 		}
-		fmt.Fprintf(w, `{"choices":[{"message":{"role":"assistant",%s}}]}`, turn[1])
+		body, _ := io.ReadAll(req.Body)
+		for _, want := range []string{turns[i].want, `"stream":true`, testserver.Instructions} {
+			if !strings.Contains(string(body), want) {
+				t.Errorf("want %s in request %d: %s", want, i, body)
+			}
+		}
+		fmt.Fprint(w, turns[i].events)
+		if turns[i].rest != nil {
+			w.(http.Flusher).Flush()
+			select {
+			case events := <-turns[i].rest:
+				fmt.Fprint(w, events)
+			case <-req.Context().Done():
+			}
+		}
+		fmt.Fprint(w, endOfStream)
 	}))
 	t.Cleanup(endpoint.Close)
+	return start(t, endpoint.URL, "-model", "scripted")
+}
 
-	c := start(t, endpoint.URL, "-model", "scripted")
+func TestTheFirstWordsShowBeforeTheStreamEnds(t *testing.T) {
+	rest := make(chan string, 1)
+	c := startWithModel(t, turn{events: textEvent("Once ") + textEvent("upon"), rest: rest})
+	c.enter("A story")
+	c.shows(`^Once upon`)
+	rest <- textEvent(" a time.")
+	c.shows(`^Once upon a time\.`)
+}
+
+func TestEscStopsAnAnswerAndKeepsItsTextButNotItsCalls(t *testing.T) {
+	c := startWithModel(t,
+		turn{events: callEvent(0, "1", "a__echo", `{"te`) + textEvent("Once upon"), rest: make(chan string)},
+		turn{want: `{"role":"assistant","content":"Once upon"},{"role":"user","content":"Go on"}`, events: textEvent("a time.")},
+	)
+	c.enter("A story")
+	c.shows(`^Once upon`)
+	c.press("<esc>")
+	c.shows(`^Stopped\.`)
+	c.enter("Go on")
+	c.shows(`^a time\.`)
+}
+
+func TestAModelCallsToolsWithThePersonsPermission(t *testing.T) {
+	c := startWithModel(t,
+		turn{
+			want:   `"name":"a__echo"`,
+			events: callEvent(0, "1", "a__echo", `{"text":`) + callEvent(0, "", "", `"ping"}`) + callEvent(1, "2", "a__write", `{"key":"k"}`),
+		},
+		turn{
+			want:   `{"role":"tool","content":"ping","tool_call_id":"1"},{"role":"tool","content":"k","tool_call_id":"2"}`,
+			events: textEvent(`All done.\u001b`) + textEvent("[2J"),
+		},
+	)
 	c.enter("Do it")
 	c.shows(`(?s)^  ping.*a__write.*Decline`)
 	if written := c.server.Noted("write "); len(written) > 0 {

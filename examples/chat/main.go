@@ -1,5 +1,6 @@
 // Chat is a terminal chat that shows how a UI consumes a runtime's channels:
-// live server states, tool progress, and servers' questions as forms.
+// live server states, tool progress, and servers' questions as forms. A model's
+// answer shows as it streams.
 //
 //	go run ./examples/chat -config mcp.json               # /tool commands only
 //	export OPENAI_BASE_URL=... OPENAI_API_KEY=...         # any compatible endpoint
@@ -29,14 +30,14 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: chat -config FILE [-model NAME]")
 		os.Exit(2)
 	}
-	m := &model{name: *name, url: cmp.Or(os.Getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1"), key: os.Getenv("OPENAI_API_KEY")}
+	m := model{name: *name, url: cmp.Or(os.Getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1"), key: os.Getenv("OPENAI_API_KEY")}
 	if err := run(*file, m); err != nil {
 		fmt.Fprintln(os.Stderr, "chat:", commands.Printable(err.Error()))
 		os.Exit(1)
 	}
 }
 
-func run(file string, m *model) error {
+func run(file string, m model) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	rt, err := supervisor.MCP().

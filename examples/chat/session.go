@@ -21,14 +21,16 @@ const help = `/tools [QUERY]            list or search the tools
 /tool NAME [key=value…]   call one; a JSON object works too
 /restart SERVER           stop it and start it again
 /login SERVER             log in to a hosted server
-Tab completes, Esc stops a call, PgUp scrolls, Ctrl-C quits.`
+Tab completes, Up recalls a line, Esc stops an answer or a call, PgUp scrolls, Ctrl-C quits.`
 
 // session does what the person types, one line at a time, off the UI's goroutine.
 type session struct {
 	rt    *supervisor.Runtime
 	tools *registry.Registry
-	model *model
+	model model
 	send  func(tea.Msg)
+
+	messages []message // the conversation with the model
 }
 
 func (s *session) do(ctx context.Context, line string) error {

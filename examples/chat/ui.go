@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,8 +34,9 @@ type (
 		style lipgloss.Style
 		text  string
 	}
-	doing string
-	done  struct{ err error }
+	modelText string // the next piece of the model's answer
+	doing     string
+	done      struct{ err error }
 )
 
 type ui struct {
@@ -44,10 +46,12 @@ type ui struct {
 
 	entries    []entry
 	paragraphs []string // the entries, laid out
+	answering  bool     // the last entry is the model's, and may grow
 	transcript viewport.Model
 	servers    map[string]commands.State
 	forms      []*form // the first is shown
 	input      textinput.Model
+	history    history
 	doing      doing
 	stop       context.CancelFunc // set while a line is being done
 }
@@ -88,21 +92,26 @@ func (u *ui) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 		u.closeForm(msg.form)
 	case entry:
 		u.add(msg)
+	case modelText:
+		u.extendAnswer(string(msg))
 	case doing:
 		u.doing = msg
 	case done:
 		u.stop()
 		u.stop = nil
-		if msg.err != nil {
+		if errors.Is(msg.err, context.Canceled) {
+			u.add(entry{faint, "Stopped."})
+		} else if msg.err != nil {
 			u.add(entry{wrong, msg.err.Error()})
 		}
 	case tea.WindowSizeMsg:
 		u.size = msg
 		u.input.SetWidth(msg.Width - 3)
 		u.transcript.SetWidth(msg.Width)
-		entries := u.entries
-		u.entries, u.paragraphs = nil, nil
-		u.add(entries...)
+		for i, e := range u.entries {
+			u.paragraphs[i] = u.layOut(e)
+		}
+		u.showParagraphs()
 	case tea.KeyPressMsg:
 		cmd = u.press(msg, msg.String())
 	case tea.PasteMsg:
@@ -156,9 +165,13 @@ func (u *ui) press(msg tea.Msg, key string) (cmd tea.Cmd) {
 		u.forms[0].press(msg, key)
 	case key == "esc" && u.stop != nil:
 		u.stop()
+	case key == "up":
+		u.setInput(u.history.older(u.input.Value()))
+	case key == "down":
+		u.setInput(u.history.newer(u.input.Value()))
 	case key == "enter" && u.stop == nil && line != "":
-		u.input.Reset()
-		u.input.SetSuggestions(u.input.AvailableSuggestions()) // drops the last match
+		u.history.add(line)
+		u.setInput("")
 		u.add(entry{typed, "> " + line})
 		u.transcript.GotoBottom()
 		ctx, stop := context.WithCancel(u.ctx)
@@ -170,13 +183,37 @@ func (u *ui) press(msg tea.Msg, key string) (cmd tea.Cmd) {
 	return cmd
 }
 
+func (u *ui) setInput(line string) {
+	u.input.SetValue(line)
+	u.input.CursorEnd()
+	u.input.SetSuggestions(u.input.AvailableSuggestions()) // drops the last match
+}
+
 // add appends to the transcript, of which the last 200 entries are kept.
-func (u *ui) add(entries ...entry) {
-	for _, e := range entries {
-		old := max(0, len(u.entries)-199)
-		u.entries = append(u.entries[old:], e)
-		u.paragraphs = append(u.paragraphs[old:], e.style.Width(u.size.Width).Render(commands.Printable(e.text)))
+func (u *ui) add(e entry) {
+	old := max(0, len(u.entries)-199)
+	u.entries = append(u.entries[old:], e)
+	u.paragraphs = append(u.paragraphs[old:], u.layOut(e))
+	u.answering = false
+	u.showParagraphs()
+}
+
+func (u *ui) extendAnswer(text string) {
+	if !u.answering {
+		u.add(entry{plain, ""})
+		u.answering = true
 	}
+	last := len(u.entries) - 1
+	u.entries[last].text += text
+	u.paragraphs[last] = u.layOut(u.entries[last])
+	u.showParagraphs()
+}
+
+func (u *ui) layOut(e entry) string {
+	return e.style.Width(u.size.Width).Render(commands.Printable(e.text))
+}
+
+func (u *ui) showParagraphs() {
 	following := u.transcript.AtBottom()
 	u.transcript.SetContent(strings.Join(u.paragraphs, "\n"))
 	if following {
