@@ -28,7 +28,8 @@ func (p *prompts) list(ctx context.Context, r *request) (serve.Result, error) {
 		for _, prompt := range all {
 			if r.profile.Reaches(prompt.Server) {
 				definition := r.noteChange("a prompt's definition", prompt.Server, prompt.OriginalName, prompt.Raw, adapt.Prompt(prompt.Raw))
-				definitions = append(definitions, withMember(definition, "name", r.nameOfPrompt(prompt)))
+				definition = jsonx.WithMember(definition, "name", jsonx.Quote(r.nameOfPrompt(prompt)))
+				definitions = append(definitions, definition)
 			}
 		}
 		return definitions

@@ -132,7 +132,7 @@ func (rl *relay) ask(ctx context.Context, way asking, method string, params json
 	defer way.Account.Give(access.Questions)
 	question := jsonx.Lenient[wire.Question](params)
 	if question.IsVisit() && question.ID == "" { // a modern server gives no id, and a legacy client needs one
-		params = withMember(params, "elicitationId", rand.Text())
+		params = jsonx.WithMember(params, "elicitationId", jsonx.Quote(rand.Text()))
 	}
 	rl.expectVisit(way, question)
 

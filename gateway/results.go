@@ -98,7 +98,7 @@ func (r *request) passOnResource(res serverResult) serve.Result {
 		return prepend(wire.CompleteMember+","+uncachedMembers, res.raw)
 	}
 	if hints.Scope == "public" && r.config.policy.Auth != nil {
-		res.raw = withMember(res.raw, "cacheScope", "private")
+		res.raw = jsonx.WithMember(res.raw, "cacheScope", jsonx.Quote("private"))
 	}
 	return r.passOn(res)
 }
@@ -113,21 +113,4 @@ func prepend(members string, object json.RawMessage) serve.Result {
 		return serve.Result{[]byte("{" + members), rest}
 	}
 	return serve.Result{[]byte("{" + members + ","), rest}
-}
-
-// withMember returns a copy of a valid object in which key has the given text.
-func withMember(object json.RawMessage, key, text string) json.RawMessage {
-	b := jsonx.AppendString([]byte("{"), key)
-	b = append(b, ':')
-	b = jsonx.AppendString(b, text)
-	members, _ := jsonx.Members(object)
-	for _, m := range members {
-		if m.Key != key {
-			b = append(b, ',')
-			b = jsonx.AppendString(b, m.Key)
-			b = append(b, ':')
-			b = append(b, m.Value...)
-		}
-	}
-	return append(b, '}')
 }

@@ -29,21 +29,13 @@ func (o *Operation) Definition() json.RawMessage {
 		out := jsonx.AppendString([]byte(`{"name":`), o.Name)
 		for _, m := range o.members() {
 			if m.Key != "name" && m.Key != "inputSchema" {
-				out = appendMember(out, m.Key, m.Value)
+				out = jsonx.AppendMember(out, m.Key, m.Value)
 			}
 		}
-		out = appendMember(out, "inputSchema", o.InputSchema)
+		out = jsonx.AppendMember(out, "inputSchema", o.InputSchema)
 		d.raw = append(out, '}')
 	})
 	return d.raw
-}
-
-// appendMember adds to an open object that has a member already.
-func appendMember(object []byte, key string, value json.RawMessage) []byte {
-	object = append(object, ',')
-	object = jsonx.AppendString(object, key)
-	object = append(object, ':')
-	return append(object, value...)
 }
 
 func (o *Operation) members() (members []jsonx.Member) {
@@ -53,9 +45,9 @@ func (o *Operation) members() (members []jsonx.Member) {
 		}
 	}
 	if o.Title != "" {
-		members = append(members, jsonx.Member{Key: "title", Value: jsonx.AppendString(nil, o.Title)})
+		members = append(members, jsonx.Member{Key: "title", Value: jsonx.Quote(o.Title)})
 	}
-	members = append(members, jsonx.Member{Key: "description", Value: jsonx.AppendString(nil, o.Description)})
+	members = append(members, jsonx.Member{Key: "description", Value: jsonx.Quote(o.Description)})
 	if o.OutputSchema != nil {
 		members = append(members, jsonx.Member{Key: "outputSchema", Value: o.OutputSchema})
 	}

@@ -1,5 +1,6 @@
 // Package jsonx reads JSON from servers and callers: fast, with exact numbers
-// and case-sensitive keys, and safe against deep nesting.
+// and case-sensitive keys, and safe against deep nesting. It also builds and
+// edits objects without decoding their values.
 package jsonx
 
 import (

@@ -59,6 +59,7 @@ func (m *Message) Append(b []byte) []byte {
 	return append(b, '}')
 }
 
+// appendMember is [jsonx.AppendMember] for the fixed keys of every message, which need no escaping.
 func appendMember(b []byte, key string, value []byte) []byte {
 	b = append(b, ',', '"')
 	b = append(b, key...)

@@ -109,20 +109,6 @@ func WithTasks(capabilities json.RawMessage) json.RawMessage {
 	if DeclaresTasks(capabilities) {
 		return capabilities
 	}
-	extensions := withMember(jsonx.Field(capabilities, "extensions"), TasksExtension, []byte("{}"))
-	return withMember(capabilities, "extensions", extensions)
-}
-
-// withMember returns a copy of an object in which key has value. What is no object counts as an empty one.
-func withMember(object []byte, key string, value []byte) []byte {
-	b := append(jsonx.AppendString([]byte{'{'}, key), ':')
-	b = append(b, value...)
-	others, _ := jsonx.Members(object)
-	for _, m := range others {
-		if m.Key != key {
-			b = append(jsonx.AppendString(append(b, ','), m.Key), ':')
-			b = append(b, m.Value...)
-		}
-	}
-	return append(b, '}')
+	extensions := jsonx.WithMember(jsonx.Field(capabilities, "extensions"), TasksExtension, []byte("{}"))
+	return jsonx.WithMember(capabilities, "extensions", extensions)
 }

@@ -21,7 +21,7 @@ func TestTaskGoesFromEitherFormToTheOther(t *testing.T) {
 func TestWithTasksKeepsOtherCapabilities(t *testing.T) {
 	for given, want := range map[string]string{
 		`{}`: `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`,
-		`{"roots":{},"extensions":{"a/b":{"n":1}}}`:                `{"extensions":{"io.modelcontextprotocol/tasks":{},"a/b":{"n":1}},"roots":{}}`,
+		`{"roots":{},"extensions":{"a/b":{"n":1}}}`:                `{"roots":{},"extensions":{"a/b":{"n":1},"io.modelcontextprotocol/tasks":{}}}`,
 		`{"extensions":{"io.modelcontextprotocol/tasks":{"x":1}}}`: `{"extensions":{"io.modelcontextprotocol/tasks":{"x":1}}}`,
 	} {
 		if got := WithTasks([]byte(given)); string(got) != want {

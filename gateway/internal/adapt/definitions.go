@@ -29,7 +29,7 @@ func Resource(definition []byte) []byte {
 		return definition
 	}
 	uri := textAt(definition, "uri") + textAt(definition, "uriTemplate")
-	return with(definition, "name", quote(uri))
+	return jsonx.WithMember(definition, "name", jsonx.Quote(uri))
 }
 
 var (
@@ -69,7 +69,7 @@ func tool(input, output Rewrite) Rewrite {
 	})
 	return needing("inputSchema", func(definition []byte) []byte {
 		if jsonx.Field(definition, "inputSchema") == nil {
-			definition = with(definition, "inputSchema", []byte("{}"))
+			definition = jsonx.WithMember(definition, "inputSchema", []byte("{}"))
 		}
 		return mend(definition)
 	})
@@ -89,7 +89,7 @@ func forObjects(s []byte) []byte {
 	case isObject(kind):
 		return s
 	case jsonx.IsNull(kind) || slices.ContainsFunc(itemsOf(kind), isObject):
-		return with(s, "type", quote("object"))
+		return jsonx.WithMember(s, "type", jsonx.Quote("object"))
 	}
 	return nil
 }

@@ -38,13 +38,13 @@ func withEnumNames(field []byte) []byte {
 	var values, titles [][]byte
 	for _, option := range itemsOf(jsonx.Field(field, "oneOf")) {
 		value := textAt(option, "const")
-		values = append(values, quote(value))
-		titles = append(titles, quote(cmp.Or(textAt(option, "title"), value)))
+		values = append(values, jsonx.Quote(value))
+		titles = append(titles, jsonx.Quote(cmp.Or(textAt(option, "title"), value)))
 	}
 	if values == nil {
 		return field
 	}
 	field = Members(map[string]Rewrite{"oneOf": leaveOut})(field)
-	field = with(field, "enum", join("[", values, "]"))
-	return with(field, "enumNames", join("[", titles, "]"))
+	field = jsonx.WithMember(field, "enum", jsonx.Array(values))
+	return jsonx.WithMember(field, "enumNames", jsonx.Array(titles))
 }

@@ -64,7 +64,8 @@ func withoutOddStructure(result []byte) []byte {
 	if slices.ContainsFunc(blocks, hasIt) || (jsonx.IsNull(value) && blocks != nil) {
 		return result
 	}
-	return with(result, "content", join("[", append(blocks, textBlock(text)), "]"))
+	blocks = append(blocks, textBlock(text))
+	return jsonx.WithMember(result, "content", jsonx.Array(blocks))
 }
 
 // compact returns "" for what is not JSON.
@@ -92,7 +93,9 @@ func withOlderBlocks(object []byte, version string) []byte {
 	})(object)
 }
 
-func textBlock(text string) []byte { return with([]byte(`{"type":"text"}`), "text", quote(text)) }
+func textBlock(text string) []byte {
+	return jsonx.WithMember([]byte(`{"type":"text"}`), "text", jsonx.Quote(text))
+}
 
 // Error returns a server's error with a code that means the same to a client of this version. Its data stays.
 func Error(e wire.Error, version string) *wire.Error {

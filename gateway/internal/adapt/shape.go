@@ -52,11 +52,7 @@ func eachMember(rewrite func(key string, value []byte) []byte) Rewrite {
 		if !changed {
 			return object
 		}
-		members := make([][]byte, len(kept))
-		for i, m := range kept {
-			members[i] = slices.Concat(quote(m.Key), []byte(":"), m.Value)
-		}
-		return join("{", members, "}")
+		return jsonx.Object(kept)
 	}
 }
 
@@ -78,7 +74,7 @@ func Items(rule Rewrite) Rewrite {
 		if !changed {
 			return array
 		}
-		return join("[", kept, "]")
+		return jsonx.Array(kept)
 	}
 }
 
@@ -87,7 +83,7 @@ func Text(rewrite func(string) string) Rewrite {
 	return func(value []byte) []byte {
 		if old := textOf(value); old != "" {
 			if next := rewrite(old); next != old {
-				return quote(next)
+				return jsonx.Quote(next)
 			}
 		}
 		return value
@@ -141,27 +137,10 @@ var (
 
 func leaveOut([]byte) []byte { return nil }
 
-// with returns a copy of an object in which key has the value, as the last member.
-func with(object []byte, key string, value []byte) []byte {
-	object = bytes.TrimSpace(Members(map[string]Rewrite{key: leaveOut})(object))
-	open := bytes.TrimSpace(object[:len(object)-1])
-	separator := ","
-	if len(open) == len("{") {
-		separator = ""
-	}
-	return slices.Concat(open, []byte(separator), quote(key), []byte(":"), value, []byte("}"))
-}
-
-func join(open string, parts [][]byte, end string) []byte {
-	return slices.Concat([]byte(open), bytes.Join(parts, []byte(",")), []byte(end))
-}
-
 func itemsOf(array []byte) (items [][]byte) {
 	_, _ = jsonx.ScanArray(array, func(item []byte) { items = append(items, item) }) // what is no array has none
 	return items
 }
-
-func quote(text string) []byte { return jsonx.AppendString(nil, text) }
 
 // textOf returns "" for what is no string.
 func textOf(value []byte) string {

@@ -10,12 +10,13 @@ func HasLegacyTasks(version string) bool { return version == "2025-11-25" }
 
 // DeclareLegacyTasks returns a server's capabilities with tasks for tool calls.
 func DeclareLegacyTasks(capabilities []byte) []byte {
-	return with(capabilities, "tasks", []byte(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`))
+	return jsonx.WithMember(capabilities, "tasks", []byte(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`))
 }
 
 // OptionalTask returns the definition of a tool that can be called with a task and without.
 func OptionalTask(definition []byte) []byte {
-	return with(definition, "execution", with(objectAt(definition, "execution"), "taskSupport", quote("optional")))
+	execution := jsonx.WithMember(jsonx.Field(definition, "execution"), "taskSupport", jsonx.Quote("optional"))
+	return jsonx.WithMember(definition, "execution", execution)
 }
 
 // TaskID gives another id to the task that a result starts or describes, in either form.
@@ -31,8 +32,9 @@ func RelatedTo(object []byte, id string) []byte {
 	if !jsonx.IsObject(object) {
 		return object
 	}
-	task := with([]byte("{}"), "taskId", quote(id))
-	return with(object, "_meta", with(objectAt(object, "_meta"), wire.MetaRelatedTask, task))
+	task := jsonx.WithMember([]byte("{}"), "taskId", jsonx.Quote(id))
+	meta := jsonx.WithMember(jsonx.Field(object, "_meta"), wire.MetaRelatedTask, task)
+	return jsonx.WithMember(object, "_meta", meta)
 }
 
 // Unrelated returns params or a result whose _meta names no task.
@@ -51,11 +53,4 @@ func UnrelatedMeta(meta []byte) []byte {
 // TaskResult rewrites the tool's result inside a modern task.
 func TaskResult(task []byte, rule Rewrite) []byte {
 	return Lenient(Members(map[string]Rewrite{"result": rule}))(task)
-}
-
-func objectAt(object []byte, key string) []byte {
-	if value := jsonx.Field(object, key); jsonx.IsObject(value) {
-		return value
-	}
-	return []byte("{}")
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -84,7 +83,7 @@ func findPrompt(rt backend, name string) commands.Prompt {
 
 // promptSchema describes a prompt's arguments as a tool's would be.
 func promptSchema(rt backend, name string) json.RawMessage {
-	return fmt.Appendf(nil, `{"properties":%s}`, params.Join(collect(findPrompt(rt, name).Arguments, func(arg commands.PromptArgument) jsonx.Member {
+	return fmt.Appendf(nil, `{"properties":%s}`, jsonx.Object(collect(findPrompt(rt, name).Arguments, func(arg commands.PromptArgument) jsonx.Member {
 		return jsonx.Member{Key: arg.Name, Value: fmt.Appendf(nil, `{"type":"string","description":%s}`, jsonx.AppendString(nil, arg.Description))}
 	})))
 }

@@ -153,7 +153,7 @@ func sampleAnswer(question *commands.Elicitation) string {
 	if required := keep(fields, func(f commands.Field) bool { return f.Required }); len(required) > 0 {
 		fields = required
 	}
-	return text.Line(shellQuote(string(params.Join(collect(fields, func(f commands.Field) jsonx.Member {
+	return text.Line(shellQuote(string(jsonx.Object(collect(fields, func(f commands.Field) jsonx.Member {
 		return jsonx.Member{Key: f.Name, Value: []byte("...")}
 	})))))
 }

@@ -114,7 +114,7 @@ func (f *field) value() (json.RawMessage, error) {
 	typed := f.input.Value()
 	switch {
 	case f.many && (len(picked) > 0 || !f.mayBeUnset()):
-		return params.Array(picked), nil
+		return jsonx.Array(picked), nil
 	case len(picked) > 0:
 		return picked[0], nil
 	case typed == f.preset || typed == "" && !f.Is("string"):

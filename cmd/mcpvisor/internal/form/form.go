@@ -7,7 +7,6 @@ package form
 import (
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/params"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
@@ -108,7 +107,7 @@ func (f *Form) send() {
 	if f.question.URL != "" {
 		f.refusal = f.question.Accept(nil)
 	} else {
-		f.refusal = f.question.Accept(params.Join(members))
+		f.refusal = f.question.Accept(jsonx.Object(members))
 	}
 	f.answered = f.answered || f.refusal == nil
 }

@@ -45,12 +45,12 @@ func Parse(schema json.RawMessage, words []string) (json.RawMessage, error) {
 		case i < 0:
 			members = append(members, jsonx.Member{Key: f.Name, Value: value})
 		case f.Is("array"):
-			members[i].Value = Array(append(Elements(members[i].Value), Elements(value)...))
+			members[i].Value = jsonx.Array(append(Elements(members[i].Value), Elements(value)...))
 		default:
 			return nil, fmt.Errorf("%q is given twice, and is no array", f.Name)
 		}
 	}
-	return Join(members), nil
+	return jsonx.Object(members), nil
 }
 
 func parsePair(schema json.RawMessage, fields []commands.Field, word string) (commands.Field, json.RawMessage, error) {
@@ -110,24 +110,6 @@ func Object(data []byte) (json.RawMessage, error) {
 		return nil, errors.New("the arguments must be a JSON object")
 	}
 	return raw, nil
-}
-
-// Join returns the object of these members, in their order.
-func Join(members []jsonx.Member) json.RawMessage {
-	parts := make([][]byte, len(members))
-	for i, m := range members {
-		parts[i] = slices.Concat(jsonx.AppendString(nil, m.Key), []byte(":"), m.Value)
-	}
-	return fmt.Appendf(nil, "{%s}", bytes.Join(parts, []byte(",")))
-}
-
-// Array returns the array of these values.
-func Array(values []json.RawMessage) json.RawMessage {
-	parts := make([][]byte, len(values))
-	for i, value := range values {
-		parts[i] = value
-	}
-	return fmt.Appendf(nil, "[%s]", bytes.Join(parts, []byte(",")))
 }
 
 // Elements returns the elements of an array, or any other value alone.
