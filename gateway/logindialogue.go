@@ -94,11 +94,11 @@ func (d *loginDialogue) afterAnswer(ctx context.Context, step loginStep, raw jso
 	case step == stepCode:
 		return d.takeCode(ctx, jsonx.Field(answer.Content, "code"))
 	}
-	form := serve.Encode(struct {
-		Mode    string          `json:"mode"`
-		Message string          `json:"message"`
-		Schema  json.RawMessage `json:"requestedSchema"`
-	}{"form", fmt.Sprintf("Enter the code that you were shown after logging in to %s.", d.server.Server), json.RawMessage(codeForm)})
+	form := serve.Encode(wire.Question{
+		Mode:    "form",
+		Message: fmt.Sprintf("Enter the code that you were shown after logging in to %s.", d.server.Server),
+		Schema:  json.RawMessage(codeForm),
+	})
 	if d.r.Capabilities.CanAnswer(wire.Elicit, form) {
 		return loginTurn{step: stepCode, question: form}, nil
 	}
@@ -119,11 +119,11 @@ func (d *loginDialogue) giveURL(ctx context.Context, mayAsk bool) (loginTurn, er
 	case page == "":
 		return d.loggedIn(), nil
 	}
-	visit := serve.Encode(struct {
-		Mode    string `json:"mode"`
-		Message string `json:"message"`
-		URL     string `json:"url"`
-	}{"url", fmt.Sprintf("Log in to %s. You will then be shown a short code to enter here.", server), page})
+	visit := serve.Encode(wire.Question{
+		Mode:    "url",
+		Message: fmt.Sprintf("Log in to %s. You will then be shown a short code to enter here.", server),
+		URL:     page,
+	})
 	if mayAsk && d.r.Capabilities.CanAnswer(wire.Elicit, visit) {
 		return loginTurn{step: stepVisit, question: visit}, nil
 	}
@@ -173,8 +173,7 @@ func (d *loginDialogue) result(turn loginTurn) serverResult {
 	case turn.failed:
 		return serverResult{raw: registry.ErrorResult(turn.words).Raw}
 	}
-	text := jsonx.AppendString([]byte(`{"content":[{"type":"text","text":`), turn.words)
-	return serverResult{raw: append(text, "}]}"...)}
+	return serverResult{raw: registry.TextResult(turn.words).Raw}
 }
 
 // inputRequired asks a modern client. The state is no secret: it only names the step and the server.

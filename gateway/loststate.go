@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // How a client is told that a server which it had written to has restarted blank.
@@ -28,7 +28,7 @@ func markUndelivered(err error) {
 	}
 }
 
-var restartBlock = append(jsonx.AppendString([]byte(`{"type":"text","text":`), commands.RestartNotice), '}')
+var restartBlock = wire.AppendTextBlock(nil, commands.RestartNotice)
 
 // withRestartNotice adds a text block to the end of a tool result's content. All other bytes stay as they are.
 func withRestartNotice(result json.RawMessage) json.RawMessage {

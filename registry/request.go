@@ -96,15 +96,9 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 
 // relay asks a proxy's client, as a server would.
 func relay(ctx context.Context, to *commands.Relay, question *commands.Elicitation) error {
-	params := struct {
-		Mode    string          `json:"mode"`
-		Message string          `json:"message"`
-		Schema  json.RawMessage `json:"requestedSchema,omitempty"`
-		URL     string          `json:"url,omitempty"`
-		ID      string          `json:"elicitationId,omitempty"`
-	}{Mode: "form", Message: question.Message, Schema: question.Schema}
+	params := wire.Question{Mode: "form", Message: question.Message, Schema: question.Schema}
 	if question.URL != "" {
-		params.Mode, params.URL, params.ID, params.Schema = "url", question.URL, rand.Text(), nil
+		params = wire.Question{Mode: "url", Message: question.Message, URL: question.URL, ID: rand.Text()}
 	}
 	raw, err := jsonx.Marshal(params)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // TextResult returns a result of one text block.
@@ -33,5 +33,9 @@ func StructuredResult(v any) (*commands.Result, error) {
 
 // textContent returns a result object that is still open.
 func textContent(text string) []byte {
-	return append(jsonx.AppendString([]byte(`{"content":[{"type":"text","text":`), text), "}]"...)
+	const overhead = 64 // enough for the keys, and for what closes the result
+	result := make([]byte, 0, len(text)+overhead)
+	result = append(result, `{"content":[`...)
+	result = wire.AppendTextBlock(result, text)
+	return append(result, ']')
 }

@@ -9,10 +9,10 @@ import (
 type Question struct {
 	Mode    string          `json:"mode"`
 	Message string          `json:"message"`
-	Schema  json.RawMessage `json:"requestedSchema"`
-	URL     string          `json:"url"`
+	Schema  json.RawMessage `json:"requestedSchema,omitempty"`
+	URL     string          `json:"url,omitempty"`
 	// ID ties a legacy server's URL question to the notification that ends it.
-	ID string `json:"elicitationId"`
+	ID string `json:"elicitationId,omitempty"`
 }
 
 // IsVisit reports whether the person is asked to visit a URL, and not to fill in a form.

@@ -57,3 +57,10 @@ func afterResultTypeKey(data []byte) (rest []byte, found bool) {
 		data = after
 	}
 }
+
+// AppendTextBlock appends a content block that holds text to b.
+func AppendTextBlock(b []byte, text string) []byte {
+	b = append(b, `{"type":"text","text":`...)
+	b = jsonx.AppendString(b, text)
+	return append(b, '}')
+}

@@ -64,7 +64,7 @@ func withoutOddStructure(result []byte) []byte {
 	if slices.ContainsFunc(blocks, hasIt) || (jsonx.IsNull(value) && blocks != nil) {
 		return result
 	}
-	blocks = append(blocks, textBlock(text))
+	blocks = append(blocks, wire.AppendTextBlock(nil, text))
 	return jsonx.WithMember(result, "content", jsonx.Array(blocks))
 }
 
@@ -84,17 +84,13 @@ func withOlderBlocks(object []byte, version string) []byte {
 	return Blocks(func(block []byte) []byte {
 		switch kind := textAt(block, "type"); {
 		case kind == "audio" && oddAudio:
-			return textBlock(fmt.Sprintf("[Audio (%s) was left out: protocol %s has none.]", textAt(block, "mimeType"), version))
+			return wire.AppendTextBlock(nil, fmt.Sprintf("[Audio (%s) was left out: protocol %s has none.]", textAt(block, "mimeType"), version))
 		case kind == "resource_link" && oddLinks:
 			words := fmt.Sprintf("Resource %q: %s\n%s", textAt(block, "name"), textAt(block, "uri"), textAt(block, "description"))
-			return textBlock(strings.TrimSpace(words))
+			return wire.AppendTextBlock(nil, strings.TrimSpace(words))
 		}
 		return block
 	})(object)
-}
-
-func textBlock(text string) []byte {
-	return jsonx.WithMember([]byte(`{"type":"text"}`), "text", jsonx.Quote(text))
 }
 
 // Error returns a server's error with a code that means the same to a client of this version. Its data stays.

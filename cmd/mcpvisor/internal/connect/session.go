@@ -196,9 +196,9 @@ func (r *request) outcomeUnknown() wire.Message {
 	if r.modern {
 		result = append(result, wire.CompleteMember+","...)
 	}
-	result = append(result, `"isError":true,"content":[{"type":"text","text":`...)
-	result = jsonx.AppendString(result, words+"; "+commands.ErrStateLost.Error())
-	return wire.Message{ID: r.ID, Result: append(result, "}]}"...)}
+	result = append(result, `"isError":true,"content":[`...)
+	result = wire.AppendTextBlock(result, words+"; "+commands.ErrStateLost.Error())
+	return wire.Message{ID: r.ID, Result: append(result, "]}"...)}
 }
 
 // awaitsReply does not count a subscription, which never has one.
