@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/url"
-	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
@@ -12,15 +11,12 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// questionLife is how long a question stays open.
-const questionLife = 10 * time.Minute
-
 func (h *handlers) elicit(ctx context.Context, params json.RawMessage, from origin) (json.RawMessage, error) {
 	q, err := h.readQuestion(params, from)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, questionLife)
+	ctx, cancel := context.WithTimeout(ctx, wire.QuestionLife)
 	defer cancel()
 	q.Expires, _ = ctx.Deadline()
 

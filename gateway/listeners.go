@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -135,7 +134,7 @@ func (l *listener) resourceUpdated(server, uri string) {
 	defer l.mu.Unlock()
 	var sent []string
 	for known, whole := range l.subscribed {
-		if whole.server != server || !isWithin(uri, whole.uri) {
+		if whole.server != server || !wire.IsPartOf(uri, whole.uri) {
 			continue
 		}
 		notice := serve.Notice{Method: wire.ResourceUpdated, URI: uri}
@@ -147,11 +146,6 @@ func (l *listener) resourceUpdated(server, uri string) {
 			l.notices.Put(notice)
 		}
 	}
-}
-
-func isWithin(uri, whole string) bool {
-	rest, ok := strings.CutPrefix(uri, whole)
-	return ok && (rest == "" || strings.HasSuffix(whole, "/") || strings.ContainsAny(rest[:1], "/?#"))
 }
 
 // allUpdated sends a notice for each of l's subscriptions at the server.

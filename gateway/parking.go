@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -23,8 +22,6 @@ import (
 const (
 	// statePrefix begins every requestState that a gateway makes.
 	statePrefix = "mcpvisor1."
-	// questionLife is as long as the runtime keeps a question open.
-	questionLife = 10 * time.Minute
 	// answerKey names the one entry of inputRequests, and so of inputResponses.
 	answerKey = "question"
 )
@@ -47,7 +44,7 @@ type parkedCall = suspend.Call[request, *question, serverResult]
 
 func newParkedCalls(accounts *access.Accounts, workers *serve.Workers, log *zap.Logger) *parkedCalls {
 	return &parkedCalls{suspend.New[request](suspend.Config[*question, serverResult]{
-		TTL:          questionLife,
+		TTL:          wire.QuestionLife,
 		QuestionSize: func(q *question) int { return len(q.Params) },
 		ResultSize:   sizeOfResult,
 		OnOpen: func(callerID string, delta int) {

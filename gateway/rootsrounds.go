@@ -60,10 +60,9 @@ func (cs *clients) takeRoots(ctx context.Context, r *request) error {
 
 // mayGoToLegacyServer is false for a call to a modern server, which asks for roots itself.
 func (r *request) mayGoToLegacyServer() bool {
-	isRetry := r.Params.InputResponses != nil || r.Params.RequestState != ""
 	return slices.ContainsFunc(r.possibleServers(), func(status commands.Status) bool {
 		if status.Protocol == "" {
-			return !isRetry // only a modern server can have asked for a retry
+			return !r.isRetry() // only a modern server can have asked for a retry
 		}
 		return !wire.IsModern(status.Protocol)
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // openRounds remembers the questions that modern servers have put to modern
@@ -24,6 +25,11 @@ type round struct {
 	expires time.Time
 }
 
+// isRetry reports whether r repeats an earlier request, to answer what that one was asked.
+func (r *request) isRetry() bool {
+	return r.Params.InputResponses != nil || r.Params.RequestState != ""
+}
+
 // retryDigest identifies the repetition of a request with a requestState.
 type retryDigest [sha256.Size]byte
 
@@ -37,7 +43,7 @@ func (o *openRounds) open(r *request, result json.RawMessage) {
 	if r.isParkedState(state) {
 		return
 	}
-	next := round{r.retryWith(state), time.Now().Add(questionLife)}
+	next := round{r.retryWith(state), time.Now().Add(wire.QuestionLife)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.byCaller == nil {
@@ -49,8 +55,7 @@ func (o *openRounds) open(r *request, result json.RawMessage) {
 
 // close reports whether r answers an open round, which only one request can.
 func (o *openRounds) close(r *request) bool {
-	isRetry := r.Params.InputResponses != nil || r.Params.RequestState != ""
-	if !r.Modern || !isRetry {
+	if !r.Modern || !r.isRetry() {
 		return false
 	}
 	retry := r.retryWith(r.Params.RequestState)

@@ -14,8 +14,6 @@ import (
 const (
 	// maxUserTasks bounds the tasks that are remembered for one user.
 	maxUserTasks = 1024
-	// taskLife is how long a task that nobody asks about is remembered at most, as in the runtime.
-	taskLife = 24 * time.Hour
 	// taskOverhead is about what an entry holds beside its id, request and outcome.
 	taskOverhead = 1 << 10
 )
@@ -102,11 +100,7 @@ func (b *taskBook) enter(r *request, id string, state *wire.Task, held int) *tas
 		e.charge(taskOverhead + len(id) + held)
 		b.byUser[r.Caller.User] = append(b.byUser[r.Caller.User], e)
 	}
-	life := taskLife
-	if ttl := state.TTL; ttl != nil && *ttl < float64(taskLife.Milliseconds()) {
-		life = time.Duration(max(*ttl, 0)) * time.Millisecond
-	}
-	e.expires = time.Now().Add(life)
+	e.expires = time.Now().Add(state.Life())
 	return e
 }
 

@@ -79,7 +79,7 @@ func (e *taskEntry) ask(ctx context.Context, capabilities serve.Capabilities, me
 	e.questions.open.Set(q.key, q)
 	defer e.questions.open.Take(q.key)
 	defer context.AfterFunc(e.ctx, q.Cancel)()
-	defer time.AfterFunc(questionLife, q.Cancel).Stop()
+	defer time.AfterFunc(wire.QuestionLife, q.Cancel).Stop()
 	select {
 	case e.questions.asked <- struct{}{}:
 	default:

@@ -8,15 +8,11 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
-
-// questionTimeout is how long a person has to answer.
-const questionTimeout = 10 * time.Minute
 
 // Action is what a caller wants to do with an operation.
 type Action int
@@ -70,7 +66,7 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 	} else if q.Schema == nil {
 		q.Schema = json.RawMessage(`{"type":"object","properties":{}}`)
 	}
-	open, cancel := context.WithTimeout(ctx, questionTimeout)
+	open, cancel := context.WithTimeout(ctx, wire.QuestionLife)
 	defer cancel()
 	q.Expires, _ = open.Deadline()
 	question := commands.NewElicitation(q)

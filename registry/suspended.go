@@ -10,6 +10,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/budget"
 	"github.com/mcpvisor/mcpvisor/internal/suspend"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
 // The default limits on the suspended calls of one scope, and those on all scopes together.
@@ -43,7 +44,7 @@ func newSuspendedCalls(cfg Config) suspendedCalls {
 	}
 	limits.Budget = budget.New(max(totalBytes, limits.Bytes), nil)
 	table := suspend.New[waiter](suspend.Config[*commands.Elicitation, *commands.Result]{
-		TTL:          min(cmp.Or(cfg.ResumeTTL, questionTimeout), questionTimeout),
+		TTL:          min(cmp.Or(cfg.ResumeTTL, wire.QuestionLife), wire.QuestionLife),
 		MaxOpen:      max(totalCalls, limits.Open),
 		QuestionSize: questionSize,
 		ResultSize:   resultSize,

@@ -24,6 +24,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/version"
+	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/internal/zapslog"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -255,7 +256,7 @@ func (b *Builder) WithSlog(log *slog.Logger) *Builder { return b.WithLogger(zaps
 // WithServerLogLevel asks servers for their log messages from this level up,
 // such as "debug" or "warning". By default it is the logger's level.
 func (b *Builder) WithServerLogLevel(level string) *Builder {
-	if !slices.Contains([]string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}, level) {
+	if !slices.Contains(wire.LogLevels, level) {
 		return b.fail(fmt.Errorf("%q is not an MCP log level", level))
 	}
 	b.logLevel = level

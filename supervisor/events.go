@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"encoding/json"
-	"strings"
 
 	"go.uber.org/zap"
 
@@ -36,18 +35,12 @@ func (r *row) mayTell(s *session, event commands.Event) bool {
 	}
 	if bd := s.bindings[r.entry.name]; bd != nil {
 		for uri := range bd.subscribed {
-			if isPartOf(event.URI, uri) {
+			if wire.IsPartOf(event.URI, uri) {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// isPartOf reports whether uri is whole, or names something in it. A server may report an update of either.
-func isPartOf(uri, whole string) bool {
-	rest, ok := strings.CutPrefix(uri, whole)
-	return ok && (rest == "" || strings.HasSuffix(whole, "/") || strings.ContainsAny(rest[:1], "/?#"))
 }
 
 // announce publishes an event. For a reader who falls behind, it can push out only

@@ -10,12 +10,8 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-const (
-	// maxTasks bounds an actor's followed tasks, and apart from them its records of others.
-	maxTasks = 4096
-	// taskLife is how long a task that nobody asks about is remembered at most.
-	taskLife = 24 * time.Hour
-)
+// maxTasks bounds an actor's followed tasks, and apart from them its records of others.
+const maxTasks = 4096
 
 // taskRecords remembers the tasks at one actor's server, so that requests about them
 // find it, and so that it is not taken for idle. It is safe for concurrent use.
@@ -68,10 +64,7 @@ func (t *taskRecords) follow(key taskKey, r *taskRecord) (release func()) {
 
 // keep records a task that no call follows for its time to live, or renews its record.
 func (t *taskRecords) keep(key taskKey, r *taskRecord, state *wire.Task) {
-	life := taskLife
-	if ttl := state.TTL; ttl != nil && *ttl < float64(taskLife.Milliseconds()) {
-		life = time.Duration(max(*ttl, 0)) * time.Millisecond
-	}
+	life := state.Life()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch old := t.byTask[key]; {

@@ -3,7 +3,12 @@ package wire
 import (
 	"context"
 	"encoding/json"
+	"time"
 )
+
+// QuestionLife is how long a person has to answer. The protocol sets no limit, but
+// the client, the registry and the gateway hold the same question and must agree on one.
+const QuestionLife = 10 * time.Minute
 
 // Question is the params of elicitation/create.
 type Question struct {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
@@ -72,6 +73,17 @@ func (t *Task) Legacy() LegacyTask { return LegacyTask{t.taskCommon, t.TTL, t.Po
 // HasEnded reports whether the task's status is final.
 func (t *Task) HasEnded() bool {
 	return t.Status == TaskCompleted || t.Status == TaskFailed || t.Status == TaskCancelled
+}
+
+// maxTaskLife is how long a task that nobody asks about is remembered at most.
+const maxTaskLife = 24 * time.Hour
+
+// Life returns how long to remember the task from now on: for its TTL, but a day at most.
+func (t *Task) Life() time.Duration {
+	if t.TTL == nil || *t.TTL >= float64(maxTaskLife.Milliseconds()) {
+		return maxTaskLife
+	}
+	return time.Duration(max(*t.TTL, 0)) * time.Millisecond
 }
 
 // ReadTask reads the result of [GetTask], or one that starts a task, in either form.
