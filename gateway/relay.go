@@ -189,7 +189,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 	}
 	return func(o *commands.CallOptions) {
 		o.Relay = relay
-		o.Caller = r.clientName()
+		o.Caller = r.questionScope()
 		o.Meta = adapt.UnrelatedMeta(r.Params.Meta.ForServers) // it could name another user's task at a shared server
 		if r.wantsProgress() {
 			o.OnProgress = func(p commands.Progress) { waiting().sendProgress(p) }
@@ -204,9 +204,9 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 	}
 }
 
-// clientName is the same for calls that may see each other's questions. Without
+// questionScope is the same for calls that may see each other's questions. Without
 // a session or a token, nothing says that two requests are from the same client.
-func (r *request) clientName() string {
+func (r *request) questionScope() string {
 	if r.Session != nil {
 		return r.Session.Name
 	}

@@ -27,51 +27,51 @@ var (
 	restartsDesc  = prometheus.NewDesc(restartsName, restartsHelp, []string{"server"}, nil)
 )
 
-// census is the state of a runtime's servers. Its maps go by the servers' labels.
-type census struct {
+// serverFigures is the state of a runtime's servers. Its maps go by the servers' labels.
+type serverFigures struct {
 	states              map[string]commands.State
 	instances, restarts map[string]int
 	presentRestarts     int
-	usage               usageCensus
+	usage               usageByInstance
 }
 
-func takeCensus(rt *supervisor.Runtime) census {
-	c := census{states: map[string]commands.State{}, instances: map[string]int{}, restarts: map[string]int{}}
+func readServerFigures(rt *supervisor.Runtime) serverFigures {
+	f := serverFigures{states: map[string]commands.State{}, instances: map[string]int{}, restarts: map[string]int{}}
 	instances := rt.Instances()
-	c.usage = takeUsageCensus(instances)
+	f.usage = usageOf(instances)
 	for _, instance := range instances {
-		c.presentRestarts += instance.Restarts
+		f.presentRestarts += instance.Restarts
 		if instance.State == commands.Connected {
-			c.instances[asLabel(instance.Server)]++
+			f.instances[asLabel(instance.Server)]++
 		}
 	}
 	for _, status := range rt.Statuses() {
 		server := asLabel(status.Server)
 		switch {
-		case c.instances[server] > 0:
-			c.states[server] = commands.Connected
+		case f.instances[server] > 0:
+			f.states[server] = commands.Connected
 		case status.State == commands.NeedsAuth && status.Owner.User != "":
-			c.states[server] = commands.Idle // one user's missing login is no state of the server's
+			f.states[server] = commands.Idle // one user's missing login is no state of the server's
 		default:
-			c.states[server] = status.State
+			f.states[server] = status.State
 		}
 	}
 	for server, n := range rt.Restarts() {
-		c.restarts[asLabel(server)] += n
+		f.restarts[asLabel(server)] += n
 	}
-	return c
+	return f
 }
 
 // collectShared sends what both addresses have in the same form.
-func (c census) collectShared(out chan<- prometheus.Metric) {
+func (f serverFigures) collectShared(out chan<- prometheus.Metric) {
 	servers := map[commands.State]int{commands.Connected: 0, commands.Failed: 0}
-	for _, state := range c.states {
+	for _, state := range f.states {
 		servers[state]++
 	}
 	for state, n := range servers {
 		out <- prometheus.MustNewConstMetric(serversDesc, prometheus.GaugeValue, float64(n), string(state))
 	}
-	out <- prometheus.MustNewConstMetric(presentRestartsDesc, prometheus.GaugeValue, float64(c.presentRestarts))
+	out <- prometheus.MustNewConstMetric(presentRestartsDesc, prometheus.GaugeValue, float64(f.presentRestarts))
 }
 
 // serverTotals names no server.
@@ -80,11 +80,11 @@ type serverTotals struct{ rt *supervisor.Runtime }
 func (m serverTotals) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
 
 func (m serverTotals) Collect(out chan<- prometheus.Metric) {
-	c := takeCensus(m.rt)
-	c.collectShared(out)
-	out <- prometheus.MustNewConstMetric(allInstancesDesc, prometheus.GaugeValue, sumOf(c.instances))
-	out <- prometheus.MustNewConstMetric(allRestartsDesc, prometheus.CounterValue, sumOf(c.restarts))
-	c.usage.collectTotals(out)
+	f := readServerFigures(m.rt)
+	f.collectShared(out)
+	out <- prometheus.MustNewConstMetric(allInstancesDesc, prometheus.GaugeValue, sumOf(f.instances))
+	out <- prometheus.MustNewConstMetric(allRestartsDesc, prometheus.CounterValue, sumOf(f.restarts))
+	f.usage.collectTotals(out)
 }
 
 func sumOf(counts map[string]int) (sum float64) {
@@ -104,14 +104,14 @@ func (serverDetails) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m serverDetails) Collect(out chan<- prometheus.Metric) {
-	c := takeCensus(m.rt)
-	c.collectShared(out)
-	c.usage.collectEach(out)
-	for server, state := range c.states {
+	f := readServerFigures(m.rt)
+	f.collectShared(out)
+	f.usage.collectEach(out)
+	for server, state := range f.states {
 		out <- prometheus.MustNewConstMetric(stateDesc, prometheus.GaugeValue, 1, server, string(state))
-		out <- prometheus.MustNewConstMetric(instancesDesc, prometheus.GaugeValue, float64(c.instances[server]), server)
+		out <- prometheus.MustNewConstMetric(instancesDesc, prometheus.GaugeValue, float64(f.instances[server]), server)
 	}
-	for server, n := range c.restarts {
+	for server, n := range f.restarts {
 		out <- prometheus.MustNewConstMetric(restartsDesc, prometheus.CounterValue, float64(n), server)
 	}
 }

@@ -113,7 +113,7 @@ func (ts *tasks) openQuestions(ctx context.Context, r *request, t *task) map[str
 
 // fetchResult keeps a tasks/result open until the task ends. It holds on to nothing of r's memory.
 func (ts *tasks) fetchResult(r *request, t *task, e *taskEntry) {
-	view, user, caller, capabilities := r.view, r.Caller.User, r.clientName(), r.Capabilities
+	view, user, caller, capabilities := r.view, r.Caller.User, r.questionScope(), r.Capabilities
 	capabilities.Raw = nil
 	relay := &commands.Relay{Serve: func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 		return e.ask(ctx, capabilities, method, params)

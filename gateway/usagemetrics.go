@@ -28,20 +28,20 @@ var (
 	cpuDesc       = prometheus.NewDesc("mcpvisor_server_cpu_seconds_total", "CPU time of an instance's process tree.", usageLabels, nil)
 )
 
-// usageCensus goes by labels, since two servers' names may give the same one.
-type usageCensus map[instanceLabels]commands.Usage
+// usageByInstance goes by labels, since two servers' names may give the same one.
+type usageByInstance map[instanceLabels]commands.Usage
 
 type instanceLabels struct{ server, number string }
 
-func takeUsageCensus(instances []commands.Status) usageCensus {
-	c := usageCensus{}
+func usageOf(instances []commands.Status) usageByInstance {
+	u := usageByInstance{}
 	for _, s := range instances {
 		if s.Usage != nil {
 			labels := instanceLabels{asLabel(s.Server), strconv.Itoa(s.Instance)}
-			c[labels] = addUsage(c[labels], *s.Usage)
+			u[labels] = addUsage(u[labels], *s.Usage)
 		}
 	}
-	return c
+	return u
 }
 
 func addUsage(a, b commands.Usage) commands.Usage {
@@ -49,17 +49,17 @@ func addUsage(a, b commands.Usage) commands.Usage {
 }
 
 // collectTotals leaves out the CPU time, whose sum would fall whenever an instance ends.
-func (c usageCensus) collectTotals(out chan<- prometheus.Metric) {
+func (u usageByInstance) collectTotals(out chan<- prometheus.Metric) {
 	var total commands.Usage
-	for _, usage := range c {
+	for _, usage := range u {
 		total = addUsage(total, usage)
 	}
 	out <- prometheus.MustNewConstMetric(allMemoryDesc, prometheus.GaugeValue, float64(total.Memory))
 	out <- prometheus.MustNewConstMetric(allProcessesDesc, prometheus.GaugeValue, float64(total.Processes))
 }
 
-func (c usageCensus) collectEach(out chan<- prometheus.Metric) {
-	for of, usage := range c {
+func (u usageByInstance) collectEach(out chan<- prometheus.Metric) {
+	for of, usage := range u {
 		out <- prometheus.MustNewConstMetric(memoryDesc, prometheus.GaugeValue, float64(usage.Memory), of.server, of.number)
 		out <- prometheus.MustNewConstMetric(cpuDesc, prometheus.CounterValue, usage.CPU.Seconds(), of.server, of.number)
 		out <- prometheus.MustNewConstMetric(processesDesc, prometheus.GaugeValue, float64(usage.Processes), of.server, of.number)

@@ -18,25 +18,25 @@ type version struct {
 	modified time.Time
 	content  []byte // nil for a large file
 
-	stamp   stamp // taken before the content was read
-	settled bool  // the stamp vouches for the content
+	fingerprint fingerprint // taken before the content was read
+	settled     bool        // the fingerprint vouches for the content
 }
 
-// stamp changes with every save of a file. It holds two times and the size, or is zero where the system gives none.
-type stamp [3]int64
+// fingerprint changes with every save of a file. It holds two times and the size, or is zero where the system gives none.
+type fingerprint [3]int64
 
 // again returns the present version of the file of which v is the last one.
 //
-// A stamp spares the reading, but only after it has been seen at two looks: a
+// A fingerprint spares the reading, but only after it has been seen at two looks: a
 // second save within one tick of the system's clock leaves it as it was.
 func (v version) again(path string) version {
-	present := stampOf(path)
-	isSame := present != stamp{} && present == v.stamp
+	present := fingerprintOf(path)
+	isSame := present != fingerprint{} && present == v.fingerprint
 	if isSame && v.settled {
 		return v
 	}
 	now := versionOf(path)
-	now.stamp, now.settled = present, isSame && now.exists
+	now.fingerprint, now.settled = present, isSame && now.exists
 	return now
 }
 

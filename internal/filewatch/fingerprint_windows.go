@@ -20,22 +20,22 @@ type fileInfo struct {
 	attributes, _                       uint32
 }
 
-// stampOf asks for a file's times without opening it, because Windows refuses
+// fingerprintOf asks for a file's times without opening it, because Windows refuses
 // to replace a file that is open. os.Stat lacks the time of the last change,
 // which is the one that a save cannot keep.
-func stampOf(path string) stamp {
+func fingerprintOf(path string) fingerprint {
 	info := infoOf(path)
 	if info.attributes&windows.FILE_ATTRIBUTE_REPARSE_POINT != 0 {
 		target, err := filepath.EvalSymlinks(path)
 		if err != nil {
-			return stamp{}
+			return fingerprint{}
 		}
 		info = infoOf(target)
 	}
 	if info.changed == 0 { // as on FAT
-		return stamp{}
+		return fingerprint{}
 	}
-	return stamp{info.written, info.changed, info.size}
+	return fingerprint{info.written, info.changed, info.size}
 }
 
 // infoOf returns zero if the system does not tell.
