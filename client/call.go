@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -129,15 +128,4 @@ func (c *Call) prepareMeta(session *core) (err error) {
 	fromHook := slices.Concat([]byte("{"), c.meta, []byte("}"))
 	c.meta, err = mergeMeta(fromHook, c.paramsMeta, callersMeta)
 	return err
-}
-
-func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }
-
-// outcomeUnknown is the error of a call that may have run. If the reason says that
-// something else was not sent, only its text is kept, or the call would be sent again.
-func outcomeUnknown(reason error) error {
-	if errors.Is(reason, commands.ErrNotSent) {
-		return fmt.Errorf("%w: %s", commands.ErrOutcomeUnknown, reason.Error())
-	}
-	return fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, reason)
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -46,7 +47,7 @@ func (p *pendingCalls) start(c *Call) {
 		err = p.add(c)
 	}
 	if err != nil {
-		p.deliver(c, nil, notSent(err))
+		p.deliver(c, nil, callerr.NotSent(err))
 	}
 }
 
@@ -190,9 +191,9 @@ func (p *pendingCalls) recall(c *Call, reason error) error {
 		p.cancelLocked(c, reason)
 	}
 	if serverHasIt || c.rounds > 0 {
-		return outcomeUnknown(reason)
+		return callerr.OutcomeUnknown(reason)
 	}
-	return notSent(reason)
+	return callerr.NotSent(reason)
 }
 
 // cancelLocked deals with a request that the server has and nobody waits for.
@@ -231,9 +232,9 @@ func (p *pendingCalls) removeFailed(id int64, reason error) (*Call, error) {
 	switch {
 	case !errors.Is(reason, commands.ErrNotSent):
 		p.abandoned.add(c, p.core.now(), c.limits(p.core.server()).Call)
-		return c, outcomeUnknown(reason)
+		return c, callerr.OutcomeUnknown(reason)
 	case c.rounds > 0:
-		return c, outcomeUnknown(fmt.Errorf("a later round was %w", reason))
+		return c, callerr.OutcomeUnknown(fmt.Errorf("a later round was %w", reason))
 	}
 	return c, reason
 }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -29,7 +30,7 @@ func (s *Session) Request(ctx context.Context, method string, params json.RawMes
 		err = c.setRawParams(params, s.core.server().Limits.MessageBytes)
 	}
 	if err != nil {
-		return nil, notSent(err)
+		return nil, callerr.NotSent(err)
 	}
 	return s.Do(c)
 }

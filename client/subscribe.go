@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -84,9 +85,9 @@ func (s *subscriptions) add(ctx context.Context, uri string) (err error) {
 	select {
 	case err = <-s.keepOpen(life, mcp.NotificationSubscriptions{ResourceSubscriptions: []string{uri}}, func() {}):
 	case <-ctx.Done():
-		err = outcomeUnknown(ctx.Err())
+		err = callerr.OutcomeUnknown(ctx.Err())
 	case <-time.After(s.core.server().Timeouts.Call):
-		err = outcomeUnknown(commands.ErrTimeout)
+		err = callerr.OutcomeUnknown(commands.ErrTimeout)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -124,9 +125,9 @@ func (s *subscriptions) keepOpen(ctx context.Context, filter mcp.NotificationSub
 	switch {
 	case s.core.spawnWithin(&s.open, maxSubscriptions, func() { backoff.Reopen(ctx, listen) }):
 	case s.core.isLost():
-		report(notSent(s.core.unavailable()))
+		report(callerr.NotSent(s.core.unavailable()))
 	default:
-		report(notSent(fmt.Errorf("%w: the limit of %d subscriptions is reached", commands.ErrBusy, maxSubscriptions)))
+		report(callerr.NotSent(fmt.Errorf("%w: the limit of %d subscriptions is reached", commands.ErrBusy, maxSubscriptions)))
 	}
 	return first
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -25,11 +26,11 @@ func (s *Session) TaskRequest(ctx context.Context, task commands.Task, method st
 	case wire.GetTask, wire.TaskResult, wire.CancelTask:
 	case wire.UpdateTask:
 		if !jsonx.IsObject(inputResponses) || !jsonx.Valid(inputResponses) {
-			return nil, notSent(fmt.Errorf("%w: the input responses must be one JSON object", commands.ErrInvalidArguments))
+			return nil, callerr.NotSent(fmt.Errorf("%w: the input responses must be one JSON object", commands.ErrInvalidArguments))
 		}
 		r.params = appendMembers(r.params, inputMembers(inputResponses, ""))
 	default:
-		return nil, notSent(fmt.Errorf("%q is not a request about a task", text.Cut(method, 128)))
+		return nil, callerr.NotSent(fmt.Errorf("%q is not a request about a task", text.Cut(method, 128)))
 	}
 
 	isOwn := task.HTTPSession == "" || task.HTTPSession == transport.SessionID(s.core.conn)

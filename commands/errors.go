@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/errorkind"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
@@ -12,9 +13,9 @@ import (
 // A failed call matches exactly one of ErrNotSent, ErrOutcomeUnknown and *[ServerError].
 var (
 	// ErrNotSent means that the tool did not run, so the call can be repeated.
-	ErrNotSent = errorkind.New("not_sent", "not sent")
+	ErrNotSent = callerr.ErrNotSent
 	// ErrOutcomeUnknown means that the tool may have run.
-	ErrOutcomeUnknown = errorkind.New("outcome_unknown", "outcome unknown")
+	ErrOutcomeUnknown = callerr.ErrOutcomeUnknown
 )
 
 // Beside ErrNotSent or ErrOutcomeUnknown, an error matches its reason: one of

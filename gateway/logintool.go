@@ -12,6 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/login"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/names"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -118,7 +119,7 @@ func (t *tools) divertToLogin(ctx context.Context, c *toolCall, d *loginDialogue
 	return t.logIn(ctx, d)
 }
 
-var errLoginFirst = fmt.Errorf("%w: %w", commands.ErrNotSent, commands.ErrNeedsAuth)
+var errLoginFirst = callerr.NotSent(commands.ErrNeedsAuth)
 
 // logIn runs a dialogue. Whatever call has led to it, it is recorded as one of the login tool, with no arguments.
 func (t *tools) logIn(ctx context.Context, d *loginDialogue) (serve.Result, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -110,7 +110,7 @@ func (s *startup) awaitTool(ctx context.Context, r *request, name string) error 
 	}
 	waits.Wait()
 	if search.Err() == nil && busy.Load() {
-		return fmt.Errorf("%w: %w", commands.ErrNotSent, commands.ErrBusy)
+		return callerr.NotSent(commands.ErrBusy)
 	}
 	return cmp.Or(s.life.Err(), ctx.Err())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/seal"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
@@ -75,7 +76,7 @@ func (ts *tasks) find(ctx context.Context, r *request, id string) (*task, error)
 		op, err = r.catalogue.registries().tools.Inspect(ctx, t.Tool)
 	}
 	if err != nil && r.hasUnlisted(t.Server) { // a client that took its task for lost would run it again
-		return nil, fmt.Errorf("%w: %w", commands.ErrNotSent, commands.ErrUnavailable)
+		return nil, callerr.NotSent(commands.ErrUnavailable)
 	}
 	if err != nil || op.Tool.Server != t.Server || (t.Held && r.Modern) {
 		return nil, errUnknownTask

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/logqueue"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
@@ -167,7 +168,7 @@ func (a *actor) recoverFromPanic() {
 	unavailable := fmt.Errorf("%w: %w", commands.ErrUnavailable, errPanicked)
 	if j := a.jobInHand; j != nil {
 		a.jobInHand = nil
-		j.abandon(outcomeUnknown(unavailable))
+		j.abandon(callerr.OutcomeUnknown(unavailable))
 	}
 	a.failWaiting(unavailable)
 
@@ -179,7 +180,7 @@ func (a *actor) recoverFromPanic() {
 	case retireMsg, shutdownMsg, closeMsg, stoppedMsg:
 		defer a.receive(m) // Close waits for these, and a second reading does no harm
 	default:
-		m.abandon(outcomeUnknown(fmt.Errorf("server %q: %w", a.name, unavailable)))
+		m.abandon(callerr.OutcomeUnknown(fmt.Errorf("server %q: %w", a.name, unavailable)))
 	}
 
 	event := lifecycle.Event{Kind: lifecycle.Panicked, Err: errPanicked}
@@ -207,7 +208,7 @@ func (a *actor) finish() {
 // send puts a message in the actor's mail, or abandons it if the actor has retired.
 func (a *actorCore) send(m message) {
 	if !a.mail.Put(m) {
-		m.abandon(notSent(fmt.Errorf("server %q: %w", a.name, a.rt.manager.whyGone())))
+		m.abandon(callerr.NotSent(fmt.Errorf("server %q: %w", a.name, a.rt.manager.whyGone())))
 	}
 }
 
@@ -216,7 +217,7 @@ func (a *actorCore) send(m message) {
 func (a *actorCore) startTask(m message, work func()) {
 	a.tasks.Go(func() {
 		if err := guard.Run(a.log, "a task of the supervisor", work); err != nil {
-			m.abandon(outcomeUnknown(a.masker.Error(err)))
+			m.abandon(callerr.OutcomeUnknown(a.masker.Error(err)))
 		}
 	})
 }

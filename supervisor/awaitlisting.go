@@ -10,6 +10,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
 
@@ -117,21 +118,21 @@ func (b *board) isListing(e *entry) bool {
 // ask sends the manager a message that is no command, and waits for its reply.
 func (v *View) ask(ctx context.Context, withOrder func(order) message) error {
 	if v.err != nil {
-		return notSent(v.err)
+		return callerr.NotSent(v.err)
 	}
 	outcome := make(chan error, 1)
 	answer := newReply(func(_ commands.Status, err error) { outcome <- err })
 	if !v.rt.manager.mail.Put(withOrder(order{answer})) {
-		return notSent(commands.ErrClosed)
+		return callerr.NotSent(commands.ErrClosed)
 	}
 	select {
 	case err := <-outcome:
 		if err != nil && !errors.Is(err, commands.ErrNotSent) {
-			err = notSent(err)
+			err = callerr.NotSent(err)
 		}
 		return err
 	case <-ctx.Done():
-		return notSent(ctx.Err())
+		return callerr.NotSent(ctx.Err())
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 )
 
 // Call runs a tool. args is a JSON object, or nil. If the server is on its way
@@ -118,9 +119,9 @@ func (v *View) SetRoots(ctx context.Context, roots ...string) error {
 
 func do[T any](v *View, cmd commands.Command[T]) (T, error) {
 	if v.err != nil {
-		cmd.Fail(notSent(v.err))
+		cmd.Fail(callerr.NotSent(v.err))
 	} else if err := v.rt.send(cmd); err != nil {
-		cmd.Fail(notSent(err))
+		cmd.Fail(callerr.NotSent(err))
 	}
 	return cmd.Wait()
 }

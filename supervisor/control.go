@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -56,7 +57,7 @@ func (a *actor) lazy() bool {
 
 // refuse answers a command that the server's state rules out.
 func (a *actor) refuse(r *reply) {
-	r.send(a.rt.board.statusOf(a.row), notSent(fmt.Errorf("server %q: %w", a.name, a.refusal())))
+	r.send(a.rt.board.statusOf(a.row), callerr.NotSent(fmt.Errorf("server %q: %w", a.name, a.refusal())))
 }
 
 // reconnect starts the server anew, even a lazy one.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
 
@@ -82,7 +83,7 @@ func (a *actor) dropCancelled(j *job) {
 		return
 	}
 	a.takeWaiting(i).leave()
-	j.fail(notSent(j.cmd.Context().Err()))
+	j.fail(callerr.NotSent(j.cmd.Context().Err()))
 	a.jobInHand = nil
 	a.runWaiting()
 }
@@ -91,7 +92,7 @@ func (a *actor) failWaiting(reason error) {
 	for len(a.waiting) > 0 {
 		j := a.takeWaiting(0)
 		j.leave()
-		j.passOn(notSent(reason))
+		j.passOn(callerr.NotSent(reason))
 		a.jobInHand = nil
 	}
 }

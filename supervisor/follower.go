@@ -223,22 +223,18 @@ func (f *follower) finish(result json.RawMessage, err error) {
 		refusal, _ := errors.AsType[*commands.ServerError](err)
 		j.fail(refusal)
 	case j.sending.wrote && j.sending.peer.Err() != nil && (errors.Is(err, client.ErrTaskForgotten) || errors.Is(err, commands.ErrUnavailable)):
-		j.fail(fmt.Errorf("%w; %w", &unfollowed{err}, j.binding.state.endedWith(j.sending.instance)))
+		j.fail(fmt.Errorf("%w; %w", &unfollowed{laterFailure{err}}, j.binding.state.endedWith(j.sending.instance)))
 	default:
-		j.fail(&unfollowed{err})
+		j.fail(&unfollowed{laterFailure{err}})
 	}
 }
 
 // unfollowed is why a task's outcome is unknown. It may be that a poll was not sent, but the call was.
-type unfollowed struct{ reason error }
+type unfollowed struct{ laterFailure }
 
 func (e *unfollowed) Error() string {
 	if errors.Is(e.reason, commands.ErrNotSent) || errors.Is(e.reason, commands.ErrOutcomeUnknown) {
 		return fmt.Sprintf("%v: the task was started, and a request about it failed (%v)", commands.ErrOutcomeUnknown, e.reason)
 	}
 	return fmt.Sprintf("%v: %v", commands.ErrOutcomeUnknown, e.reason)
-}
-
-func (e *unfollowed) Is(target error) bool {
-	return target == commands.ErrOutcomeUnknown || (target != commands.ErrNotSent && errors.Is(e.reason, target))
 }

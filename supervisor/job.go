@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -82,9 +83,9 @@ func (j *job) forwardTo(a *actor, bd *binding) {
 // refuse fails a job that no actor took, without running the host's telemetry on the manager.
 func (j *job) refuse(reason error) {
 	if j.rt.telemetry != nil {
-		go j.fail(notSent(reason))
+		go j.fail(callerr.NotSent(reason))
 	} else {
-		j.fail(notSent(reason))
+		j.fail(callerr.NotSent(reason))
 	}
 }
 
@@ -102,7 +103,7 @@ func (j *job) unknown() error {
 // has been learnt of its user's login, if anything.
 func (j *job) reroute(login loginState) {
 	if !j.rt.manager.mail.Put(rerouteMsg{j, login}) {
-		j.fail(notSent(commands.ErrClosed))
+		j.fail(callerr.NotSent(commands.ErrClosed))
 	}
 }
 
@@ -195,7 +196,7 @@ func (j *job) fail(err error) {
 		lost.delivered()
 	}
 	if j.repeated && errors.Is(err, commands.ErrNotSent) {
-		err = &secondRun{err}
+		err = &secondRun{laterFailure{err}}
 	}
 	err = j.named(err)
 	if j.actor != nil {
@@ -212,15 +213,23 @@ func (j *job) named(err error) error {
 	return fmt.Errorf("%s: %w", text.Line(text.Cut(j.name, 128)), err)
 }
 
+// laterFailure is part of the error of a call that was sent, and then failed because a later request did.
+type laterFailure struct{ reason error }
+
+// Is says that the call's outcome is unknown, even if the later request was not
+// sent. All else that the reason matches still holds.
+func (e laterFailure) Is(target error) bool {
+	if target == commands.ErrNotSent {
+		return false
+	}
+	return target == commands.ErrOutcomeUnknown || errors.Is(e.reason, target)
+}
+
 // secondRun is a failure to repeat a call whose first run may have happened.
-type secondRun struct{ err error }
+type secondRun struct{ laterFailure }
 
 func (e *secondRun) Error() string {
-	return fmt.Sprintf("%v: the server went away, and the repeat was %v", commands.ErrOutcomeUnknown, e.err)
+	return fmt.Sprintf("%v: the server went away, and the repeat was %v", commands.ErrOutcomeUnknown, e.reason)
 }
 
-func (e *secondRun) Is(target error) bool {
-	return target == commands.ErrOutcomeUnknown || (target != commands.ErrNotSent && errors.Is(e.err, target))
-}
-
-func (e *secondRun) As(target any) bool { return errors.As(e.err, target) }
+func (e *secondRun) As(target any) bool { return errors.As(e.reason, target) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
 )
 
@@ -112,10 +113,10 @@ func (m *manager) recoverFromPanic() {
 	cmd, msg := m.commandInHand, m.messageInHand
 	m.commandInHand, m.messageInHand = nil, nil
 	if cmd != nil {
-		cmd.Fail(outcomeUnknown(errPanicked))
+		cmd.Fail(callerr.OutcomeUnknown(errPanicked))
 	}
 	if msg != nil {
-		msg.abandon(outcomeUnknown(errPanicked))
+		msg.abandon(callerr.OutcomeUnknown(errPanicked))
 	}
 }
 
@@ -174,7 +175,7 @@ func (m *manager) take(cmd commands.McpCommand) {
 	}
 	m.commandInHand = cmd
 	if err := m.route(cmd); err != nil {
-		cmd.Fail(notSent(err))
+		cmd.Fail(callerr.NotSent(err))
 	}
 	m.commandInHand = nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -34,7 +35,7 @@ func (rt *Runtime) chain() registry.CallFunc {
 	}
 	return func(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (res *commands.Result, err error) {
 		if panicked := guard.Run(rt.log, "middleware", func() { res, err = call(ctx, tool, args, opts...) }); panicked != nil {
-			return nil, outcomeUnknown(panicked)
+			return nil, callerr.OutcomeUnknown(panicked)
 		}
 		return res, err
 	}
@@ -57,7 +58,7 @@ func (m *manager) divertToMiddleware(cmd commands.McpCommand) bool {
 	}
 	if m.unanswered.Add(1) > maxUnanswered {
 		m.unanswered.Add(-1)
-		c.Fail(notSent(commands.ErrBusy))
+		c.Fail(callerr.NotSent(commands.ErrBusy))
 		return true
 	}
 	go func() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 )
 
 // configReadMsg brings the manager the servers that the sources now have.
@@ -53,7 +54,7 @@ func (m *manager) readConfig(ctx context.Context, load func(context.Context) ([]
 		if ctx.Err() == nil {
 			m.rt.reportReload(commands.Changes{}, err)
 		}
-		msg.abandon(notSent(err))
+		msg.abandon(callerr.NotSent(err))
 	})
 }
 
@@ -74,7 +75,7 @@ func (r *reload) await(list *[]string, server string) *reply {
 // have added, removed or switched stays so, until that entry changes.
 func (m *manager) reconcile(msg configReadMsg) {
 	if m.closing.Err() != nil {
-		msg.abandon(notSent(commands.ErrClosed))
+		msg.abandon(callerr.NotSent(commands.ErrClosed))
 		return
 	}
 	r := &reload{}

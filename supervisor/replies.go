@@ -2,10 +2,10 @@ package supervisor
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 )
 
 // reply takes the outcome of something that was done to a server. Only the first
@@ -78,7 +78,7 @@ func (j *join) close() {
 // The end of the command's context answers it sooner, though its work goes on.
 func answerer[T any](m *manager, future *commands.Future[T]) func(T, error) {
 	ctx := future.Context()
-	stop := context.AfterFunc(ctx, func() { future.Fail(outcomeUnknown(ctx.Err())) })
+	stop := context.AfterFunc(ctx, func() { future.Fail(callerr.OutcomeUnknown(ctx.Err())) })
 	m.unanswered.Add(1)
 	return func(value T, err error) {
 		stop()
@@ -90,10 +90,4 @@ func answerer[T any](m *manager, future *commands.Future[T]) func(T, error) {
 // replyFor returns the reply that answers a command with a status.
 func replyFor(m *manager, future *commands.Future[commands.Status]) *reply {
 	return newReply(answerer(m, future))
-}
-
-func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }
-
-func outcomeUnknown(reason error) error {
-	return fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, reason)
 }

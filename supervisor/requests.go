@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func request[T any](j *job, future *commands.Future[T], f func(ctx context.Conte
 		if j.prompt {
 			prompt := catalogue.Prompt(j.name)
 			if prompt == nil {
-				return nil, notSent(commands.ErrUnknownPrompt)
+				return nil, callerr.NotSent(commands.ErrUnknownPrompt)
 			}
 			original = prompt.OriginalName
 		}

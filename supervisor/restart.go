@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 )
 
 // How the manager finds the actors for a restart, a login and a logout.
@@ -81,7 +82,7 @@ func (m *manager) ownRow(s *session, e *entry, all *join) *row {
 		err = fmt.Errorf("server %q is common to all users, so only the runtime itself can restart it or change its login", e.name)
 	}
 	if err != nil {
-		all.err = notSent(err)
+		all.err = callerr.NotSent(err)
 		return nil
 	}
 	return bd.row

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/names"
 )
@@ -157,7 +158,7 @@ func (m *manager) checkLogin(j *job) {
 		defer context.AfterFunc(m.closing, cancel)()
 		login := m.rt.storedLogin(ctx, server, j.owner.User)
 		if err := j.cmd.Context().Err(); err != nil {
-			j.fail(notSent(err))
+			j.fail(callerr.NotSent(err))
 		} else {
 			j.reroute(login)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -75,7 +76,7 @@ func (j *job) start(on target) {
 		j.postpone()
 		return
 	case err != nil:
-		j.finished(notSent(err))
+		j.finished(callerr.NotSent(err))
 		return
 	case tool != nil:
 		j.sending.call = &client.Call{
@@ -105,7 +106,7 @@ func (j *job) postpone() {
 	j.postponed += postponeStep
 	j.actor.startTask(j, func() {
 		if !backoff.Sleep(j.cmd.Context(), postponeStep) {
-			j.finished(notSent(j.cmd.Context().Err()))
+			j.finished(callerr.NotSent(j.cmd.Context().Err()))
 			return
 		}
 		j.stopRunning()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/lifecycle"
 )
 
@@ -36,7 +37,7 @@ func (s *subscriptions) add(ctx context.Context, peer *client.Session, uri strin
 	case s.turn <- struct{}{}:
 		defer s.unlock()
 	case <-ctx.Done():
-		return notSent(ctx.Err())
+		return callerr.NotSent(ctx.Err())
 	}
 	if s.counts[uri] == 0 {
 		if err := peer.Subscribe(ctx, uri); err != nil {
@@ -69,7 +70,7 @@ func (j *job) subscribe(ctx context.Context, peer *client.Session, uri string) e
 	}
 	if !a.rt.board.noteSubscription(bd, a.row, uri) {
 		a.subscriptions.remove(ctx, peer, uri, 1)
-		return notSent(errMoved)
+		return callerr.NotSent(errMoved)
 	}
 	return nil
 }

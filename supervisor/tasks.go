@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -23,7 +24,7 @@ func (v *View) AwaitTask(ctx context.Context, task commands.Task, opts ...comman
 func (v *View) TaskStatus(ctx context.Context, task commands.Task) (commands.TaskStatus, error) {
 	raw, err := v.TaskRequest(ctx, task, wire.GetTask, nil)
 	if client.IsUnknownTask(err) {
-		err = fmt.Errorf("%s: %w", task.Server, outcomeUnknown(client.ErrTaskForgotten))
+		err = fmt.Errorf("%s: %w", task.Server, callerr.OutcomeUnknown(client.ErrTaskForgotten))
 	}
 	if err != nil {
 		return commands.TaskStatus{}, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
@@ -20,7 +21,7 @@ import (
 func (v *View) CallTyped(ctx context.Context, tool string, in, out any, opts ...commands.CallOption) (*commands.Result, error) {
 	args, err := json.Marshal(in)
 	if err != nil {
-		return nil, notSent(fmt.Errorf("%w: %w", commands.ErrInvalidArguments, err))
+		return nil, callerr.NotSent(fmt.Errorf("%w: %w", commands.ErrInvalidArguments, err))
 	}
 	if jsonx.IsNull(args) {
 		args = nil

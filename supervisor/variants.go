@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
 )
@@ -22,7 +23,7 @@ import (
 func (v *View) UseEntries(ctx context.Context, servers ...config.Server) error {
 	servers, err := v.rt.sources.loadValues(ctx, servers)
 	if err != nil {
-		return notSent(err)
+		return callerr.NotSent(err)
 	}
 	variants := map[string]*variant{}
 	for _, server := range servers {

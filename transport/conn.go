@@ -177,17 +177,6 @@ func tooLarge(limit int) error {
 	return fmt.Errorf("%w: the reply is over the limit of %d bytes", commands.ErrTooLarge, limit)
 }
 
-func notSent(reason error) error { return fmt.Errorf("%w: %w", commands.ErrNotSent, reason) }
-
-// mayHaveArrived is the reason for a request that the server may have. The host's
-// code can wrap "not sent" about a request of its own, which must not pass for our proof.
-func mayHaveArrived(reason error) error {
-	if errors.Is(reason, commands.ErrNotSent) {
-		return errors.New(reason.Error())
-	}
-	return reason
-}
-
 // contain runs f, and returns a panic in it as its error.
 func contain(log *zap.Logger, what string, f func() error) (err error) {
 	panicked := guard.Run(log, what, func() { err = f() })

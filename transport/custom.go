@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 )
@@ -128,7 +129,7 @@ func (c *custom) write(ctx context.Context, r *Request) {
 		return
 	}
 	c.release(r.ID)
-	c.receiver.Failed(r.ID, mayHaveArrived(err))
+	c.receiver.Failed(r.ID, callerr.WithoutNotSent(err))
 	if errors.Is(err, mcp.ErrConnectionClosed) || errors.Is(err, mcp.ErrSessionMissing) {
 		c.end(err)
 	} else {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -72,10 +73,10 @@ func (c *httpConn) start(r *Request, target *url.URL, send func(*httpRequest) er
 			return
 		}
 		if hr.recall() {
-			err = mayHaveArrived(err)
+			err = callerr.WithoutNotSent(err)
 			c.receiver.ProbeNow()
 		} else {
-			err = notSent(err)
+			err = callerr.NotSent(err)
 		}
 		c.receiver.Failed(r.ID, err)
 	})
