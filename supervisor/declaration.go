@@ -136,7 +136,7 @@ func (m *manager) declare(c *commands.Declare) error {
 func (m *manager) refit(s *session) {
 	for _, bd := range s.bindings {
 		if bd.row != nil && !bd.row.fits(s) {
-			m.moveOn(bd)
+			m.moveOn(bd, commands.EndedBySession)
 		}
 	}
 	m.board.version.Add(1)

@@ -141,17 +141,17 @@ func (m *manager) claim(r *row, s *session) {
 	r.writer.Store(s)
 	for bd := range r.bindings {
 		if bd.session != s {
-			m.moveOn(bd)
+			m.moveOn(bd, commands.EndedBySession)
 		}
 	}
 	m.board.version.Add(1)
 	m.board.refresh(r.entry, s.user)
 }
 
-// moveOn takes a session off a row that no longer fits it.
-func (m *manager) moveOn(bd *binding) {
+// moveOn takes a session off a row that no longer fits it. If the row ends with that, it ends for the given reason.
+func (m *manager) moveOn(bd *binding, reason commands.EndReason) {
 	e := bd.row.entry
-	m.unbind(bd, commands.EndedBySession)
+	m.unbind(bd, reason)
 	m.keepSubscriptions(bd, e)
 }
 

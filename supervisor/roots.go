@@ -145,7 +145,7 @@ func (m *manager) setSessionRoots(s *session, roots *rootSet) {
 			continue
 		}
 		if !r.canTakeRoots(bd) {
-			m.moveOn(bd)
+			m.moveOn(bd, commands.EndedBySession)
 			continue
 		}
 		if r.exclusive() {

@@ -89,11 +89,10 @@ func (m *manager) useEntries(msg useEntriesMsg) {
 			if next.key == s.variants[name].listingKey() {
 				continue
 			}
-			s.variants[name], changed = next, true
+			s.variants[name] = next
+			changed = true
 			if bd := s.bindings[name]; bd != nil && bd.row != nil && !bd.row.fits(s) {
-				e := bd.row.entry
-				m.unbind(bd, commands.EndedByReload)
-				m.keepSubscriptions(bd, e)
+				m.moveOn(bd, commands.EndedByReload)
 			}
 		}
 		if changed {
