@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -43,18 +44,14 @@ type Choice struct {
 // schemaNode is a schema. A keyword of the wrong type counts as absent.
 type schemaNode map[string]json.RawMessage
 
-func decode[T any](raw json.RawMessage) (value T) {
-	_ = json.Unmarshal(raw, &value)
-	return value
-}
-
 // Fields returns the fields of the question's form. A visit and a plain yes or no have none.
 func (q Question) Fields() []Field { return FieldsOf(q.Schema) }
 
 // FieldsOf returns the properties of an object's schema, such as a tool's input, in their written order.
 func FieldsOf(schema json.RawMessage) []Field {
-	root := decode[schemaNode](schema)
-	required := decode[[]string](root["required"])
+	schema = bytes.Clone(schema) // the fields share its memory, and the caller may change them
+	root := jsonx.Lenient[schemaNode](schema)
+	required := jsonx.Lenient[[]string](root["required"])
 	members, _ := jsonx.Members(root["properties"])
 	fields := make([]Field, len(members))
 	for i, m := range members {
@@ -72,38 +69,38 @@ type fieldReader struct {
 
 // read adds what a schema says to f, following its references and the branches of its unions.
 func (r *fieldReader) read(f *Field, schema json.RawMessage) {
-	n := decode[schemaNode](schema)
-	f.Title = cmp.Or(f.Title, decode[string](n["title"]))
-	f.Description = cmp.Or(f.Description, decode[string](n["description"]))
-	f.Format = cmp.Or(f.Format, decode[string](n["format"]))
+	n := jsonx.Lenient[schemaNode](schema)
+	f.Title = cmp.Or(f.Title, jsonx.Lenient[string](n["title"]))
+	f.Description = cmp.Or(f.Description, jsonx.Lenient[string](n["description"]))
+	f.Format = cmp.Or(f.Format, jsonx.Lenient[string](n["format"]))
 	for key, into := range map[string]*json.RawMessage{"default": &f.Default, "minimum": &f.Minimum, "maximum": &f.Maximum} {
 		if *into == nil && !jsonx.IsNull(n[key]) {
 			*into = n[key]
 		}
 	}
-	for _, kind := range append(decode[[]string](n["type"]), decode[string](n["type"])) {
+	for _, kind := range append(jsonx.Lenient[[]string](n["type"]), jsonx.Lenient[string](n["type"])) {
 		if kind != "" && !f.Is(kind) {
 			f.Types = append(f.Types, kind)
 		}
 	}
-	labels := decode[[]string](n["enumNames"])
-	for i, value := range decode[[]json.RawMessage](n["enum"]) {
+	labels := jsonx.Lenient[[]string](n["enumNames"])
+	for i, value := range jsonx.Lenient[[]json.RawMessage](n["enum"]) {
 		f.Choices = append(f.Choices, Choice{value, jsonx.Text(value)})
 		if i < len(labels) {
 			f.Choices[len(f.Choices)-1].Label = labels[i]
 		}
 	}
 	for _, union := range []string{"anyOf", "oneOf", "allOf"} {
-		for _, branch := range decode[[]json.RawMessage](n[union]) {
-			if b := decode[schemaNode](branch); b["const"] != nil {
-				f.Choices = append(f.Choices, Choice{b["const"], cmp.Or(decode[string](b["title"]), jsonx.Text(b["const"]))})
+		for _, branch := range jsonx.Lenient[[]json.RawMessage](n[union]) {
+			if b := jsonx.Lenient[schemaNode](branch); b["const"] != nil {
+				f.Choices = append(f.Choices, Choice{b["const"], cmp.Or(jsonx.Lenient[string](b["title"]), jsonx.Text(b["const"]))})
 			} else {
 				r.follow(f, branch)
 			}
 		}
 	}
-	if path := strings.Split(decode[string](n["$ref"]), "/"); len(path) == 3 && path[0] == "#" {
-		r.follow(f, decode[schemaNode](r.root[path[1]])[path[2]])
+	if path := strings.Split(jsonx.Lenient[string](n["$ref"]), "/"); len(path) == 3 && path[0] == "#" {
+		r.follow(f, jsonx.Lenient[schemaNode](r.root[path[1]])[path[2]])
 	}
 	if n["items"] != nil && f.Items == nil {
 		f.Items = &Field{Name: f.Name}
