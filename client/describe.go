@@ -15,11 +15,19 @@ type clientDescription struct {
 }
 
 func describe(opts *Options) clientDescription {
-	if d := opts.Declared; d != nil && len(d.Info) > 0 {
-		return clientDescription{info: d.Info, capabilities: d.Capabilities}
-	} else if d != nil {
-		return clientDescription{info: encode(&opts.Info), capabilities: d.Capabilities}
+	declared := opts.Declared
+	if declared == nil {
+		return clientDescription{info: encode(&opts.Info), capabilities: ownCapabilities(opts)}
 	}
+	info := declared.Info
+	if len(info) == 0 {
+		info = encode(&opts.Info)
+	}
+	return clientDescription{info: info, capabilities: declared.Capabilities}
+}
+
+// ownCapabilities declares what the options have handlers or settings for.
+func ownCapabilities(opts *Options) json.RawMessage {
 	capabilities := map[string]json.RawMessage{}
 	if opts.Elicit != nil {
 		capabilities["elicitation"] = json.RawMessage(`{"form":{},"url":{}}`)
@@ -33,7 +41,7 @@ func describe(opts *Options) clientDescription {
 	if len(opts.Extensions) > 0 {
 		capabilities["extensions"] = encode(opts.Extensions)
 	}
-	return clientDescription{info: encode(&opts.Info), capabilities: encode(capabilities)}
+	return encode(capabilities)
 }
 
 // checkExtensions returns the extensions with {} for empty settings, or says which is malformed.
