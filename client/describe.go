@@ -2,8 +2,6 @@ package client
 
 import (
 	"encoding/json"
-	"fmt"
-	"strings"
 
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -44,18 +42,13 @@ func ownCapabilities(opts *Options) json.RawMessage {
 	return encode(capabilities)
 }
 
-// checkExtensions returns the extensions with {} for empty settings, or says which is malformed.
+// checkExtensions returns the extensions as they are declared, or says which is malformed.
 func checkExtensions(extensions map[string]json.RawMessage) (map[string]json.RawMessage, error) {
 	checked := make(map[string]json.RawMessage, len(extensions))
-	for id, settings := range extensions {
-		if jsonx.IsNull(settings) {
-			settings = json.RawMessage("{}")
-		}
-		if prefix, name, _ := strings.Cut(id, "/"); prefix == "" || name == "" {
-			return nil, fmt.Errorf("the extension %q needs a prefix and a name, as in com.example/name", id)
-		}
-		if !jsonx.Valid(settings) || !jsonx.IsObject(settings) {
-			return nil, fmt.Errorf("the settings of the extension %q must be one JSON object", id)
+	for id, given := range extensions {
+		settings, err := wire.CheckExtension(id, given)
+		if err != nil {
+			return nil, err
 		}
 		checked[id] = settings
 	}

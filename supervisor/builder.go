@@ -22,7 +22,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/version"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/internal/zapslog"
@@ -226,19 +225,17 @@ func (b *Builder) WithClientInfo(name, version string) *Builder {
 }
 
 // WithExtension tells servers that the host supports an extension of the
-// protocol, such as "io.modelcontextprotocol/ui". settings is a JSON object, or nil.
+// protocol. Its name has a prefix and a slash, as in "io.modelcontextprotocol/ui".
+// settings is a JSON object, or nil.
 func (b *Builder) WithExtension(name string, settings json.RawMessage) *Builder {
-	if settings == nil {
-		settings = json.RawMessage("{}")
-	}
-	var compact bytes.Buffer
-	if name == "" || !jsonx.IsObject(settings) || json.Compact(&compact, settings) != nil {
-		return b.fail(fmt.Errorf("extension %q needs a name, and settings that are one JSON object", name))
+	settings, err := wire.CheckExtension(name, settings)
+	if err != nil {
+		return b.fail(err)
 	}
 	if b.extensions == nil {
 		b.extensions = map[string]json.RawMessage{}
 	}
-	b.extensions[name] = compact.Bytes()
+	b.extensions[name] = settings
 	return b
 }
 

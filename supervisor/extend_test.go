@@ -66,3 +66,15 @@ func TestAnExtensionWithBadSettingsIsSpawnsError(t *testing.T) {
 		t.Errorf("Spawn: %v", err)
 	}
 }
+
+func TestAnExtensionWithoutAPrefixIsSpawnsError(t *testing.T) {
+	for _, name := range []string{"foo", "/foo", "foo/", ""} {
+		rt, err := supervisor.MCP().WithExtension(name, nil).Spawn(t.Context())
+		if err == nil {
+			rt.Close()
+		}
+		if err == nil || !strings.Contains(err.Error(), "needs a prefix and a name") {
+			t.Errorf("Spawn with the extension %q: %v", name, err)
+		}
+	}
+}
