@@ -70,6 +70,9 @@ type clients struct {
 
 // introduce returns when the runtime knows r's client, and has had time to learn its roots.
 func (cs *clients) introduce(ctx context.Context, r *request) error {
+	if r.host != nil { // its servers know the host already
+		return nil
+	}
 	c := &r.view.client
 	if !c.declared.Load().covers(r) {
 		if err := cs.declare(ctx, r, nil); err != nil {

@@ -19,6 +19,8 @@ type request struct {
 	*serve.Request
 	config  *activeConfig
 	clients *clients
+	// host is nil unless the client is that of [Connect].
+	host *hostClient
 	// view is the session's. [clients.rootsRound] may put another in its place.
 	view *view
 	// log has a bounded rate, for what a caller can cause at will.
@@ -76,6 +78,7 @@ type dispatcher struct {
 	log       *zap.Logger
 	// tracing is nil unless the runtime has a tracer.
 	tracing *tracing
+	host    *hostClient // see [Server]
 
 	draining atomic.Bool
 }
@@ -83,6 +86,7 @@ type dispatcher struct {
 // serve is the gateway's [serve.Handler].
 func (d *dispatcher) serve(ctx context.Context, req *serve.Request) (serve.Result, *wire.Error) {
 	r := &request{Request: req, config: d.configs.current(), clients: d.clients, view: d.views.of(ownerOfRequest(req)), log: d.errors.log}
+	r.host = d.host
 	ctx = context.WithValue(ctx, requestKey{}, r)
 	if d.tracing != nil {
 		return d.tracing.inSpan(ctx, r, d)

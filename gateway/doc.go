@@ -3,6 +3,7 @@
 //
 // [NewServer] puts a [Server] in front of a runtime. Serve it with
 // [Server.ServeStdio], [NewHTTPServer] or [NewMux], and end it with [Server.Shutdown].
+// [Connect] gives the host itself a go-sdk session on a runtime or a view.
 //
 // A gateway guarantees that:
 //

@@ -63,6 +63,9 @@ func (w *errorWriter) explain(r *request, err error) string {
 	if errors.Is(err, commands.ErrStateLost) {
 		return wordsForLostState(err)
 	}
+	if r.host != nil { // nothing is kept from the host
+		return err.Error()
+	}
 	reason := "the server is unavailable"
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

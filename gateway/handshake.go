@@ -70,7 +70,7 @@ func (h *handshake) instructions(ctx context.Context, r *request) string {
 	all := r.view.Instructions()
 	for _, in := range h.views.undeclared(r.view.Owner()).Instructions() {
 		// A server that is being started anew for this client has most likely the same as before.
-		if status, _ := r.view.Status(in.Server); status.Protocol == "" {
+		if status, _ := r.view.Status(in.Server); status.Protocol == "" && r.host == nil {
 			all = append(all, in)
 		}
 	}

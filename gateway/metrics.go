@@ -50,7 +50,9 @@ func newMetrics(rt *supervisor.Runtime, accounts *access.Accounts) *metrics {
 			func() float64 { return float64(accounts.Bytes()) }),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	}
-	m.public = m.handlerWith(serverTotals{rt})
+	if rt != nil {
+		m.public = m.handlerWith(serverTotals{rt})
+	}
 	return m
 }
 

@@ -175,6 +175,9 @@ func (r *request) itself() *request { return r }
 // can answer. Notifications go to the request that waits for the call at that
 // moment, which for a parked call is none or a later one.
 func (r *request) callOption(waiting func() *request, ask askFunc) commands.CallOption {
+	if r.host != nil {
+		return r.host.callOption(r)
+	}
 	relay := &commands.Relay{Capabilities: r.Capabilities.Raw, LogLevel: r.LogLevel()}
 	relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 		fitsARound := method == wire.Elicit || method == wire.Sample

@@ -36,6 +36,8 @@ type Server struct {
 	oneServer string
 	// certificate is nil without WithTLS.
 	certificate *certificate
+	// host is nil unless this is the gateway of [Connect].
+	host *hostClient
 	// callerLog is log, at a bounded rate, for what callers can cause at will.
 	callerLog      *zap.Logger
 	flushCallerLog func()
@@ -105,29 +107,38 @@ func NewServer(ctx context.Context, rt *supervisor.Runtime, cfg Config, opts ...
 			return nil, fmt.Errorf("gateway: %w", err)
 		}
 	}
+	if err := s.start(ctx, rt, &rt.View, cfg); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// start runs the gateway until ctx or own ends. own is the runtime's own view, or else that
+// of [Connect]. Then rt is nil: it is needed only for other users, HTTP, metrics and spans.
+func (s *Server) start(ctx context.Context, rt *supervisor.Runtime, own *supervisor.View, cfg Config) error {
 	s.life, s.cancel = context.WithCancel(ctx)
-	s.assemble(rt)
+	s.assemble(rt, own)
 	if err := s.Reconfigure(cfg); err != nil {
 		s.cancel()
-		return nil, err
+		return err
 	}
 
 	s.workers.Go(func() {
-		s.configs.checkProfiles(rt.WatchTools(s.life))
+		s.configs.checkProfiles(own.WatchTools(s.life))
 		s.cancel() // without its runtime a gateway has nothing to serve
 		s.parked.close()
 	})
-	s.workers.Go(func() { s.startup.run(rt, time.Duration(s.configs.current().StartWait), s.log) })
+	s.workers.Go(func() { s.startup.run(own, time.Duration(s.configs.current().StartWait), s.log) })
 	s.workers.Go(s.sweepUntilClosed)
 	if s.certificate != nil {
 		s.workers.Go(func() { s.certificate.follow(s.life, s.log) })
 	}
 	s.workers.Go(func() { s.logins.followStore(s.life) })
-	return s, nil
+	return nil
 }
 
 // assemble makes the gateway's parts, and gives each method its handler. It starts nothing.
-func (s *Server) assemble(rt *supervisor.Runtime) {
+func (s *Server) assemble(rt *supervisor.Runtime, own *supervisor.View) {
 	s.callerLog, s.flushCallerLog = logqueue.Share(s.log)
 	s.workers = serve.NewWorkers()
 	s.local = access.NewLocal()
@@ -135,7 +146,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	s.audit = &audit.Log{}
 	s.metrics = newMetrics(rt, s.accounts)
 	s.startup = &startup{life: s.life, over: make(chan struct{})}
-	s.views = newViews(rt)
+	s.views = newViews(rt, own)
 	s.listeners = &listeners{views: s.views, workers: s.workers, log: s.log}
 	s.parked = newParkedCalls(s.accounts, s.workers, s.log)
 	s.logins = newLogins(s, rt)
@@ -154,6 +165,7 @@ func (s *Server) assemble(rt *supervisor.Runtime) {
 	clients := &clients{views: s.views, relay: relay, workers: s.workers}
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, clients: clients, errors: errs, log: s.log}
 	s.dispatcher.tracing = newTracing(rt)
+	s.dispatcher.host = s.host
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, clients: clients, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
 	s.configs = &configs{

@@ -22,13 +22,13 @@ type startup struct {
 }
 
 // run ends the start-up once no server is starting, or after limit. No request waits for that.
-func (s *startup) run(rt *supervisor.Runtime, limit time.Duration, log *zap.Logger) {
+func (s *startup) run(view *supervisor.View, limit time.Duration, log *zap.Logger) {
 	defer close(s.over)
 	ctx, cancel := context.WithTimeout(s.life, limit)
 	defer cancel()
-	changes := rt.WatchStatus(ctx)
+	changes := view.WatchStatus(ctx)
 	starting := map[string]bool{}
-	for _, status := range rt.Statuses() {
+	for _, status := range view.Statuses() {
 		if status.State == commands.Starting {
 			starting[status.Server] = true
 		}

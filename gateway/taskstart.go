@@ -84,7 +84,7 @@ type taskStart struct {
 // prepare returns nil if the client is to get the tool's result. tool is nil for a meta-tool.
 func (ts *tasks) prepare(r *request, tool *commands.Tool) (*taskStart, error) {
 	switch {
-	case r.Modern && tool == nil:
+	case r.host != nil, r.Modern && tool == nil:
 		return nil, nil
 	case r.Modern && !r.Capabilities.Tasks && tool.TaskSupport == commands.TaskRequired:
 		return nil, serve.ErrNeedsTasks

@@ -148,7 +148,7 @@ func (t *tools) answer(ctx context.Context, r *request, c *toolCall, op *registr
 			}
 		}
 		c.Server = op.Tool.Server
-		c.hidesTask = c.start == nil && op.Tool.TaskSupport == commands.TaskRequired
+		c.hidesTask = c.start == nil && r.host == nil && op.Tool.TaskSupport == commands.TaskRequired
 		t.relay.noteTarget(r, c.Server)
 		if !op.Tool.ReadOnly && r.Session != nil {
 			r.Session.MarkWritten()
@@ -228,9 +228,9 @@ func (t *tools) invoke(ctx context.Context, r *request, c *toolCall, opt command
 	} else if c.hidesTask {
 		opt = hidingTask(opt)
 	}
-	res, err := r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
+	res, err := r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, t.whileAudited, opt)
 	if lacksLogin(err) && t.logins.catchUp(ctx, r) {
-		res, err = r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, opt, t.whileAudited)
+		res, err = r.registryOf(c).Invoke(ctx, c.Tool, c.Arguments, t.whileAudited, opt)
 	}
 	if res != nil {
 		result = r.serverResult(res.Raw)

@@ -38,11 +38,10 @@ type tracing struct{ tracer trace.Tracer }
 
 // newTracing returns nil if the runtime has no tracer.
 func newTracing(rt *supervisor.Runtime) *tracing {
-	provider := rt.TracerProvider()
-	if provider == nil {
+	if rt == nil || rt.TracerProvider() == nil {
 		return nil
 	}
-	return &tracing{provider.Tracer(spans.Scope)}
+	return &tracing{rt.TracerProvider().Tracer(spans.Scope)}
 }
 
 // inSpan has d answer r. A panic in the host's tracer costs only the span.

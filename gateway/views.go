@@ -80,9 +80,10 @@ func (v *view) catalogue() *catalogue {
 
 // views holds the views of the sessions that are active.
 type views struct {
+	// rt is nil in the gateway of [Connect], whose one client has the view own.
 	rt         *supervisor.Runtime
 	catalogues *catalogues
-	// own is the runtime's own view, which profiles are checked against. No client has it.
+	// own is the runtime's own view, which profiles are checked against. No other client has it.
 	own     *view
 	byRoots rootsSessions
 
@@ -97,13 +98,18 @@ type heldView struct {
 	usedAt time.Time
 }
 
-func newViews(rt *supervisor.Runtime) *views {
-	all := &catalogues{statuses: rt.Statuses}
-	own := newView(rt.Session(""), all)
-	return &views{rt: rt, catalogues: all, own: own, byOwner: map[commands.Owner]*heldView{}, lastSweep: time.Now()}
+func newViews(rt *supervisor.Runtime, own *supervisor.View) *views {
+	all := &catalogues{statuses: own.Statuses}
+	return &views{rt: rt, catalogues: all, own: newView(own, all), byOwner: map[commands.Owner]*heldView{}, lastSweep: time.Now()}
 }
 
+// isBorrowed reports whether the one client has a view that the host has lent it.
+func (vs *views) isBorrowed() bool { return vs.rt == nil }
+
 func (vs *views) inRuntime(owner commands.Owner) *supervisor.View {
+	if vs.isBorrowed() {
+		return vs.own.View
+	}
 	if owner.User == "" {
 		return vs.rt.Session(owner.Session)
 	}
@@ -117,6 +123,9 @@ func (vs *views) undeclared(owner commands.Owner) *supervisor.View {
 
 // of returns a session's view, which it makes if need be.
 func (vs *views) of(owner commands.Owner) *view {
+	if vs.isBorrowed() {
+		return vs.own
+	}
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	held := vs.byOwner[owner]
@@ -154,6 +163,10 @@ func (vs *views) faultsOf(profile *access.Profile) []error {
 
 // end ends a session in the runtime, and returns when the instances that only it used are gone.
 func (vs *views) end(ctx context.Context, owner commands.Owner) error {
+	if vs.isBorrowed() {
+		vs.own.resources.close()
+		return nil
+	}
 	vs.mu.Lock()
 	vs.drop(owner)
 	vs.mu.Unlock()
