@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/kept"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
+
+const defaultTextBytes = 64 << 10
 
 // Limits bounds what one result costs. Zero means the default, and less than zero none at all.
 type Limits struct {
@@ -39,11 +41,16 @@ type Image struct {
 // Render turns what [registry.Registry.Invoke] returned into content: the blocks
 // in their order, and then the structured content unless they repeat it. Blocks
 // that are only for the user are left out, and text that is too long loses its
-// middle. The text says what was cut or left out.
+// middle. The text says what was cut or left out. A [Keeper] lets the model read what is cut.
 //
 // A result with Restarted ends with [commands.RestartNotice]. No limit cuts that,
 // or the words of [commands.ErrStateLost].
 func Render(res *commands.Result, err error, limits Limits) Content {
+	return render(res, err, limits, kept.Discard)
+}
+
+// render calls cut if the text is over its limit.
+func render(res *commands.Result, err error, limits Limits, cut func(text string, limit int) kept.Cut) Content {
 	r := renderer{budget: imageBudget{bytes: cmp.Or(limits.Images, 3<<20), count: maxImages}}
 	if err != nil && (res == nil || !errors.Is(err, registry.ErrFailed)) {
 		r.write(err.Error())
@@ -60,12 +67,14 @@ func Render(res *commands.Result, err error, limits Limits) Content {
 	for i, offset := range r.offsets {
 		c.Images[i].TextAfter = len(c.Text) - offset
 	}
-	limit := max(cmp.Or(limits.Text, 64<<10), 0)
+	limit := max(cmp.Or(limits.Text, defaultTextBytes), 0)
 	stateLost := errors.Is(err, commands.ErrStateLost)
 	if stateLost {
 		limit = max(limit, maxStateLostText)
 	}
-	c = c.shorten(limit)
+	if len(c.Text) > limit {
+		c = c.shorten(cut(c.Text, limit))
+	}
 	if strings.TrimSpace(c.Text) == "" {
 		c.Text = "[no text]"
 		for i := range c.Images {
@@ -160,21 +169,10 @@ func link(block commands.Content) string {
 	return "[link to the resource " + about + "]"
 }
 
-// shorten keeps both ends of the text, since a command's verdict usually comes
-// last. An image from the part that is cut follows the note that says so.
-func (c Content) shorten(limit int) Content {
-	whole := c.Text
-	if len(whole) <= limit {
-		return c
-	}
-	head, tail := limit-limit/4, len(whole)-limit/4
-	for head > 0 && !utf8.RuneStart(whole[head]) {
-		head--
-	}
-	for tail < len(whole) && !utf8.RuneStart(whole[tail]) {
-		tail++
-	}
-	c.Text = fmt.Sprintf("%s\n[cut here: %d of %d bytes; ask for less to see them]\n%s", whole[:head], tail-head, len(whole), whole[tail:])
+// shorten takes out the middle of the text. An image from there follows the note that says so.
+func (c Content) shorten(cut kept.Cut) Content {
+	whole, head, tail := c.Text, cut.Head, cut.Tail
+	c.Text = cut.Apply(whole)
 	for i, image := range c.Images {
 		if offset := len(whole) - image.TextAfter; offset <= head {
 			c.Images[i].TextAfter = len(c.Text) - offset

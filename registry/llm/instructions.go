@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/kept"
 )
 
 // maxInstructions is the most bytes that one server adds to a prompt.
@@ -24,7 +25,7 @@ func Instructions(all []commands.Instructions) string {
 	byServer := func(a, b commands.Instructions) int { return cmp.Compare(a.Server, b.Server) }
 	for _, notes := range slices.SortedStableFunc(slices.Values(all), byServer) {
 		if words := strings.TrimSpace(notes.Text); words != "" {
-			words = serverTag.ReplaceAllString(Content{Text: words}.shorten(maxInstructions).Text, "&lt;$1")
+			words = serverTag.ReplaceAllString(kept.Shorten(words, maxInstructions), "&lt;$1")
 			fmt.Fprintf(&b, "\n<mcp-server name=\"%s\">\n%s\n</mcp-server>\n", html.EscapeString(notes.Server), words)
 		}
 	}
