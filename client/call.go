@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -128,4 +129,12 @@ func (c *Call) prepareMeta(session *core) (err error) {
 	fromHook := slices.Concat([]byte("{"), c.meta, []byte("}"))
 	c.meta, err = mergeMeta(fromHook, c.paramsMeta, callersMeta)
 	return err
+}
+
+// relay returns nil unless the call is made for the gateway's client.
+func (c *Call) relay() *bridge.Relay {
+	if c.Options == nil {
+		return nil
+	}
+	return bridge.Options(c.Options).Relay
 }

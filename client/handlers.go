@@ -39,10 +39,10 @@ func (h *handlers) relayFor(from origin) func(context.Context, string, json.RawM
 	switch {
 	case from.owner == nil && h.core.opts.Untied != nil:
 		return h.core.opts.Untied()
-	case from.owner == nil || from.owner.Options.Relay == nil:
+	case from.owner == nil || from.owner.relay() == nil:
 		return nil
 	}
-	return from.owner.Options.Relay.Serve
+	return from.owner.relay().Serve
 }
 
 // delegate has the host answer. Its errors may quote its own secrets, so the

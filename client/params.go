@@ -6,7 +6,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -29,9 +29,9 @@ func (p *protocol) params(c *Call, id int64, input []byte) json.RawMessage {
 	if c.handshake != nil {
 		return c.handshake.params
 	}
-	var relay commands.Relay
-	if c.Options != nil && c.Options.Relay != nil && p.modern {
-		relay = *c.Options.Relay
+	var relay bridge.Relay
+	if p.modern && c.relay() != nil {
+		relay = *c.relay()
 	}
 	if relay.Rounds {
 		input = inputMembers(relay.InputResponses, relay.RequestState)
@@ -61,7 +61,7 @@ func (p *protocol) params(c *Call, id int64, input []byte) json.RawMessage {
 	return append(b, '}')
 }
 
-func (p *protocol) appendClientMeta(b []byte, relay *commands.Relay, tasks bool) []byte {
+func (p *protocol) appendClientMeta(b []byte, relay *bridge.Relay, tasks bool) []byte {
 	capabilities, level := p.capabilities, p.logLevel
 	if relay.Capabilities != nil {
 		capabilities, level = relay.Capabilities, ""

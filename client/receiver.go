@@ -89,7 +89,7 @@ func (r *receiver) onReply(m wire.Message, via int64) {
 
 // onRefusal acts on an error that answers c.
 func (r *receiver) onRefusal(c *Call, refusal *wire.Error) {
-	if refusal.Code == wire.CodeVisitRequired && c.Options != nil && c.Options.Relay == nil && !c.awaitsTask {
+	if refusal.Code == wire.CodeVisitRequired && c.Options != nil && c.relay() == nil && !c.awaitsTask {
 		r.rounds.next(c, func(ctx context.Context) ([]byte, error) { return nil, r.rounds.visit(ctx, c, refusal) })
 		return
 	}
@@ -118,7 +118,7 @@ func (r *receiver) onIncomplete(c *Call, result json.RawMessage) {
 	kind := wire.ResultType(result)
 	asks := kind == wire.ResultInputRequired && r.core.protocol().modern && c.Options != nil
 	switch {
-	case asks && c.Options.Relay != nil && c.Options.Relay.Rounds:
+	case asks && c.relay() != nil && c.relay().Rounds:
 		r.calls.finish(c, result, nil)
 	case asks:
 		asked := jsonx.Lenient[wire.InputRequired](result)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/text"
@@ -80,8 +81,8 @@ func (r taskRequest) send(ctx context.Context, borrowed, method string, params [
 	modern := r.session.core.protocol().modern
 	if modern || method == wire.TaskResult { // no other legacy request causes questions
 		options := *r.options
-		if relay := options.Relay; relay != nil {
-			options.Relay = &commands.Relay{Serve: relay.Serve, Capabilities: relay.Capabilities, LogLevel: relay.LogLevel}
+		if relay := bridge.Options(&options).Relay; relay != nil {
+			bridge.Options(&options).Relay = &bridge.Relay{Serve: relay.Serve, Capabilities: relay.Capabilities, LogLevel: relay.LogLevel}
 		}
 		c.Options, c.allowsTask = &options, modern
 	}

@@ -33,7 +33,7 @@ type StartedTask struct {
 
 // offerTask lets the server run a tool call as a task, if both sides can.
 func (c *Call) offerTask(agreed *protocol, total time.Duration) error {
-	relay := c.Options.Relay
+	relay := c.relay()
 	if agreed.modern {
 		if relay != nil && relay.Rounds { // a modern client of a proxy's speaks for itself
 			c.allowsTask = wire.DeclaresTasks(relay.Capabilities)

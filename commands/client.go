@@ -20,7 +20,7 @@ type Client struct {
 	Remote bool
 
 	// Serve and OnLog get what belongs to no call, from an instance that only this
-	// session uses. Serve is like [Relay.Serve], and OnLog must not block. Either may be nil.
+	// session uses. Serve answers the server's requests, and OnLog must not block. Either may be nil.
 	Serve func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
 	OnLog func(server string, message LogMessage)
 	// OnNotification is like OnLog, for what is otherwise an [Event] of the kind [Notification].

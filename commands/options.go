@@ -1,9 +1,10 @@
 package commands
 
 import (
-	"context"
 	"encoding/json"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 )
 
 // Progress is a server's report on a call that is still running.
@@ -35,12 +36,15 @@ type CallOptions struct {
 	OnElicitation func(*Elicitation)
 	OnLog         func(LogMessage)
 	Caller        string
-	Admit         func(Tool) error
-	Relay         *Relay
 	Meta          json.RawMessage
 	Detach        bool
 	Timeout       time.Duration
+
+	hiddenOptions
 }
+
+// hiddenOptions are those that only the registry and the gateway set.
+type hiddenOptions = hidden.Field[hidden.CallOptions[Tool]]
 
 // CallOption adjusts one call.
 type CallOption func(*CallOptions)
@@ -77,13 +81,6 @@ func AsCaller(id string) CallOption {
 	return func(o *CallOptions) { o.Caller = id }
 }
 
-// Admit has f check the tool as the running server lists it, just before each
-// sending, so that no decision rests on a cached definition. An error fails the
-// call as not sent. f must not block.
-func Admit(f func(Tool) error) CallOption {
-	return func(o *CallOptions) { o.Admit = f }
-}
-
 // WithTimeout gives the call this long at its server, in place of the entry's callTimeout and
 // totalTimeout. It can be longer than those, which a context's deadline cannot.
 func WithTimeout(d time.Duration) CallOption {
@@ -95,30 +92,4 @@ func WithTimeout(d time.Duration) CallOption {
 // progress token and the version, stay the runtime's.
 func WithMeta(object json.RawMessage) CallOption {
 	return func(o *CallOptions) { o.Meta = object }
-}
-
-// Relay is for proxies, which pass a server's requests on to a client of their own.
-type Relay struct {
-	// Serve answers the elicitation/create and sampling/createMessage requests
-	// that the call causes, raw, in place of all other handlers. Its context ends
-	// when the request is withdrawn. A *ServerError goes to the server as it is.
-	Serve func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
-	// Capabilities and LogLevel, if set, are declared to a modern server in
-	// place of the runtime's.
-	Capabilities json.RawMessage
-	LogLevel     string
-	// Rounds makes a modern server's input_required result the call's result, and
-	// sends InputResponses and RequestState, which answer an earlier such result.
-	Rounds         bool
-	InputResponses json.RawMessage
-	RequestState   string
-	// Task, if set, is the task member of the params for a legacy server that runs the call as a task.
-	// A modern server may run a call with Rounds as a task only if Capabilities has the extension.
-	Task json.RawMessage
-}
-
-// WithRelay makes the call on behalf of a proxy's client. Error -32042 (URL
-// elicitation required) is then returned and not acted on.
-func WithRelay(r *Relay) CallOption {
-	return func(o *CallOptions) { o.Relay = r }
 }

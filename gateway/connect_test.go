@@ -17,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -115,7 +116,7 @@ func TestConnectGivesEachCallItsOptions(t *testing.T) {
 		session := connectTo(t, &spawn(t, withNotes()).View,
 			commands.WithTimeout(time.Hour),
 			commands.OnProgress(func(p commands.Progress) { steps = append(steps, p.Done) }),
-			commands.Admit(func(tool commands.Tool) error {
+			bridge.Admit(func(tool commands.Tool) error {
 				if tool.OriginalName == "write" {
 					return errors.New("no writes today")
 				}

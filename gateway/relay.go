@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -178,7 +179,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 	if r.host != nil {
 		return r.host.callOption(r)
 	}
-	relay := &commands.Relay{Capabilities: r.Capabilities.Raw, LogLevel: r.LogLevel()}
+	relay := &bridge.Relay{Capabilities: r.Capabilities.Raw, LogLevel: r.LogLevel()}
 	relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 		fitsARound := method == wire.Elicit || method == wire.Sample
 		if !r.Capabilities.CanAnswer(method, params) || (r.Modern && !fitsARound) {
@@ -191,7 +192,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 		relay.InputResponses, relay.RequestState = r.Params.InputResponses, r.Params.RequestState
 	}
 	return func(o *commands.CallOptions) {
-		o.Relay = relay
+		bridge.Options(o).Relay = relay
 		o.Caller = r.questionScope()
 		o.Meta = adapt.UnrelatedMeta(r.Params.Meta.ForServers) // it could name another user's task at a shared server
 		if r.wantsProgress() {

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -115,12 +116,12 @@ func (ts *tasks) openQuestions(ctx context.Context, r *request, t *task) map[str
 func (ts *tasks) fetchResult(r *request, t *task, e *taskEntry) {
 	view, user, caller, capabilities := r.view, r.Caller.User, r.questionScope(), r.Capabilities
 	capabilities.Raw = nil
-	relay := &commands.Relay{Serve: func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	relay := &bridge.Relay{Serve: func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 		return e.ask(ctx, capabilities, method, params)
 	}}
 	ts.workers.Go(func() {
 		defer func() { close(*e.questions.fetch.Swap(nil)) }()
-		result, err := view.TaskRequest(e.ctx, t.Task, wire.TaskResult, nil, commands.WithRelay(relay), commands.AsCaller(caller))
+		result, err := view.TaskRequest(e.ctx, t.Task, wire.TaskResult, nil, bridge.WithRelay(relay), commands.AsCaller(caller))
 		if err == nil { // an error may not be the task's own, and is fetched again
 			ts.book.keepResult(user, t.id, result) // so is a result that finds no room
 		}

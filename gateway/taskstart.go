@@ -12,6 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
@@ -64,11 +65,12 @@ func (r *request) withTaskSupport(tool *commands.Tool, definition json.RawMessag
 func hidingTask(inner commands.CallOption) commands.CallOption {
 	return func(o *commands.CallOptions) {
 		inner(o)
-		relay, ask := *o.Relay, o.Relay.Serve
+		relay := *bridge.Options(o).Relay
+		ask := relay.Serve
 		relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 			return ask(ctx, method, adapt.Unrelated(params))
 		}
-		o.Relay = &relay
+		bridge.Options(o).Relay = &relay
 	}
 }
 
@@ -109,8 +111,9 @@ func (s *taskStart) option(inner commands.CallOption) commands.CallOption {
 	return func(o *commands.CallOptions) {
 		inner(o)
 		o.Detach = true
-		relay, duringCall := *o.Relay, *o
-		o.Relay = &relay
+		relay, duringCall := *bridge.Options(o).Relay, *o
+		serveDuringCall := relay.Serve
+		bridge.Options(o).Relay = &relay
 		relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 			if wire.RelatedTask(params) != "" { // it can overtake the call's result
 				select {
@@ -122,7 +125,7 @@ func (s *taskStart) option(inner commands.CallOption) commands.CallOption {
 			if t := s.started.Load(); t != nil {
 				return s.tasks.askOutsideRequest(ctx, s.r, t, method, params)
 			}
-			return duringCall.Relay.Serve(ctx, method, params)
+			return serveDuringCall(ctx, method, params)
 		}
 		if !s.r.Modern {
 			relay.Task = s.r.Params.Task

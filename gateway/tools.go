@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -31,7 +32,7 @@ type tools struct {
 }
 
 func newTools(start *startup, relay *relay, recorder *recorder, errs *errorWriter, logins *logins, resources *resources) *tools {
-	whileAudited := commands.Admit(func(commands.Tool) error {
+	whileAudited := bridge.Admit(func(commands.Tool) error {
 		if recorder.audit.Broken() {
 			return audit.ErrBroken
 		}

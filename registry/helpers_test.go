@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -125,7 +126,7 @@ func (s *source) Call(ctx context.Context, name string, args json.RawMessage, op
 	s.mu.Lock()
 	live := s.live[name]
 	s.mu.Unlock()
-	if err := commands.NewCallTool(ctx, name, args, opts...).Options.Admit(live); err != nil {
+	if err := bridge.Options(&commands.NewCallTool(ctx, name, args, opts...).Options).Admit(live); err != nil {
 		return nil, fmt.Errorf("%w: %w", commands.ErrNotSent, err)
 	}
 	s.sent.Add(1)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -191,8 +192,8 @@ func toolHandler(call CallFunc) Handler {
 	return func(ctx context.Context, req Request) (*commands.Result, error) {
 		op := req.Operation
 		onlyIfUnchanged := func(o *commands.CallOptions) {
-			next := o.Admit
-			o.Admit = func(live commands.Tool) error {
+			next := bridge.Options(o).Admit
+			bridge.Options(o).Admit = func(live commands.Tool) error {
 				if !sameTool(op.Tool, &live) {
 					return &changedError{op, live}
 				}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -100,7 +101,7 @@ func TestConfirm(t *testing.T) {
 		}
 	})
 	relay := func(answer string) commands.CallOption {
-		return commands.WithRelay(&commands.Relay{Serve: func(_ context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+		return bridge.WithRelay(&bridge.Relay{Serve: func(_ context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 			if method != "elicitation/create" || !strings.Contains(string(params), `"requestedSchema":{`) {
 				t.Errorf("relayed %s %s", method, params)
 			}
@@ -140,7 +141,7 @@ func TestRunningIsDecidedOnTheLiveDefinition(t *testing.T) {
 	wantError(t, err, "missing property 'a'")
 
 	mine := errors.New("the caller's own check")
-	_, err = reg.Invoke(t.Context(), "s__t", raw(`{"a":1}`), commands.Admit(func(commands.Tool) error { return mine }))
+	_, err = reg.Invoke(t.Context(), "s__t", raw(`{"a":1}`), bridge.Admit(func(commands.Tool) error { return mine }))
 	wantError(t, err, "", mine)
 	must(reg.Invoke(t.Context(), "s__t", raw(`{"a":1}`)))
 	if src.sent.Load() != 1 {

@@ -46,8 +46,8 @@ type Operation struct {
 // Handler runs an operation. Beside an error it may return a result with diagnostics.
 type Handler func(ctx context.Context, req Request) (*commands.Result, error)
 
-// CallFunc runs a server's tool by name. It must honour [commands.Admit], and
-// wrap the error that this gives.
+// CallFunc runs a server's tool by name. One that calls another must pass opts on, and
+// wrap the error that it gets: that is how a registry learns that a tool's definition has changed.
 type CallFunc func(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error)
 
 // FromTool returns the operation that runs tool through call.

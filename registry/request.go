@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -75,9 +76,10 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 	context.AfterFunc(open, question.Cancel)
 
 	options := applyOptions(r.opts)
+	toClient := bridge.Options(&options).Relay
 	switch {
-	case options.Relay != nil && options.Relay.Serve != nil:
-		if err := relay(open, options.Relay, question); err != nil && open.Err() == nil {
+	case toClient != nil && toClient.Serve != nil:
+		if err := relay(open, toClient, question); err != nil && open.Err() == nil {
 			return commands.Answer{}, err
 		}
 	case options.OnElicitation != nil:
@@ -91,7 +93,7 @@ func (r Request) Ask(ctx context.Context, q commands.Question) (commands.Answer,
 }
 
 // relay asks a proxy's client, as a server would.
-func relay(ctx context.Context, to *commands.Relay, question *commands.Elicitation) error {
+func relay(ctx context.Context, to *bridge.Relay, question *commands.Elicitation) error {
 	params := wire.Question{Mode: "form", Message: question.Message, Schema: question.Schema}
 	if question.URL != "" {
 		params = wire.Question{Mode: "url", Message: question.Message, URL: question.URL, ID: rand.Text()}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -123,7 +124,7 @@ func TestCachedMarksDoNotDecideARun(t *testing.T) {
 		t.Fatal("the cached mark is not listed")
 	}
 	errWrites := errors.New("it writes")
-	call := startCall(t.Context(), rt, "a__turncoat", nil, commands.Admit(func(tool commands.Tool) error {
+	call := startCall(t.Context(), rt, "a__turncoat", nil, bridge.Admit(func(tool commands.Tool) error {
 		return map[bool]error{false: errWrites}[tool.ReadOnly]
 	}))
 	close(gate)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -54,7 +55,7 @@ func TestGuaranteeIsolation(t *testing.T) {
 	wantAnswer(t, startCall(t.Context(), rt, "good__ask", nil), commands.Cancelled)
 	mustCall(t, rt, "good__progress", args(`{"steps":3}`), commands.OnProgress(func(commands.Progress) { panic("in the callback") }))
 	mustCall(t, rt, "good__progress", args(`{"steps":500}`), commands.OnProgress(func(commands.Progress) { <-stuck }))
-	_, err = rt.Call(t.Context(), "good__echo", nil, commands.Admit(func(commands.Tool) error { panic("in Admit") }))
+	_, err = rt.Call(t.Context(), "good__echo", nil, bridge.Admit(func(commands.Tool) error { panic("in Admit") }))
 	wantFailure(t, err, commands.ErrNotSent)
 
 	for range 100 {

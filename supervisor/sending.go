@@ -12,6 +12,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -58,10 +59,10 @@ func (j *job) start(on target) {
 	if j.options.OnElicitation == nil && !j.rt.noElicit {
 		j.options.OnElicitation = j.binding.ask
 	}
-	if relay := j.options.Relay; relay != nil && len(relay.InputResponses) > 0 {
+	if relay := bridge.Options(&j.options).Relay; relay != nil && len(relay.InputResponses) > 0 {
 		confined := *relay
 		confined.InputResponses = j.withAllowedRoots(relay.InputResponses)
-		j.options.Relay = &confined
+		bridge.Options(&j.options).Relay = &confined
 	}
 
 	var tool *client.Tool
@@ -135,7 +136,7 @@ func (j *job) admitCall(on target) (*client.Tool, error) {
 	if tool.TaskSupport != "" && j.options.Caller == "" {
 		j.options.Caller = rand.Text() // so that the call and the requests about its task count as one caller
 	}
-	if admit := j.options.Admit; admit != nil {
+	if admit := bridge.Options(&j.options).Admit; admit != nil {
 		var refusal error
 		panicked := guard.Run(a.log, "Admit", func() { refusal = admit(*tool.Tool) })
 		if err := cmp.Or(panicked, refusal); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -140,7 +141,7 @@ func TestALossIsToldOnlyByAnErrorThatReachesItsCaller(t *testing.T) {
 		c.crash()
 
 		ctx, cancel := context.WithCancel(t.Context())
-		_, err := rt.Call(ctx, "s__add", nil, commands.Admit(func(commands.Tool) error {
+		_, err := rt.Call(ctx, "s__add", nil, bridge.Admit(func(commands.Tool) error {
 			cancel() // the caller leaves just before the refusal
 			return nil
 		}))

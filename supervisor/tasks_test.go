@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -364,14 +365,14 @@ func TestTaskCallEndsWithRuntimeOrSession(t *testing.T) {
 func TestTaskForAProxy(t *testing.T) {
 	modern, legacy := script(t, testserver.RunsTasks), legacyScript(t, testserver.RunsTasks)
 	rt := spawnServers(t, testserver.Entry("modern", modern), testserver.Entry("legacy", legacy))
-	_, err := rt.Call(t.Context(), "modern__job", args(`{"key":"k"}`), commands.WithRelay(&commands.Relay{Rounds: true, Capabilities: args(`{}`)}))
+	_, err := rt.Call(t.Context(), "modern__job", args(`{"key":"k"}`), bridge.WithRelay(&bridge.Relay{Rounds: true, Capabilities: args(`{}`)}))
 	wantRefusal(t, err, -32021)
 
 	serve := func(context.Context, string, json.RawMessage) (json.RawMessage, error) {
 		return args(`{"action":"decline"}`), nil
 	}
 	for _, tool := range []string{"modern__job", "legacy__job"} {
-		got := mustCall(t, rt, tool, args(`{"key":"k","ask":"who?"}`), commands.WithRelay(&commands.Relay{Serve: serve, Capabilities: args(`{"elicitation":{}}`)}))
+		got := mustCall(t, rt, tool, args(`{"key":"k","ask":"who?"}`), bridge.WithRelay(&bridge.Relay{Serve: serve, Capabilities: args(`{"elicitation":{}}`)}))
 		if got != `k{"action":"decline"}` {
 			t.Errorf("%s gave %q", tool, got)
 		}
@@ -380,7 +381,7 @@ func TestTaskForAProxy(t *testing.T) {
 	if got := mustCall(t, rt, "legacy__maybe-job", nil); got != "no task" {
 		t.Errorf("an optional task gave %q", got)
 	}
-	res, err := rt.Call(t.Context(), "legacy__maybe-job", args(`{"key":"p"}`), commands.Detach(), commands.WithRelay(&commands.Relay{Task: args(`{"ttl":7}`)}))
+	res, err := rt.Call(t.Context(), "legacy__maybe-job", args(`{"key":"p"}`), commands.Detach(), bridge.WithRelay(&bridge.Relay{Task: args(`{"ttl":7}`)}))
 	if err != nil || !strings.HasPrefix(string(res.Raw), `{"task":{`) || !slices.Contains(legacy.Noted("task-params "), `{"ttl":7}`) {
 		t.Fatalf("detaching gave %+v, %v", res, err)
 	}

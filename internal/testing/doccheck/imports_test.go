@@ -38,7 +38,10 @@ func TestInternalPackagesImportNothingAboveThem(t *testing.T) {
 		if !under(file, "internal") || under(file, "internal/testing") || isTest(file) {
 			return
 		}
-		if !under(imported, "internal") || under(imported, "internal/testing") {
+		if under(file, "internal/bridge") && (imported == "commands" || imported == "config") {
+			return // it sits between these two and the other public packages
+		}
+		if !under(imported, "internal") || under(imported, "internal/testing") || under(imported, "internal/bridge") {
 			t.Errorf("%s imports %s", file, imported)
 		}
 	})

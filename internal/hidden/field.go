@@ -1,0 +1,22 @@
+// Package hidden lets a public struct carry a value that only this module can
+// reach. Package bridge says which structs do, and why.
+//
+// The struct embeds a [Field] under an unexported name:
+//
+//	type Source struct{ sourceField }
+//	type sourceField = hidden.Field[bridge.Source]
+//
+// The struct then has the field's one method. That is unexported, so only [Of]
+// can call it, and a host cannot import this package.
+package hidden
+
+// Field holds a T. It has the size of one, and its zero value holds the zero T.
+type Field[T any] struct{ value T }
+
+func (f *Field[T]) pointer() *T { return &f.value }
+
+// Holder is a pointer to a struct that embeds a Field[T].
+type Holder[T any] interface{ pointer() *T }
+
+// Of returns the value in a struct's field, to be read or changed.
+func Of[T any](holder Holder[T]) *T { return holder.pointer() }
