@@ -110,7 +110,7 @@ func (w stoppingWriter) Close() error {
 // callOption sets no relay, so that the runtime treats the call as it does the host's own.
 func (h *hostClient) callOption(r *request) commands.CallOption {
 	return func(o *commands.CallOptions) {
-		o.Caller = r.clientName()
+		o.Caller = r.questionScope()
 		o.Meta = adapt.UnrelatedMeta(r.Params.Meta.ForServers)
 		for _, option := range h.options {
 			option(o)
