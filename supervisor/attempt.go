@@ -189,7 +189,7 @@ func (at *attempt) options(ctx context.Context) client.Options {
 	a, rt := at.actor, at.actor.rt
 	opts := client.Options{
 		Options: transport.Options{
-			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, Spared: a.noteSpared, HTTPClient: rt.httpClientFor(a.credentials.user),
+			Logger: a.outputLog, Env: rt.env, Stderr: at.stderr.add, Spared: a.noteSpared, HTTPClient: rt.httpClientFor(a.name, a.credentials.user),
 			Factory: rt.inProcess[a.name].server, Transport: rt.inProcess[a.name].transport,
 		},
 		Info: rt.info, Extensions: rt.extensions, Legacy: at.offer.legacy, LogLevel: rt.logLevel,
@@ -224,7 +224,10 @@ func (at *attempt) options(ctx context.Context) client.Options {
 }
 
 // httpClientFor keeps the cookie jar of the host's own client for the runtime's own user.
-func (rt *Runtime) httpClientFor(user string) *http.Client {
+func (rt *Runtime) httpClientFor(server, user string) *http.Client {
+	if toFake := rt.staged().Client(server); toFake != nil {
+		return toFake
+	}
 	if user == "" || rt.mcpClient.Jar == nil {
 		return rt.mcpClient
 	}

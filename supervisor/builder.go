@@ -72,6 +72,8 @@ type settings struct {
 	namespace  string
 
 	showSecrets bool
+
+	stageHolder
 }
 
 // inProcess is how the host's own code supplies a server. One of the two is set.

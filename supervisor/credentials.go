@@ -58,14 +58,14 @@ func (c *credentials) prepare(ctx context.Context, server config.Server) (config
 	if ctx.Err() != nil {
 		return server, context.Cause(ctx)
 	}
-	if c.rt.prepare != nil {
+	if c.rt.prepare != nil && !c.rt.staged().Stops(server.Name) {
 		draft := editableCopy(server)
 		completed, err := guard.Call(ctx, c.log, "OnPrepare", func() (config.Server, error) { return c.rt.prepare(c.forHook(ctx), draft) })
 		if err != nil {
 			return server, fmt.Errorf("preparing the entry: %w", err)
 		}
 		completed.Sandbox = cmp.Or(completed.Sandbox, server.Sandbox) // a hook that builds a new entry must not free the server
-		server = withAddressOf(server, completed)
+		server = c.rt.staged().Apply(withAddressOf(server, completed))
 	}
 	withSecrets, err := guard.Call(ctx, c.log, "WithEnv", func() (config.Server, error) { return c.rt.withInherited(server), nil })
 	if err != nil {
@@ -142,14 +142,17 @@ func (c *credentials) newAuthorizer(server config.Server) *oauth.Authorizer {
 	rt := c.rt
 	return oauth.New(oauth.Options{
 		Server: server, Handler: rt.oauth, Store: rt.tokens, Namespace: rt.namespace, User: c.user,
-		HTTPClient: rt.clientForOAuth(), ClientName: rt.info.Name, Logger: c.log, Secret: c.masker.Add,
+		HTTPClient: rt.clientForOAuth(server.Name), ClientName: rt.info.Name, Logger: c.log, Secret: c.masker.Add,
 		SoleEntry: func() bool { return rt.isSoleEntry(server) },
 		Ask:       func(e *commands.Elicitation) { go c.ask(e) },
 	})
 }
 
 // clientForOAuth returns nil for the default.
-func (rt *Runtime) clientForOAuth() *http.Client {
+func (rt *Runtime) clientForOAuth(server string) *http.Client {
+	if toFake := rt.staged().Client(server); toFake != nil {
+		return toFake
+	}
 	if rt.http != nil || rt.proxy == nil {
 		return rt.http
 	}

@@ -33,7 +33,8 @@ func (m *manager) setServer(e *entry, server config.Server) {
 
 func (m *manager) addByCommand(c *commands.Add) error {
 	name := c.Server.Name
-	if m.board.entries[name] != nil {
+	existing := m.board.entries[name]
+	if existing != nil && !m.rt.sources.isSpareFake(existing.given) {
 		return fmt.Errorf("there is already a server %q", name)
 	}
 	server, err := m.rt.sources.one(c.Server)
@@ -41,7 +42,12 @@ func (m *manager) addByCommand(c *commands.Add) error {
 		return fmt.Errorf("server %q: %w", name, err)
 	}
 	m.noteEntries(server)
-	m.add(server, newReply(answerer(m, &c.Future)))
+	outcome := newReply(answerer(m, &c.Future))
+	if existing != nil {
+		m.reconfigure(existing, server, true, outcome)
+	} else {
+		m.add(server, outcome)
+	}
 	return nil
 }
 

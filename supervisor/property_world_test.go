@@ -79,7 +79,7 @@ func newWorld(t *rapid.T, file string) *world {
 	w.remote = map[string]*supervisortest.Server{"web": web, "hosted": hosted}
 	w.servers = map[string]faultyServer{"web": web, "hosted": hosted, "mem": mem, "old": old}
 	w.save(t, `{"mcpServers":{}}`)
-	b := supervisortest.Connect(supervisor.MCP(), web, hosted).
+	b := supervisortest.Allow(supervisortest.Connect(supervisor.MCP(), web, hosted), "mem", "old").
 		RegisterInMemoryServer("mem", mem.start).RegisterInMemoryServer("old", old.start).
 		WithRoots(rootOf(commands.Owner{})).OnElicitation(func(e *commands.Elicitation) { w.asked(nil, e, time.Second) })
 	for _, name := range worldServers {

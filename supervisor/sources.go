@@ -20,6 +20,9 @@ type sources struct {
 	files   filewatch.Files // those of the builder's sources, and what they include
 
 	answers sync.Map // of strings, by input id: a reload must not ask again
+
+	findSpareFakes sync.Once
+	spareFakes     []config.Server
 }
 
 func newSources(s *settings) *sources {
@@ -35,13 +38,19 @@ func (s *sources) load(ctx context.Context) ([]config.Server, error) {
 			servers, err = loader.Load(s.sources...)
 			return err
 		})
-		return servers, err
+		if err != nil {
+			return nil, err
+		}
+		return s.withSpareFakes(s.onStage(servers)), nil
 	})
 }
 
 // loadValues returns checked copies of servers that were given in Go.
 func (s *sources) loadValues(ctx context.Context, servers []config.Server) ([]config.Server, error) {
-	return guard.Call(ctx, s.log, "reading config", func() ([]config.Server, error) { return s.loader().Load(servers) })
+	return guard.Call(ctx, s.log, "reading config", func() ([]config.Server, error) {
+		loaded, err := s.loader().Load(servers)
+		return s.onStage(loaded), err
+	})
 }
 
 func (s *sources) loader() config.Loader {
@@ -73,6 +82,7 @@ func (s *sources) one(server config.Server) (config.Server, error) {
 	if err != nil {
 		return server, err
 	}
+	servers = s.onStage(servers)
 	if servers[0].Disabled {
 		return servers[0], nil
 	}

@@ -6,6 +6,9 @@
 // leave the process. It has no socket, and under testing/synctest the default
 // timeouts pass in no time.
 //
+// Give [Connect] the builder that production uses. A fake takes the place of the entry
+// of its name, and keeps that entry's settings. No other server runs, unless [Allow] names it.
+//
 // [NewServer] speaks protocol 2026-07-28 and keeps nothing between calls.
 // [NewLegacyServer] speaks 2025-11-25 and has HTTP sessions, which a crash ends.
 // Use it to see a write refused for lost state, or users kept apart.

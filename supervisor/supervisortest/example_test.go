@@ -42,6 +42,30 @@ func Example() {
 	// connected <nil>
 }
 
+func ExampleConnect() {
+	ctx := context.Background()
+	production := supervisor.MCP().FromJSON([]byte(`{"mcpServers": {
+		"bank": {"command": "bank-server", "prefix": "money", "denyTools": ["close_*"]},
+		"mail": {"url": "https://mail.example/mcp"}
+	}}`))
+
+	bank := supervisortest.NewServer("bank", "pay", "close_account")
+	rt, err := supervisortest.Connect(production, bank).Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+
+	for _, tool := range rt.Tools() {
+		fmt.Println(tool.Name)
+	}
+	mail, _ := rt.Status("mail") // it is not faked, and so was not contacted
+	fmt.Println("mail:", mail.State)
+	// Output:
+	// money__pay
+	// mail: failed
+}
+
 func ExampleNewLegacyServer() {
 	ctx := context.Background()
 	cart := supervisortest.NewLegacyServer("cart")

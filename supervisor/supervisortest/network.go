@@ -12,14 +12,14 @@ import (
 
 var errCrashed = errors.New("the staged server crashed")
 
-// network carries requests to servers by host. Its waits are on channels only,
+// network carries requests to one server, and to no other host. Its waits are on channels only,
 // and a handler, which may hold a lock, never waits to write: that is what lets
 // time pass under testing/synctest.
-type network map[string]*Server
+type network struct{ server *Server }
 
 func (n network) RoundTrip(req *http.Request) (*http.Response, error) {
-	s := n[req.URL.Host]
-	if s == nil {
+	s := n.server
+	if req.URL.Host != s.host {
 		return nil, refuse(req, errors.New("no staged server has this address"))
 	}
 	// The handler gets the request's end, but none of the caller's values.

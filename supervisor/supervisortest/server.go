@@ -14,7 +14,6 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
-	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // Server is a server whose faults a test stages. It is safe for concurrent use.
@@ -73,18 +72,6 @@ func newServer(name string, legacy bool, tools []string) *Server {
 		})
 	}
 	return s
-}
-
-// Connect adds the servers to b, and returns b. It replaces b's HTTP client with
-// one that reaches these servers and nothing else, and b's OAuth handler with
-// one that consents at once.
-func Connect(b *supervisor.Builder, servers ...*Server) *supervisor.Builder {
-	hosts := network{}
-	for _, s := range servers {
-		hosts[s.host] = s
-		b.WithServers(s.Entry())
-	}
-	return b.WithHTTPClient(&http.Client{Transport: hosts}).WithOAuthHandler(consent)
 }
 
 // Entry returns the server's entry. To give it other settings, change them and

@@ -1,0 +1,36 @@
+package supervisor
+
+import (
+	"slices"
+
+	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/supervisor/internal/stage"
+)
+
+// How entries meet the fakes of package supervisortest. Without those, nothing here changes anything.
+
+// stageHolder gives the embedded field a name that is not exported.
+type stageHolder = stage.Holder
+
+func (s *settings) staged() *stage.Stage { return stage.Of(s) }
+
+// onStage returns servers as they are to run. It reuses the slice.
+func (s *sources) onStage(servers []config.Server) []config.Server {
+	for i, server := range servers {
+		servers[i] = s.staged().Apply(server)
+	}
+	return servers
+}
+
+// withSpareFakes adds an entry for each fake that the builder's sources did not name at
+// Spawn, and still do not. A fake that they did name goes when its entry does, as in production.
+func (s *sources) withSpareFakes(servers []config.Server) []config.Server {
+	unnamed := s.staged().Unnamed(servers)
+	s.findSpareFakes.Do(func() { s.spareFakes = slices.Clone(unnamed) })
+	return append(servers, slices.DeleteFunc(unnamed, func(fake config.Server) bool { return !s.isSpareFake(fake) })...)
+}
+
+// isSpareFake reports whether an entry is only there because a fake has none, and so gives way to an added one.
+func (s *sources) isSpareFake(server config.Server) bool {
+	return slices.ContainsFunc(s.spareFakes, func(spare config.Server) bool { return sameEntry(spare, server) })
+}
