@@ -23,6 +23,7 @@ type agent struct {
 	client openai.Client
 	model  string
 	tools  *registry.Registry
+	keeper *llm.Keeper
 	user   *terminal
 }
 
@@ -54,7 +55,8 @@ func (a agent) solve(ctx context.Context, instructions, task string) (string, er
 			a.user.say("→ %s", call.Function.Name)
 			// A failure goes back to the model too, which can often mend it.
 			res, err := tools.Invoke(ctx, call.Function.Name, json.RawMessage(call.Function.Arguments))
-			request.Messages = append(request.Messages, openai.ToolMessage(llm.Render(res, err, llm.Limits{}).String(), call.ID))
+			content := a.keeper.Render(ctx, res, err)
+			request.Messages = append(request.Messages, openai.ToolMessage(content.String(), call.ID))
 		}
 	}
 	return "", fmt.Errorf("no answer after %d turns", maxTurns)

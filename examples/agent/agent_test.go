@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -23,7 +24,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // turn is what the scripted model expects in a request's last message, and the
-// call that it then makes. With no call it answers "done".
+// call that it then makes. With no call it answers "done". ID in the arguments
+// stands for the id of the result that the message says was cut.
 type turn struct{ expect, tool, arguments string }
 
 // endpoint plays a model that is offered the given number of tools.
@@ -49,10 +51,14 @@ func endpoint(t *testing.T, offered int, script ...turn) openai.Client {
 			!strings.Contains(request.Messages[0].Content, "Notes are precious.") || request.Tools[0].Function.Parameters.Type != "object" {
 			t.Errorf("turn %d: want %q in %+v", i, script[i].expect, request)
 		}
+		arguments := script[i].arguments
+		if id := regexp.MustCompile(`"id":("\w+")`).FindStringSubmatch(last.Content); id != nil {
+			arguments = strings.ReplaceAll(arguments, "ID", id[1])
+		}
 		message := `{"role":"assistant","content":"done"}`
 		if script[i].tool != "" {
 			message = fmt.Sprintf(`{"role":"assistant","tool_calls":[{"id":"call%d","type":"function","function":{"name":%q,"arguments":%q}}]}`,
-				i, script[i].tool, script[i].arguments)
+				i, script[i].tool, arguments)
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = fmt.Fprintf(w, `{"choices":[{"message":%s}]}`, message)
@@ -92,7 +98,7 @@ func TestToolLoop(t *testing.T) {
 		typed            string
 		script           []turn
 	}{
-		"all tools": {0, 2, "n\ny\n", []turn{
+		"all tools": {0, 3, "n\ny\n", []turn{
 			{"tidy up", "notes__read", `{"title":1}`},
 			{"Error: invalid arguments for notes__read: title", "notes__read", `{"title":"todo"}`},
 			{"read of todo", "notes__delete", `{"title":"diary"}`},
@@ -114,5 +120,28 @@ func TestToolLoop(t *testing.T) {
 				t.Errorf("got %q, %v, after %d deletions", answer, err, deleted.Load())
 			}
 		})
+	}
+}
+
+func TestTheModelReadsTheMiddleOfALongResult(t *testing.T) {
+	filler := strings.Repeat("-", 100_000)
+	long := `{"title":"` + filler + `the key is 42` + filler + `"}`
+	for padding, script := range map[int][]turn{
+		0: {
+			{"find the key", "notes__read", long},
+			{"call the tool read_result", "read_result", `{"id":ID,"search":"key"}`},
+			{expect: "the key is 42"},
+		},
+		300: {
+			{"find the key", "call_tool", `{"name":"notes__read","arguments":` + long + `}`},
+			{"call the tool read_result", "call_tool", `{"name":"read_result","arguments":{"id":ID,"search":"key"}}`},
+			{expect: "the key is 42"},
+		},
+	} {
+		user := newTerminal(strings.NewReader(""), io.Discard)
+		answer, err := run(t.Context(), notes(padding, nil), endpoint(t, 3, script...), "scripted", "find the key", user)
+		if err != nil || answer != "done" {
+			t.Errorf("with %d more tools: got %q, %v", padding, answer, err)
+		}
 	}
 }

@@ -52,7 +52,9 @@ func run(ctx context.Context, servers *supervisor.Builder, client openai.Client,
 		}
 	}
 
+	var keeper llm.Keeper // lets the model read what is cut from a long result
 	tools, err := registry.New(registry.Config{
+		Operations:    []registry.Operation{keeper.Operation()},
 		Policy:        registry.AllowRegistered().Confirm(),
 		Source:        rt.Source(),
 		OnElicitation: user.ask,
@@ -60,6 +62,6 @@ func run(ctx context.Context, servers *supervisor.Builder, client openai.Client,
 	if err != nil {
 		return "", err
 	}
-	a := agent{client: client, model: model, tools: tools, user: user}
+	a := agent{client: client, model: model, tools: tools, keeper: &keeper, user: user}
 	return a.solve(ctx, llm.Instructions(rt.Instructions()), task)
 }
