@@ -101,6 +101,9 @@ type Settings struct {
 
 	// MaxBodyBytes is the size of a client's largest message. Default 16 MiB.
 	MaxBodyBytes int `json:"maxBodyBytes"`
+	// MaxResultBytes is the size above which a tool's result is cut, and kept for the tool read_result.
+	// It is 16 KiB at least, or -1 for no limit. The default is 8 MiB on stdio, and no limit over HTTP.
+	MaxResultBytes int `json:"maxResultBytes"`
 	// MaxCallerBytes bounds what one caller's messages, results, parked calls and
 	// sessions hold. Default 128 MiB, or twice MaxBodyBytes if that is more.
 	MaxCallerBytes int `json:"maxCallerBytes"`

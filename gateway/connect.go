@@ -66,9 +66,10 @@ type hostClient struct {
 // hostSettings lift the limits that protect a gateway from its callers. A listing waits for
 // each server's first attempt, because a helper lists once and never hears of later tools.
 var hostSettings = Settings{
-	StartWait:     Duration(24 * time.Hour),
-	MaxBodyBytes:  math.MaxInt / 4,
-	MaxConcurrent: math.MaxInt32,
+	StartWait:      Duration(24 * time.Hour),
+	MaxBodyBytes:   math.MaxInt / 4,
+	MaxConcurrent:  math.MaxInt32,
+	MaxResultBytes: -1,
 }
 
 // serve starts the client's gateway, which runs until the transport is closed or the view ends.

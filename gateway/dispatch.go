@@ -98,10 +98,14 @@ func (d *dispatcher) answer(ctx context.Context, r *request) (serve.Result, *wir
 	var result serve.Result
 	var err error
 	panicked := guard.Run(d.log, "the gateway", func() { result, err = d.admitAndHandle(ctx, r) })
+	var failure *wire.Error
 	if err := cmp.Or(panicked, err); err != nil {
-		return nil, d.errors.forClient(r, err)
+		result, failure = nil, d.errors.forClient(r, err)
 	}
-	return result, nil
+	if refusal := r.refuseOversized(result, failure); refusal != nil {
+		return nil, refusal
+	}
+	return result, failure
 }
 
 func (d *dispatcher) admitAndHandle(ctx context.Context, r *request) (serve.Result, error) {

@@ -8,7 +8,8 @@
 // A gateway guarantees that:
 //
 //   - results, definitions and questions pass in their sender's bytes, unless the client's
-//     protocol version does not allow them (versions.go) or two servers have one URI (aliases.go);
+//     protocol version does not allow them (versions.go), two servers have one URI (aliases.go),
+//     or a result is too large for its client (longresults.go);
 //   - each caller with a token is a user of the runtime, and sees only their own instances and lists;
 //   - no session's write runs on a restarted server before its client has been told;
 //   - progress, log messages and questions reach only the client that caused them;

@@ -162,11 +162,13 @@ func (s *Server) assemble(rt *supervisor.Runtime, own *supervisor.View) {
 		tools:  tools, relay: relay, workers: s.workers,
 	}
 	tools.tasks = tasks
+	tools.long = &longResults{listeners: s.listeners}
 	clients := &clients{views: s.views, relay: relay, workers: s.workers}
 	s.dispatcher = &dispatcher{life: s.life, views: s.views, tools: tools, relay: relay, clients: clients, errors: errs, log: s.log}
 	s.dispatcher.tracing = newTracing(rt)
 	s.dispatcher.host = s.host
 	hooks := &sessionHooks{views: s.views, listeners: s.listeners, clients: clients, workers: s.workers, log: s.log, ending: make(chan struct{}, maxEnding)}
+	hooks.kept = &tools.long.store
 	s.protocol = serve.New(s.life, s.dispatcher.serve, hooks, s.accounts, s.metrics.countRefusal)
 	s.configs = &configs{
 		views: s.views, audit: s.audit, accounts: s.accounts, protocol: s.protocol, client: s.client, log: s.log,
@@ -293,6 +295,7 @@ func (s *Server) Close() error {
 	s.protocol.EndSessions()
 	s.listeners.close()
 	s.workers.Stop()
+	s.dispatcher.tools.long.store.Clear()
 	s.audit.Close()
 	s.flushCallerLog()
 	return nil

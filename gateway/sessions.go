@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/kept"
 )
 
 const (
@@ -23,6 +24,7 @@ type sessionHooks struct {
 	views     *views
 	listeners *listeners
 	clients   *clients
+	kept      *kept.Store
 	workers   *serve.Workers
 	log       *zap.Logger
 	ending    chan struct{} // has a value for each session that is being ended
@@ -61,6 +63,7 @@ func (h *sessionHooks) Overdue(session *serve.Session) {
 }
 
 func (h *sessionHooks) Ended(session *serve.Session) {
+	h.kept.Forget(kept.Owner(ownerOfSession(session)))
 	end := func() {
 		h.ending <- struct{}{}
 		defer func() { <-h.ending }()

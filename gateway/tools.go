@@ -27,6 +27,7 @@ type tools struct {
 	logins    *logins
 	resources *resources
 	tasks     *tasks
+	long      *longResults
 	// whileAudited stops a call that was waiting for its server when the audit log broke.
 	whileAudited commands.CallOption
 }
@@ -66,7 +67,7 @@ func (t *tools) list(ctx context.Context, r *request) (serve.Result, error) {
 			ops = slices.DeleteFunc(ops, func(op *registry.Operation) bool { return op.Deferred || isMetaTool(op.Name) })
 			ops = append(ops, r.catalogue.registries().meta.List(ctx)...)
 		}
-		return t.logins.definitions(ctx, r, ops)
+		return t.logins.definitions(ctx, r, t.long.withReader(ctx, r, ops))
 	})
 }
 
@@ -120,6 +121,9 @@ func (r *request) registryOf(c *toolCall) *registry.Registry {
 
 func (t *tools) call(ctx context.Context, r *request) (serve.Result, error) {
 	c, op, err := t.find(ctx, r)
+	if err != nil && t.long.isRead(ctx, r, c, err) {
+		return t.readKept(ctx, r, c)
+	}
 	result, err := t.answer(ctx, r, c, op, err)
 	if err == nil && !r.Modern && c.start != nil && c.Task == "" {
 		return t.tasks.hold(ctx, r, c, result.Join()), nil
@@ -172,10 +176,11 @@ func (t *tools) answer(ctx context.Context, r *request, c *toolCall, op *registr
 	return r.passOn(res), nil
 }
 
-// forClient returns a tool's result with the client's URIs, as its protocol version allows it.
+// forClient returns a tool's result with the client's URIs, as its protocol version and its limit of size allow it.
 func (t *tools) forClient(ctx context.Context, r *request, server, tool string, result json.RawMessage) json.RawMessage {
 	result = t.resources.withOwnLinks(ctx, r, server, result)
-	return r.noteChange("a tool's result", server, tool, result, adapt.ToolResult(result, r.Version()))
+	result = r.noteChange("a tool's result", server, tool, result, adapt.ToolResult(result, r.Version()))
+	return t.long.fit(ctx, r, tool, result)
 }
 
 // find returns the call that r makes, also with an error.

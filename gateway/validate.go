@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/gateway/internal/cut"
 	"github.com/mcpvisor/mcpvisor/internal/oauthspec"
 )
 
@@ -70,6 +71,8 @@ func (s Settings) validate(f *faults) {
 	smallest := min(s.MaxBodyBytes, s.MaxCallerBytes, s.MaxBytes, s.MaxConnections,
 		s.MaxSessions, s.MaxCallerSessions, s.MaxQuestions, s.MaxConcurrent, s.RatePerMinute, s.RateBurst)
 	f.when(shortest < 0 || smallest < 0, `no limit under "gateway" may be negative`)
+	f.when(s.MaxResultBytes < -1 || (s.MaxResultBytes > 0 && s.MaxResultBytes < cut.MinLimit),
+		`"gateway.maxResultBytes" must be %d or more, or -1 for no limit`, cut.MinLimit)
 	f.when(s.RateBurst > 0 && s.RatePerMinute == 0, `"gateway.rateBurst" needs "ratePerMinute"`)
 	s = s.withDefaults()
 	f.when(s.MaxBodyBytes > min(s.MaxCallerBytes, s.MaxBytes),

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/registry/llm"
 )
 
-var keptID = regexp.MustCompile(`"id":"(\w+)"`)
+var keptID = regexp.MustCompile(`read_result with {"id":"(\w+)"`)
 
 // keep renders a long result, and returns the id in its note.
 func keep(ctx context.Context, t *testing.T, k *llm.Keeper, res *commands.Result) string {

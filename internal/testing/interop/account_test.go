@@ -88,7 +88,12 @@ type editor struct {
 
 // openEditor starts one in a folder. It offers servers the root, unless that is "".
 func (a account) openEditor(c sdkClient, dir, root string) *editor {
-	plan := must(json.Marshal(map[string]any{"cli": cli, "config": a.config(), "sdk": c.sdk, "modern": c.modern, "root": root}))
+	return a.openEditorOn("connect", c, dir, root)
+}
+
+// openEditorOn is openEditor with another command of mcpvisor's as the editor's server.
+func (a account) openEditorOn(command string, c sdkClient, dir, root string) *editor {
+	plan := must(json.Marshal(map[string]any{"cli": cli, "config": a.config(), "sdk": c.sdk, "modern": c.modern, "root": root, "command": command}))
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	cmd := a.command(ctx, dir, "node", must(filepath.Abs("testdata/daemon/editor.mjs")), string(plan))
 	cmd.Stderr = a.t.Output()
@@ -102,7 +107,9 @@ func (a account) openEditor(c sdkClient, dir, root string) *editor {
 		}
 	})
 	send := func(tool, args string) { must(fmt.Fprintf(stdin, `{"name":%q,"arguments":%s}`+"\n", tool, args)) }
-	return &editor{t: a.t, send: send, results: bufio.NewScanner(stdout)}
+	results := bufio.NewScanner(stdout)
+	results.Buffer(nil, 16<<20)
+	return &editor{t: a.t, send: send, results: results}
 }
 
 func (e *editor) reply() *commands.Result {

@@ -1,4 +1,4 @@
-// An editor on one of the TypeScript SDKs, whose only server is mcpvisor connect.
+// An editor on one of the TypeScript SDKs, whose only server is mcpvisor connect or mcpvisor serve.
 //
 // It reads calls from stdin and prints their results, a line of JSON each. It never
 // connects a second time, and exits if its connection closes.
@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { load } from "../differential/npm.mjs";
 
-const { cli, config, sdk, modern, root } = JSON.parse(process.argv[2]);
+const { cli, config, sdk, modern, root, command } = JSON.parse(process.argv[2]);
 const { Client } = load(sdk === 1 ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
 const { StdioClientTransport } = load(sdk === 1 ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio");
 
@@ -16,7 +16,7 @@ if (root) {
   const method = sdk === 1 ? load("@modelcontextprotocol/sdk/types.js").ListRootsRequestSchema : "roots/list";
   client.setRequestHandler(method, () => ({ roots: [{ uri: pathToFileURL(root).href }] }));
 }
-await client.connect(new StdioClientTransport({ command: cli, args: ["connect", "-c", config] }));
+await client.connect(new StdioClientTransport({ command: cli, args: [command, "-c", config] }));
 
 function fail(why) {
   console.error(why);
