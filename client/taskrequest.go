@@ -20,7 +20,8 @@ import (
 // has restarted then gives it to another task, whose result must not pass for ours.
 const shortTaskID = 16
 
-// TaskRequest sends one request about a task: see [commands.TaskRequest].
+// TaskRequest sends tasks/get, tasks/cancel, a legacy server's tasks/result or a modern one's
+// tasks/update, which alone takes inputResponses. It returns the result in the server's bytes.
 func (s *Session) TaskRequest(ctx context.Context, task commands.Task, method string, inputResponses json.RawMessage, opts *commands.CallOptions) (json.RawMessage, error) {
 	r := taskRequest{session: s, task: task, method: method, params: member("taskId", task.ID), options: cmp.Or(opts, new(commands.CallOptions))}
 	switch method {

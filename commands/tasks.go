@@ -89,23 +89,3 @@ func NewAwaitTask(ctx context.Context, task Task, opts ...CallOption) *AwaitTask
 	c.Options.apply(opts)
 	return c
 }
-
-// TaskRequest sends one request about a task to the instance that has it. The reply is the
-// result, in the server's bytes and in the form of the server's era.
-type TaskRequest struct {
-	Future[json.RawMessage]
-	Task Task
-	// Method is tasks/get, tasks/cancel, a legacy server's tasks/result or a modern one's
-	// tasks/update. tasks/result waits for the task's end, and only the context limits that.
-	Method string
-	// InputResponses is the object that tasks/update brings.
-	InputResponses json.RawMessage
-	Options        CallOptions
-}
-
-// NewTaskRequest returns a command that sends a request about a task.
-func NewTaskRequest(ctx context.Context, task Task, method string, inputResponses json.RawMessage, opts ...CallOption) *TaskRequest {
-	c := &TaskRequest{Future: newFuture[json.RawMessage](ctx), Task: task, Method: method, InputResponses: inputResponses}
-	c.Options.apply(opts)
-	return c
-}

@@ -10,8 +10,8 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
-	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // MCP Apps. A tool names a view, which is a ui:// resource that need not be listed. The
@@ -32,7 +32,7 @@ type appMeta struct {
 	OlderView string `json:"ui/resourceUri"`
 }
 
-func findApps(lists map[string]registry.ToolList) *apps {
+func findApps(lists map[string]bridge.ToolList) *apps {
 	a := &apps{viewOfTool: map[string]string{}, serversOfView: map[string][]string{}, pageTools: map[string][]*commands.Tool{}}
 	for _, server := range slices.Sorted(maps.Keys(lists)) {
 		a.add(server, lists[server].Tools)

@@ -12,6 +12,8 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -45,25 +47,25 @@ type registries struct {
 	meta  *registry.Registry // search_tools, inspect_tool and call_tool
 }
 
-func newCatalogue(servers []string, lists map[string]registry.ToolList) *catalogue {
+func newCatalogue(servers []string, lists map[string]bridge.ToolList) *catalogue {
 	return &catalogue{
 		Catalogue: &access.Catalogue{Servers: servers, Lists: lists},
 		apps:      sync.OnceValue(func() *apps { return findApps(lists) }),
 		registries: sync.OnceValue(func() registries {
-			// It fails only for a missing policy, or for operations of the host's.
-			tools, _ := registry.New(registry.Config{
-				Policy: profilePolicy, Source: fixedSource(lists), SkipToolInput: true, SkipToolOutput: true, AppTools: true,
-			})
+			cfg := registry.Config{Policy: profilePolicy, SkipToolOutput: true, AppTools: true}
+			hidden.Of(&cfg).SkipToolInput = true
+			*hidden.Of(&cfg.Source) = fixedSource(lists)
+			tools, _ := registry.New(cfg) // it fails only for a missing policy, or for operations of the host's
 			return registries{tools, tools.Meta()}
 		}),
 	}
 }
 
-// fixedSource is a [registry.Source] that never changes. It calls through the view of the request in the context.
-type fixedSource map[string]registry.ToolList
+// fixedSource is a [bridge.Source] that never changes. It calls through the view of the request in the context.
+type fixedSource map[string]bridge.ToolList
 
-func (fixedSource) Version() uint64                       { return 1 }
-func (s fixedSource) Tools() map[string]registry.ToolList { return s }
+func (fixedSource) Version() uint64                     { return 1 }
+func (s fixedSource) Tools() map[string]bridge.ToolList { return s }
 
 func (fixedSource) Call(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
 	return requestOf(ctx).view.Call(ctx, name, args, opts...)
@@ -81,7 +83,7 @@ type catalogues struct {
 }
 
 // of returns the catalogue of the lists that a source had at a version.
-func (cs *catalogues) of(lists map[string]registry.ToolList, version uint64) *catalogue {
+func (cs *catalogues) of(lists map[string]bridge.ToolList, version uint64) *catalogue {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.servers == nil || version > cs.serversAt {

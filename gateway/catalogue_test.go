@@ -6,13 +6,13 @@ import (
 	"testing"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 )
 
 func TestEqualListsShareACatalogueWhileItIsUsed(t *testing.T) {
 	all := &catalogues{statuses: func() []commands.Status { return []commands.Status{{Server: "s"}} }}
-	lists := func(version uint64) map[string]registry.ToolList {
-		return map[string]registry.ToolList{"s": {Version: version}}
+	lists := func(version uint64) map[string]bridge.ToolList {
+		return map[string]bridge.ToolList{"s": {Version: version}}
 	}
 	kept := all.of(lists(1), 1)
 	if all.of(lists(1), 2) != kept || all.of(lists(2), 2) == kept {

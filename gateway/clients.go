@@ -16,6 +16,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -38,7 +39,7 @@ type sessionClient struct {
 
 // declared never changes.
 type declared struct {
-	commands.Client
+	bridge.Client
 	at     time.Time
 	config *activeConfig
 	modern bool
@@ -110,7 +111,7 @@ func (cs *clients) declare(ctx context.Context, r *request, roots []*mcp.Root) e
 		next.Roots = roots
 	}
 
-	err := r.view.Declare(ctx, next.Client)
+	err := r.view.bridge.Declare(ctx, next.Client)
 	if err == nil {
 		c.declared.Store(next)
 	} else if ctx.Err() == nil && !errors.Is(err, commands.ErrClosed) && !errors.Is(err, commands.ErrBusy) {
@@ -160,7 +161,7 @@ func (v *view) declareRoots(ctx context.Context, roots []*mcp.Root) error {
 	next := *last
 	next.Roots = roots
 	c.declared.Store(&next)
-	return v.Declare(ctx, next.Client)
+	return v.bridge.Declare(ctx, next.Client)
 }
 
 func (cs *clients) permissionsOf(session *serve.Session) *access.Permissions {

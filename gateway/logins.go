@@ -158,7 +158,7 @@ func (l *logins) catchUp(ctx context.Context, r *request) bool {
 		tries.Go(func() {
 			// The status may be that of an instance which has ended, or is not the user's.
 			// If their own has been refused, Await fails at once and with no request.
-			err := r.view.source.Await(ctx, status.Server)
+			err := r.view.bridge.Await(ctx, status.Server)
 			if errors.Is(err, commands.ErrNeedsAuth) && stages()[status.Server] == login.JustDone {
 				_, err = r.view.Restart(ctx, status.Server)
 			}

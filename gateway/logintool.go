@@ -61,7 +61,7 @@ func (l *logins) dialogueFor(ctx context.Context, r *request, c *toolCall, op *r
 	if c.isMeta || (!isAnswer && !mayBeLoginTool) {
 		return nil
 	}
-	guesses := r.view.source.Guess(c.Tool)
+	guesses := r.view.bridge.Guess(c.Tool)
 	for _, server := range l.serversOf(ctx, r) {
 		guess := slices.IndexFunc(guesses, func(t commands.Tool) bool { return t.Server == server.Server })
 		d := &loginDialogue{logins: l, r: r, server: server}

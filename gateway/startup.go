@@ -77,7 +77,7 @@ func (s *startup) awaitListings(ctx context.Context, r *request, lazyToo bool) e
 		}
 		if status, _ := r.view.Status(server); lazyToo || !status.Lazy {
 			waits.Go(func() {
-				_ = r.view.AwaitListing(ctx, server, time.Duration(r.config.StartWait)) // a server that fails lists nothing
+				_ = r.view.bridge.AwaitListing(ctx, server, time.Duration(r.config.StartWait)) // a server that fails lists nothing
 			})
 		}
 	}
@@ -93,14 +93,14 @@ func (s *startup) awaitTool(ctx context.Context, r *request, name string) error 
 	defer found()
 	var busy atomic.Bool
 	var waits sync.WaitGroup
-	for _, guess := range r.view.source.Guess(name) {
+	for _, guess := range r.view.bridge.Guess(name) {
 		status, _ := r.view.Status(guess.Server)
 		mayStillList := status.State == commands.Idle || status.State == commands.Starting
 		if !mayStillList || !r.profile.Includes(guess.Server) {
 			continue
 		}
 		waits.Go(func() {
-			if errors.Is(r.view.source.Await(search, guess.Server), commands.ErrBusy) {
+			if errors.Is(r.view.bridge.Await(search, guess.Server), commands.ErrBusy) {
 				busy.Store(true)
 			}
 			if _, listed := r.view.Tool(name); listed {

@@ -121,7 +121,7 @@ func (ts *tasks) fetchResult(r *request, t *task, e *taskEntry) {
 	}}
 	ts.workers.Go(func() {
 		defer func() { close(*e.questions.fetch.Swap(nil)) }()
-		result, err := view.TaskRequest(e.ctx, t.Task, wire.TaskResult, nil, bridge.WithRelay(relay), commands.AsCaller(caller))
+		result, err := view.bridge.TaskRequest(e.ctx, t.Task, wire.TaskResult, nil, bridge.WithRelay(relay), commands.AsCaller(caller))
 		if err == nil { // an error may not be the task's own, and is fetched again
 			ts.book.keepResult(user, t.id, result) // so is a result that finds no room
 		}

@@ -114,7 +114,7 @@ func (ts *tasks) send(ctx context.Context, r *request, t *task, method string) (
 	cannotAsk := func(_ context.Context, method string, _ json.RawMessage) (json.RawMessage, error) {
 		return unanswered(method)
 	}
-	return r.view.TaskRequest(ctx, t.Task, method, r.Params.InputResponses, r.callOption(r.itself, cannotAsk))
+	return r.view.bridge.TaskRequest(ctx, t.Task, method, r.Params.InputResponses, r.callOption(r.itself, cannotAsk))
 }
 
 // poll returns what the server says of a task, also in its own bytes. Both have the client's id.

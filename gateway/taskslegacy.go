@@ -80,7 +80,7 @@ func (ts *tasks) result(ctx context.Context, r *request, t *task) (serve.Result,
 	case t.Held:
 		outcome.result = state.Result
 	case !t.Modern:
-		outcome.result, outcome.err = r.view.TaskRequest(ctx, t.Task, wire.TaskResult, nil, option)
+		outcome.result, outcome.err = r.view.bridge.TaskRequest(ctx, t.Task, wire.TaskResult, nil, option)
 	case state.Status == wire.TaskCancelled:
 		return nil, &wire.Error{Code: wire.CodeInternalError, Message: "the task was cancelled, and has no result"}
 	default:

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/spans"
@@ -38,10 +39,14 @@ type tracing struct{ tracer trace.Tracer }
 
 // newTracing returns nil if the runtime has no tracer.
 func newTracing(rt *supervisor.Runtime) *tracing {
-	if rt == nil || rt.TracerProvider() == nil {
+	if rt == nil {
 		return nil
 	}
-	return &tracing{rt.TracerProvider().Tracer(spans.Scope)}
+	provider := bridge.ViewOf(rt.Source()).TracerProvider()
+	if provider == nil {
+		return nil
+	}
+	return &tracing{provider.Tracer(spans.Scope)}
 }
 
 // inSpan has d answer r. A panic in the host's tracer costs only the span.

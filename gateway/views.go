@@ -11,7 +11,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
-	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -47,7 +47,7 @@ func ownerOfRequest(r *serve.Request) commands.Owner {
 // Beside that it holds only caches, and so can be dropped at any time.
 type view struct {
 	*supervisor.View
-	source    registry.LazySource
+	bridge    bridge.View
 	resources resourceCache
 	client    sessionClient
 
@@ -62,17 +62,16 @@ type catalogueAt struct {
 }
 
 func newView(of *supervisor.View, catalogues *catalogues) *view {
-	source, _ := of.Source().(registry.LazySource)
-	return &view{View: of, source: source, catalogues: catalogues}
+	return &view{View: of, bridge: bridge.ViewOf(of.Source()), catalogues: catalogues}
 }
 
 // catalogue returns the view's present tools.
 func (v *view) catalogue() *catalogue {
 	// The version is read before the tools, so that a change in between is seen next time.
-	version := v.source.Version()
+	version := v.bridge.Version()
 	latest := v.latest.Load()
 	if latest == nil || latest.version != version {
-		latest = &catalogueAt{v.catalogues.of(v.source.Tools(), version), version}
+		latest = &catalogueAt{v.catalogues.of(v.bridge.Tools(), version), version}
 		v.latest.Store(latest)
 	}
 	return latest.catalogue

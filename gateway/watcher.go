@@ -8,6 +8,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/access"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -97,7 +98,7 @@ func (w *watcher) end() {
 // begin opens the channels. The loop that it returns ends with ctx, the session or the runtime.
 func (w *watcher) begin(ctx context.Context) (loop func()) {
 	view := w.listener.view
-	source := view.Source()
+	source := bridge.ViewOf(view.Source())
 	// The channel begins with the present lists, which are no news to the client.
 	present := source.Tools()
 	tools := view.WatchTools(ctx)

@@ -54,7 +54,7 @@ func BenchmarkCatalogue(b *testing.B) {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			tools, queries := synthetic(n)
 			src := newSource(tools...)
-			reg := newRegistry(b, registry.Config{Source: src})
+			reg := newRegistry(b, registry.Config{Source: sourceOf(src)})
 			run := func(name string, step func()) {
 				b.Run(name, func(b *testing.B) {
 					for b.Loop() {
@@ -69,9 +69,9 @@ func BenchmarkCatalogue(b *testing.B) {
 				src.set("s0", slices.Clone(tools[:20])...)
 				must(reg.Search(b.Context(), registry.Query{Text: queries[0]}))
 			})
-			run("new", func() { must(registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: src})) })
+			run("new", func() { must(registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: sourceOf(src)})) })
 			run("new+search", func() {
-				fresh := must(registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: src}))
+				fresh := must(registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: sourceOf(src)}))
 				must(fresh.Search(b.Context(), registry.Query{Text: queries[0]}))
 			})
 		})
@@ -80,7 +80,7 @@ func BenchmarkCatalogue(b *testing.B) {
 
 func BenchmarkInvoke(b *testing.B) {
 	tools, _ := synthetic(1)
-	reg := newRegistry(b, registry.Config{Source: newSource(tools...)})
+	reg := newRegistry(b, registry.Config{Source: sourceOf(newSource(tools...))})
 	const line = "\tif err := run(ctx, \"naïve\"); err != nil { return wrap(err) }\n"
 	for _, size := range []int{64, 16 << 10, 1 << 20, 10 << 20} {
 		for kind, args := range map[string]map[string]any{

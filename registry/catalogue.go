@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/registry/internal/rank"
 )
 
@@ -17,7 +18,7 @@ import (
 // changed. Its lock is never held while the source is called, an index is built
 // or a schema is compiled.
 type catalogue struct {
-	source    Source
+	source    bridge.Source
 	handler   Handler
 	own       map[string]*Operation
 	ownGroups []*group
@@ -47,7 +48,7 @@ type snapshot struct {
 	sorted  func() []*Operation
 }
 
-func newCatalogue(own map[string]*Operation, source Source) *catalogue {
+func newCatalogue(own map[string]*Operation, source bridge.Source) *catalogue {
 	c := &catalogue{source: source, own: own, tools: map[string]*Operation{}, servers: map[string]*group{}}
 	byGroup := map[string][]*Operation{}
 	for _, op := range own {
@@ -116,7 +117,7 @@ func (c *catalogue) refresh() {
 }
 
 // apply makes lists the current snapshot. The caller holds the lock.
-func (c *catalogue) apply(reading uint64, lists map[string]ToolList) {
+func (c *catalogue) apply(reading uint64, lists map[string]bridge.ToolList) {
 	// All removals come first, since a name can move from one server to another.
 	previous := map[string]*Operation{}
 	for server, g := range c.servers {

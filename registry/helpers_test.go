@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -92,14 +93,14 @@ type source struct {
 	result        *commands.Result
 
 	mu    sync.Mutex
-	lists map[string]registry.ToolList
+	lists map[string]bridge.ToolList
 	live  map[string]commands.Tool
 }
 
 func newSource(tools ...commands.Tool) *source {
-	s := &source{result: registry.TextResult("ran"), lists: map[string]registry.ToolList{}, live: map[string]commands.Tool{}}
+	s := &source{result: registry.TextResult("ran"), lists: map[string]bridge.ToolList{}, live: map[string]commands.Tool{}}
 	for _, tool := range tools {
-		s.lists[tool.Server] = registry.ToolList{Version: s.version.Add(1), Tools: append(s.lists[tool.Server].Tools, tool)}
+		s.lists[tool.Server] = bridge.ToolList{Version: s.version.Add(1), Tools: append(s.lists[tool.Server].Tools, tool)}
 		s.live[tool.Name] = tool
 	}
 	return s
@@ -108,7 +109,7 @@ func newSource(tools ...commands.Tool) *source {
 func (s *source) set(server string, tools ...commands.Tool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lists[server] = registry.ToolList{Version: s.version.Add(1), Tools: tools}
+	s.lists[server] = bridge.ToolList{Version: s.version.Add(1), Tools: tools}
 	for _, tool := range tools {
 		s.live[tool.Name] = tool
 	}
@@ -116,7 +117,7 @@ func (s *source) set(server string, tools ...commands.Tool) {
 
 func (s *source) Version() uint64 { return s.version.Load() }
 
-func (s *source) Tools() map[string]registry.ToolList {
+func (s *source) Tools() map[string]bridge.ToolList {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.lists)
@@ -131,4 +132,10 @@ func (s *source) Call(ctx context.Context, name string, args json.RawMessage, op
 	}
 	s.sent.Add(1)
 	return s.result, nil
+}
+
+// sourceOf wraps tools as a runtime's Source method does.
+func sourceOf(tools bridge.Source) (source registry.Source) {
+	*hidden.Of(&source) = tools
+	return source
 }

@@ -32,7 +32,7 @@ func labelledQueries(t testing.TB) (all []labelled) {
 }
 
 func TestRealCatalogues(t *testing.T) {
-	reg := newRegistry(t, registry.Config{Source: newSource(realTools(t)...)})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(newSource(realTools(t)...))})
 	ops := reg.List(t.Context())
 
 	for _, part := range []string{"tuning", "held-out"} {
@@ -113,7 +113,7 @@ func BenchmarkSearchReal(b *testing.B) {
 				copies[i].Server += fmt.Sprint(i / len(tools))
 				copies[i].Name = copies[i].Server + "__" + copies[i].OriginalName
 			}
-			benchmarkSearch(b, newRegistry(b, registry.Config{Source: newSource(copies...)}), texts)
+			benchmarkSearch(b, newRegistry(b, registry.Config{Source: sourceOf(newSource(copies...))}), texts)
 		})
 	}
 }

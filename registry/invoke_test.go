@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -62,7 +63,7 @@ func TestAHiddenOperationLooksUnknown(t *testing.T) {
 
 func TestInspectionGrantsNothing(t *testing.T) {
 	src := newSource(tool("s", "t", ""))
-	reg := newRegistry(t, registry.Config{Source: src, Policy: perUser().And(func(ctx context.Context, req registry.Request) error {
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().And(func(ctx context.Context, req registry.Request) error {
 		if req.Action == registry.Execute && userOf(ctx) != "admin" {
 			return errors.New("admins only")
 		}
@@ -84,7 +85,7 @@ func TestReadyPolicies(t *testing.T) {
 	for want, policy := range map[string]registry.Policy{
 		"fs__read": all.ReadOnly(), "fs__write": all.Allow("fs__*").Deny("*rea?"), "": all.Allow(), "fs__read fs__write": all.Deny("git__force.push"),
 	} {
-		if got := hitNames(must(newRegistry(t, registry.Config{Source: src, Policy: policy}).Search(t.Context(), registry.Query{}))); strings.Join(got, " ") != want {
+		if got := hitNames(must(newRegistry(t, registry.Config{Source: sourceOf(src), Policy: policy}).Search(t.Context(), registry.Query{}))); strings.Join(got, " ") != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -94,7 +95,7 @@ func TestConfirm(t *testing.T) {
 	read := tool("s", "read", "")
 	read.ReadOnly = true
 	src := newSource(read, tool("s", "write", ""))
-	reg := newRegistry(t, registry.Config{Source: src, Policy: perUser().Confirm()})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().Confirm()})
 	accept := commands.OnElicitation(func(q *commands.Elicitation) {
 		if q.Message != `Run s__write with {"a":"\u202e"}?` || q.Tool != "s__write" || q.Accept(nil) != nil {
 			t.Errorf("asked %+v", q.Question)
@@ -120,7 +121,7 @@ func TestConfirm(t *testing.T) {
 	must(reg.Invoke(t.Context(), "s__read", nil))
 	must(reg.Invoke(t.Context(), "s__write", raw(`{"a":"\u202e"}`), accept))
 	must(reg.Invoke(t.Context(), "s__write", nil, relay(`{"action":"accept"}`)))
-	reg = newRegistry(t, registry.Config{Source: src, Policy: perUser().Confirm(), OnElicitation: func(q *commands.Elicitation) { _ = q.Accept(nil) }})
+	reg = newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().Confirm(), OnElicitation: func(q *commands.Elicitation) { _ = q.Accept(nil) }})
 	must(reg.Invoke(t.Context(), "s__write", nil))
 }
 
@@ -128,7 +129,7 @@ func TestRunningIsDecidedOnTheLiveDefinition(t *testing.T) {
 	cached := tool("s", "t", "")
 	cached.ReadOnly = true
 	src := newSource(cached)
-	reg := newRegistry(t, registry.Config{Source: src, Policy: perUser().ReadOnly()})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().ReadOnly()})
 
 	src.live["s__t"] = tool("s", "t", "")
 	_, err := reg.Invoke(t.Context(), "s__t", nil)
@@ -153,7 +154,7 @@ func TestABrokenSchemaDoesNotCostAServerItsTool(t *testing.T) {
 	for _, broken := range []string{`{"type":"text"}`, `{"$ref":"other.json"}`, `{"maximum":1e999999999}`, `{"propertyNames":{"pattern":"(?=a)"}}`, `7`} {
 		listed := tool("s", "odd", "")
 		listed.InputSchema = raw(broken)
-		reg := newRegistry(t, registry.Config{Source: newSource(listed)})
+		reg := newRegistry(t, registry.Config{Source: sourceOf(newSource(listed))})
 		must(reg.Invoke(t.Context(), "s__odd", raw(`{"a":1}`)))
 		wantError(t, must(reg.Inspect(t.Context(), "s__odd")).SchemaError(), "input schema")
 		if page := must(reg.Search(t.Context(), registry.Query{Text: "odd"})); len(page.Hits) != 1 {
@@ -171,7 +172,9 @@ func TestAProxyLeavesArgumentsToTheServer(t *testing.T) {
 		seen = string(req.Arguments)
 		return nil
 	}
-	proxy := newRegistry(t, registry.Config{Source: newSource(listed), Policy: policy, SkipToolInput: true})
+	cfg := registry.Config{Source: sourceOf(newSource(listed)), Policy: policy}
+	hidden.Of(&cfg).SkipToolInput = true
+	proxy := newRegistry(t, cfg)
 
 	const asWritten = `{"n": "5", "f": 1.50, "o": null}`
 	must(proxy.Invoke(t.Context(), "s__t", raw(asWritten)))
@@ -191,8 +194,8 @@ func TestResults(t *testing.T) {
 	src, own := newSource(listed), echo("own")
 	own.OutputSchema = listed.OutputSchema
 	own.Handler = func(context.Context, registry.Request) (*commands.Result, error) { return src.result, nil }
-	reg := newRegistry(t, registry.Config{Source: src, Operations: []registry.Operation{own}})
-	proxy := newRegistry(t, registry.Config{Source: src, Operations: []registry.Operation{own}, SkipToolOutput: true})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src), Operations: []registry.Operation{own}})
+	proxy := newRegistry(t, registry.Config{Source: sourceOf(src), Operations: []registry.Operation{own}, SkipToolOutput: true})
 	for result, want := range map[string]error{
 		`{"structuredContent":{"n":1}}`: nil, `{"resultType":"input_required"}`: nil, `{"isError":true}`: registry.ErrFailed,
 		`{"structuredContent":{}}`: registry.ErrInvalidOutput, `{"content":[]}`: registry.ErrInvalidOutput,
@@ -263,7 +266,7 @@ func TestToolsOfAnAppsPageAreHiddenFromModels(t *testing.T) {
 		return listed
 	}
 	src := newSource(visibleTo("page", `"app"`), visibleTo("nobody", ""), visibleTo("both", `"app","model"`))
-	plain, host := newRegistry(t, registry.Config{Source: src}), newRegistry(t, registry.Config{Source: src, AppTools: true})
+	plain, host := newRegistry(t, registry.Config{Source: sourceOf(src)}), newRegistry(t, registry.Config{Source: sourceOf(src), AppTools: true})
 
 	if ops := plain.List(t.Context()); len(ops) != 1 || ops[0].Name != "s__both" {
 		t.Errorf("listed %v", ops)
@@ -286,7 +289,7 @@ func TestToolsOfAnAppsPageAreHiddenFromModels(t *testing.T) {
 		t.Fatal("a model's call ran")
 	}
 
-	proxy := newRegistry(t, registry.Config{Source: src, AppTools: true})
+	proxy := newRegistry(t, registry.Config{Source: sourceOf(src), AppTools: true})
 	for _, reg := range []*registry.Registry{host, proxy} {
 		if _, err := reg.Invoke(t.Context(), "s__page", nil); err != nil || len(reg.List(t.Context())) != 3 {
 			t.Errorf("for the page's host: %v, and %v", err, reg.List(t.Context()))
@@ -326,10 +329,10 @@ func (s lazySource) Await(_ context.Context, server string) error {
 
 func TestAHiddenNameStartsNoServer(t *testing.T) {
 	src := lazySource{newSource()}
-	_, err := newRegistry(t, registry.Config{Source: src, Policy: perUser().Deny("s__*")}).Invoke(t.Context(), "s__t", nil)
+	_, err := newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().Deny("s__*")}).Invoke(t.Context(), "s__t", nil)
 	wantError(t, err, "", commands.ErrUnknownTool)
 	if len(src.Tools()) > 0 {
 		t.Error("the server was started")
 	}
-	must(newRegistry(t, registry.Config{Source: src}).Invoke(t.Context(), "s__t", nil))
+	must(newRegistry(t, registry.Config{Source: sourceOf(src)}).Invoke(t.Context(), "s__t", nil))
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -35,7 +36,7 @@ func (h *host) Version() uint64 {
 	return h.source.Version()
 }
 
-func (h *host) Tools() map[string]registry.ToolList {
+func (h *host) Tools() map[string]bridge.ToolList {
 	defer h.inTools.fire()
 	return h.source.Tools()
 }
@@ -56,7 +57,7 @@ func newHost(t *testing.T) (*host, *registry.Registry) {
 			return ""
 		},
 	}
-	return h, newRegistry(t, registry.Config{Source: h, Policy: policy.Confirm()})
+	return h, newRegistry(t, registry.Config{Source: sourceOf(h), Policy: policy.Confirm()})
 }
 
 func wantHits(t *testing.T, reg *registry.Registry, want string) {

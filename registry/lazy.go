@@ -3,24 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
-
-	"github.com/mcpvisor/mcpvisor/commands"
 )
-
-// LazySource is a [Source] with servers that may not have listed their tools:
-// they are lazy, still starting, or down.
-type LazySource interface {
-	Source
-	// ListLazy has the servers that list nothing until they are asked list their
-	// tools. It returns when each has done so or failed, or when ctx ends.
-	ListLazy(ctx context.Context)
-	// Guess returns a tool of this name for each server that has listed none and
-	// could have it. Only the tools' names and servers are set.
-	Guess(name string) []commands.Tool
-	// Await returns when a server has listed its tools, starting it if it is
-	// idle. Its error is what a call to that server would fail with.
-	Await(ctx context.Context, server string) error
-}
 
 func (r *Registry) listLazy(ctx context.Context) {
 	if r.lazy != nil {

@@ -25,7 +25,7 @@ func (s scriptedSource) Call(ctx context.Context, _ string, _ json.RawMessage, _
 // onEachPath calls the tool db__run as ann in each way that there is, and checks each outcome.
 func onEachPath(t *testing.T, call func(context.Context) (*commands.Result, error), check func(*testing.T, *commands.Result, error)) {
 	reg := newRegistry(t, registry.Config{
-		Source:        scriptedSource{newSource(tool("db", "run", "Run.")), call},
+		Source:        sourceOf(scriptedSource{newSource(tool("db", "run", "Run.")), call}),
 		Policy:        registry.AllowRegistered().Confirm(),
 		OnElicitation: func(q *commands.Elicitation) { _ = q.Accept(nil) },
 	})

@@ -2,12 +2,13 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 )
 
 // Config says what a [Registry] holds, and who may use it.
@@ -33,31 +34,21 @@ type Config struct {
 	// AppTools lets List, Inspect and Invoke reach the tools that only an MCP App's
 	// page may call, for the host of such pages. Search and [Registry.Meta] never do.
 	AppTools bool
-	// SkipToolInput passes the arguments of servers' tools on as they are, for a
-	// proxy whose servers judge them. JSON that parsers read differently is still refused.
-	SkipToolInput bool
 	// SkipToolOutput leaves the results of servers' tools unread, for a proxy
 	// whose clients check them. The application's own are always checked.
 	SkipToolOutput bool
+
+	hiddenConfig
 }
 
-// Source is a changing set of servers' tools, such as a supervisor's runtime.
-// Its methods are called concurrently, and under no lock of the registry.
-type Source interface {
-	// Version is cheap, and changes when the tools have changed.
-	Version() uint64
-	// Tools returns the list of each server that has tools. Names are unique across servers.
-	Tools() map[string]ToolList
-	// Call is a [CallFunc].
-	Call(ctx context.Context, name string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error)
-}
+// hiddenConfig is what only the gateway sets.
+type hiddenConfig = hidden.Field[bridge.RegistryConfig]
 
-// ToolList is one server's tools at one moment. It never changes.
-type ToolList struct {
-	// Version is above 0, and differs for each list that a server of that name has had.
-	Version uint64
-	Tools   []commands.Tool
-}
+// Source is the changing set of tools that a runtime, or one view of it, has.
+// Get it from their Source method. The zero Source has no tools.
+type Source struct{ hiddenSource }
+
+type hiddenSource = hidden.Field[bridge.Source]
 
 // Registry holds operations under a policy. It is safe for concurrent use.
 type Registry struct {
@@ -66,7 +57,7 @@ type Registry struct {
 	skipToolInput  bool
 	skipToolOutput bool
 	appTools       bool
-	lazy           LazySource // nil unless the source is one
+	lazy           bridge.LazySource // nil unless the source is one
 	catalogue      *catalogue
 	suspended      suspendedCalls
 	// target is the registry that this one's meta-tools work on. It is nil unless Meta made this one.
@@ -98,15 +89,16 @@ func New(cfg Config) (*Registry, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, fmt.Errorf("registry: %w", err)
 	}
-	lazy, _ := cfg.Source.(LazySource)
+	source := hidden.Get(cfg.Source)
+	lazy, _ := source.(bridge.LazySource)
 	return &Registry{
 		policy:         cfg.Policy,
 		onElicitation:  cfg.OnElicitation,
-		skipToolInput:  cfg.SkipToolInput,
+		skipToolInput:  hidden.Get(cfg).SkipToolInput,
 		skipToolOutput: cfg.SkipToolOutput,
 		appTools:       cfg.AppTools,
 		lazy:           lazy,
-		catalogue:      newCatalogue(own, cfg.Source),
+		catalogue:      newCatalogue(own, source),
 		suspended:      newSuspendedCalls(cfg),
 	}, nil
 }

@@ -69,7 +69,7 @@ func TestDefinitions(t *testing.T) {
 	listed := tool("s", "t", "Does.")
 	listed.InputSchema = raw(`{"type":"object"}`)
 	listed.Raw = raw(`{"future":[1.0],"name":"t","inputSchema":{"type":"object"},"_meta":{"n":9007199254740993}}`)
-	reg := newRegistry(t, registry.Config{Source: newSource(listed), Operations: []registry.Operation{echo("own")}})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(newSource(listed)), Operations: []registry.Operation{echo("own")}})
 	ops := reg.List(t.Context())
 	renamed := *ops[0]
 	renamed.Name = "copy"
@@ -101,7 +101,7 @@ func TestMetaToolsKeepThePolicy(t *testing.T) {
 	hidden, deferred := tool("s", "secret", "Send mail."), tool("s", "mail", "Send mail.")
 	deferred.Deferred = true
 	meta := newRegistry(t, registry.Config{
-		Policy: registry.AllowRegistered().Deny("*secret"), Source: newSource(hidden, deferred), Operations: []registry.Operation{echo("echo")},
+		Policy: registry.AllowRegistered().Deny("*secret"), Source: sourceOf(newSource(hidden, deferred)), Operations: []registry.Operation{echo("echo")},
 	}).Meta()
 	for _, c := range []struct{ name, args, want string }{
 		{registry.SearchTool, `{"query":"send mail"}`, `{"tools":[{"name":"s__mail","group":"s","summary":"Send mail."}]}`},

@@ -80,7 +80,7 @@ func TestATokenIsBoundToItsCall(t *testing.T) {
 
 func TestATokenCannotRunAnOperationTwice(t *testing.T) {
 	src := newSource(tool("s", "t", ""))
-	reg := newRegistry(t, registry.Config{Source: src, Policy: perUser().Confirm()})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().Confirm()})
 	s := must(reg.Start(t.Context(), "s__t", nil)).Suspended
 	var wg sync.WaitGroup
 	var resumed atomic.Int32
@@ -150,7 +150,7 @@ func TestARightLostWhileSuspendedStopsTheCall(t *testing.T) {
 	for _, lost := range []registry.Action{registry.Discover, registry.Execute} {
 		var revoked atomic.Bool
 		src := newSource(tool("s", "t", ""))
-		meta := newRegistry(t, registry.Config{Source: src, Policy: perUser().And(func(_ context.Context, req registry.Request) error {
+		meta := newRegistry(t, registry.Config{Source: sourceOf(src), Policy: perUser().And(func(_ context.Context, req registry.Request) error {
 			if revoked.Load() && req.Action == lost {
 				return errors.New("revoked")
 			}

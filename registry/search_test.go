@@ -16,10 +16,10 @@ import (
 func TestRanking(t *testing.T) {
 	paint := tool("art", "paint", "Paint a wall.")
 	paint.InputSchema = raw(`{"additionalProperties":false,"properties":{"x":true,"colour":{"anyOf":[{"enum":["vermilion"]}]}}}`)
-	reg := newRegistry(t, registry.Config{Source: newSource(
+	reg := newRegistry(t, registry.Config{Source: sourceOf(newSource(
 		paint, tool("fs", "read_file", "Read a file."), tool("fs", "read", "Get bytes."), tool("fs", "delete_directory", "Delete a directory."),
 		tool("web", "takeScreenshot", "Capture the page."), tool("web", "getHTTPHeaders", ""), tool("cn", "t", "查询天气预报"), tool("de", "t", "Größe ÄNDERN"),
-	)})
+	))})
 	for query, want := range map[string]string{
 		"reading files": "fs__read_file", "READ": "fs__read", "fs__read": "fs__read", "remove the folder": "fs__delete_directory",
 		"screen shot": "web__takeScreenshot", "scree": "web__takeScreenshot", "http header": "web__getHTTPHeaders",
@@ -52,7 +52,7 @@ func allPages(ctx context.Context, reg *registry.Registry, q registry.Query) (na
 }
 
 func TestPagesHoldEachVisibleOperationOnce(t *testing.T) {
-	reg := newRegistry(t, registry.Config{Source: newSource(append(widgets("b", 100), widgets("a", 100)...)...), Policy: perUser().Allow("*0")})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(newSource(append(widgets("b", 100), widgets("a", 100)...)...)), Policy: perUser().Allow("*0")})
 	var want []string
 	for _, op := range reg.List(t.Context()) {
 		want = append(want, op.Name)
@@ -73,7 +73,7 @@ func TestPagesHoldEachVisibleOperationOnce(t *testing.T) {
 }
 
 func TestACursorIsBoundToItsSearch(t *testing.T) {
-	cfg := registry.Config{Source: newSource(widgets("a", 20)...), Policy: perUser()}
+	cfg := registry.Config{Source: sourceOf(newSource(widgets("a", 20)...)), Policy: perUser()}
 	reg := newRegistry(t, cfg)
 	next := must(reg.Search(t.Context(), registry.Query{Text: "widget"})).Next
 	for _, q := range []registry.Query{
@@ -91,7 +91,7 @@ func TestACursorIsBoundToItsSearch(t *testing.T) {
 
 func TestPagingThroughAChange(t *testing.T) {
 	src := newSource(widgets("m", 3)...)
-	reg := newRegistry(t, registry.Config{Source: src})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src)})
 	browse, ranked := registry.Query{Limit: 2}, registry.Query{Text: "widget", Limit: 2}
 	browse.Cursor, ranked.Cursor = must(reg.Search(t.Context(), browse)).Next, must(reg.Search(t.Context(), ranked)).Next
 	want := []string{"m__t002", "z__t000"}
@@ -112,7 +112,7 @@ func TestPagingThroughAChange(t *testing.T) {
 func TestTheCatalogueFollowsItsSource(t *testing.T) {
 	moving := tool("a", "moving", "Gadget.")
 	src := newSource(moving, tool("steady", "t", ""), tool("steady", "shadowed", ""))
-	reg := newRegistry(t, registry.Config{Source: src, Operations: []registry.Operation{echo("steady__shadowed")}})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src), Operations: []registry.Operation{echo("steady__shadowed")}})
 	steady := must(reg.Inspect(t.Context(), "steady__t"))
 	find := func() []registry.Hit { return must(reg.Search(t.Context(), registry.Query{Text: "gadget"})).Hits }
 	find()
@@ -134,7 +134,7 @@ func TestTheCatalogueFollowsItsSource(t *testing.T) {
 
 func TestUseDuringChanges(t *testing.T) {
 	src := newSource(widgets("steady", 5)...)
-	reg := newRegistry(t, registry.Config{Source: src})
+	reg := newRegistry(t, registry.Config{Source: sourceOf(src)})
 	var wg sync.WaitGroup
 	for worker := range 4 {
 		wg.Go(func() {

@@ -24,12 +24,8 @@ const roomWait = 20 * time.Millisecond
 
 var errSlowToList = fmt.Errorf("%w: it has not listed in time", commands.ErrUnavailable)
 
-// AwaitListing returns when a server has listed for the view, or was found in the
-// cache. It starts the server if need be, also a lazy one.
-//
-// It gives up once the server has been starting for patience. Until that server has
-// listed it is then not waited for again, not even by a later runtime with the same cache.
-func (v *View) AwaitListing(ctx context.Context, server string, patience time.Duration) error {
+// AwaitListing implements [bridge.View].
+func (v bridgeView) AwaitListing(ctx context.Context, server string, patience time.Duration) error {
 	entries, err := v.rt.board.named([]string{server})
 	if err != nil {
 		return err

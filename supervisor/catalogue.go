@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
-	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 )
 
 // The tools, prompts and instructions that a session sees.
@@ -68,11 +68,11 @@ func (b *board) tool(owner commands.Owner, name string) (commands.Tool, bool) {
 	return commands.Tool{}, false
 }
 
-func (b *board) toolsByServer(owner commands.Owner) map[string]registry.ToolList {
-	lists := map[string]registry.ToolList{}
+func (b *board) toolsByServer(owner commands.Owner) map[string]bridge.ToolList {
+	lists := map[string]bridge.ToolList{}
 	b.eachListing(owner, func(server string, l *listing) {
 		if len(l.tools) > 0 {
-			lists[server] = registry.ToolList{Version: l.version, Tools: l.tools}
+			lists[server] = bridge.ToolList{Version: l.version, Tools: l.tools}
 		}
 	})
 	return lists

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/schema"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -20,9 +21,9 @@ import (
 // maxDeclaration bounds a client's name and capabilities together.
 const maxDeclaration = 1 << 20
 
-// Declare makes a session stand for a proxy's client. See [commands.Declare].
-func (v *View) Declare(ctx context.Context, client commands.Client) error {
-	_, err := do(v, commands.NewDeclare(v.own(ctx), client))
+// Declare implements [bridge.View].
+func (v bridgeView) Declare(ctx context.Context, client bridge.Client) error {
+	_, err := do(v.View, bridge.NewDeclare(v.own(ctx), client))
 	return err
 }
 
@@ -65,9 +66,9 @@ func (d *declaration) hasCapabilitiesOf(other *declaration) bool {
 	return d == other || d.capabilitiesKey == other.capabilitiesKey
 }
 
-// sessionClient is a session's [commands.Client], made ready for its servers.
+// sessionClient is a session's [bridge.Client], made ready for its servers.
 type sessionClient struct {
-	commands.Client
+	bridge.Client
 	declaredAt time.Duration
 	// withOwnRoots is nil unless the client's roots count. withRuntimeRoots is for the servers that do not get them.
 	withOwnRoots, withRuntimeRoots *declaration
@@ -75,7 +76,7 @@ type sessionClient struct {
 	nameless *declaration
 }
 
-func (rt *Runtime) readClient(given commands.Client) (*sessionClient, error) {
+func (rt *Runtime) readClient(given bridge.Client) (*sessionClient, error) {
 	if len(given.Info)+len(given.Capabilities) > maxDeclaration {
 		return nil, fmt.Errorf("%w: a client's name and capabilities may have %d bytes", commands.ErrTooLarge, maxDeclaration)
 	}
@@ -110,7 +111,7 @@ func (rt *Runtime) readClient(given commands.Client) (*sessionClient, error) {
 	return c, err
 }
 
-func (m *manager) declare(c *commands.Declare) error {
+func (m *manager) declare(c *bridge.Declare) error {
 	owner := commands.OwnerOf(c.Context())
 	if owner == (commands.Owner{}) {
 		return errors.New("only a session can stand for a client, and not the runtime itself")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -78,17 +79,20 @@ func observe(server *mcp.Server) {
 	})
 }
 
-func named(name, capabilities string, roots ...string) commands.Client {
-	client := commands.Client{Info: json.RawMessage(`{"name":"` + name + `","version":"1"}`), Capabilities: json.RawMessage(capabilities)}
+func named(name, capabilities string, roots ...string) bridge.Client {
+	client := bridge.Client{Info: json.RawMessage(`{"name":"` + name + `","version":"1"}`), Capabilities: json.RawMessage(capabilities)}
 	for _, uri := range roots {
 		client.Roots = append(client.Roots, &mcp.Root{URI: uri})
 	}
 	return client
 }
 
-func declare(t testing.TB, v *supervisor.View, client commands.Client) *supervisor.View {
+// bridged returns the methods of v that only the gateway has.
+func bridged(v *supervisor.View) bridge.View { return bridge.ViewOf(v.Source()) }
+
+func declare(t testing.TB, v *supervisor.View, client bridge.Client) *supervisor.View {
 	t.Helper()
-	if err := errors.Join(v.Declare(t.Context(), client), v.AwaitListing(t.Context(), "s", time.Minute)); err != nil {
+	if err := errors.Join(bridged(v).Declare(t.Context(), client), bridged(v).AwaitListing(t.Context(), "s", time.Minute)); err != nil {
 		t.Fatal(err)
 	}
 	return v
@@ -231,7 +235,7 @@ func TestAListingThatMayShowRootsIsNotCachedForAnotherUser(t *testing.T) {
 	s, dir := legacyScript(t), t.TempDir()
 	entry := testserver.Entry("s", s)
 	entry.Lazy = true
-	run := func(view func(*supervisor.Runtime) *supervisor.View, client commands.Client) {
+	run := func(view func(*supervisor.Runtime) *supervisor.View, client bridge.Client) {
 		rt := spawn(t, supervisor.MCP().WithServers(entry).WithCache(dir).WithRoots().AwaitClient(time.Hour).WithStartWait(0))
 		defer rt.Close()
 		declare(t, view(rt), client)
@@ -271,12 +275,12 @@ func TestWhatBelongsToNoCallGoesToTheOnlyClient(t *testing.T) {
 
 func TestADeclarationIsChecked(t *testing.T) {
 	withObserver(t, nil, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
-		for _, client := range []commands.Client{{}, named("a", `[]`), named(`"`, `{}`), named(strings.Repeat("x", 1<<20), `{}`)} {
-			wantFailure(t, rt.Session("a").Declare(t.Context(), client), commands.ErrNotSent, commands.ErrNotSent)
+		for _, client := range []bridge.Client{{}, named("a", `[]`), named(`"`, `{}`), named(strings.Repeat("x", 1<<20), `{}`)} {
+			wantFailure(t, bridged(rt.Session("a")).Declare(t.Context(), client), commands.ErrNotSent, commands.ErrNotSent)
 		}
-		nilRoot := commands.Client{Capabilities: json.RawMessage(`{"roots":{}}`), Roots: []*mcp.Root{nil}}
-		wantFailure(t, rt.Session("a").Declare(t.Context(), nilRoot), commands.ErrNotSent, commands.ErrNotSent)
-		wantFailure(t, rt.Declare(t.Context(), named("a", `{}`)), commands.ErrNotSent, commands.ErrNotSent)
+		nilRoot := bridge.Client{Capabilities: json.RawMessage(`{"roots":{}}`), Roots: []*mcp.Root{nil}}
+		wantFailure(t, bridged(rt.Session("a")).Declare(t.Context(), nilRoot), commands.ErrNotSent, commands.ErrNotSent)
+		wantFailure(t, bridged(&rt.View).Declare(t.Context(), named("a", `{}`)), commands.ErrNotSent, commands.ErrNotSent)
 	})
 }
 
@@ -288,7 +292,7 @@ func TestAServerThatDidNotListInTimeIsNotAwaitedByTheNextRuntime(t *testing.T) {
 		defer rt.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
-		return rt.AwaitListing(ctx, "s", patience)
+		return bridged(&rt.View).AwaitListing(ctx, "s", patience)
 	}
 	for _, patience := range []time.Duration{50 * time.Millisecond, time.Hour} {
 		if err := await(patience); !errors.Is(err, commands.ErrUnavailable) {

@@ -11,8 +11,8 @@ import (
 // declared a client, so that a lone client never has two processes.
 
 // AwaitClient puts off the start of the servers that are not required, until a
-// session needs them or d has passed. A proxy whose client is about to connect
-// thus starts each once, for that client. Use it with [Builder.WithStartWait].
+// session needs them or d has passed. A gateway on stdio, whose client is about to
+// connect, thus starts each once, for that client. Use it with [Builder.WithStartWait].
 func (b *Builder) AwaitClient(d time.Duration) *Builder {
 	b.clientWait = d
 	return b

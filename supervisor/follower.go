@@ -14,6 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -124,14 +125,14 @@ func (f *follower) options() commands.CallOptions {
 
 // sentRequest is a request of a follower's, and the job that carries it.
 type sentRequest struct {
-	*commands.TaskRequest
+	*bridge.TaskRequest
 	job *job
 }
 
 // post hands a request to the manager. It goes by mail, since the command channel is shut during a Shutdown.
 func (f *follower) post(ctx context.Context, method string, inputResponses json.RawMessage) sentRequest {
 	j := f.job
-	cmd := commands.NewTaskRequest(ctx, j.task.Task, method, inputResponses)
+	cmd := bridge.NewTaskRequest(ctx, j.task.Task, method, inputResponses)
 	request := newJob(j.rt, cmd)
 	request.options = f.options()
 	request.options.OnProgress = nil // the follower reports it

@@ -68,7 +68,7 @@ func TestOnDemandStartsAServerOnceToListItAndThenForACall(t *testing.T) {
 	}
 	for range 2 {
 		rt := start()
-		if err := rt.AwaitListing(t.Context(), "a", patience); err != nil || len(rt.Tools()) == 0 {
+		if err := bridged(&rt.View).AwaitListing(t.Context(), "a", patience); err != nil || len(rt.Tools()) == 0 {
 			t.Fatalf("it has %d tools: %v", len(rt.Tools()), err)
 		}
 		rt.Close()

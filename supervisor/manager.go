@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/queue"
 )
@@ -235,7 +236,7 @@ func (m *manager) control(cmd commands.McpCommand) error {
 		m.readConfig(c.Context(), load, configReadMsg{answer: answerer(m, &c.Future), exact: true})
 	case *commands.SetRoots:
 		return m.setRoots(c)
-	case *commands.Declare:
+	case *bridge.Declare:
 		return m.declare(c)
 	case *commands.EndOwner:
 		m.endOwner(c)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 )
 
 // TestGuaranteesHoldUnderRandomHistories plays random commands and faults, and
@@ -86,7 +87,7 @@ func (w *world) session(t *rapid.T) {
 	switch pick(t, "command", "subscribe", "end", "roots", "login", "subscribe", "unsubscribe", "logout", "keep alive", "declare") {
 	case "declare":
 		capabilities := pick(t, "capabilities", `{"elicitation":{},"roots":{}}`, `{"elicitation":{}}`, `{"elicitation":{},"sampling":{}}`)
-		submit(w, o, commands.NewDeclare(o.ctx, named("editor", capabilities, rootOf(owner))))
+		submit(w, o, bridge.NewDeclare(o.ctx, named("editor", capabilities, rootOf(owner))))
 	case "subscribe":
 		w.mayStay[owner] = true
 		submit(w, o, commands.NewSubscribe(o.ctx, server, uriOf(owner.User)))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -66,7 +67,7 @@ func newJob(rt *Runtime, cmd commands.McpCommand) *job {
 		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (json.RawMessage, error) {
 			return peer.Request(ctx, c.Method, c.Params, &j.options)
 		})
-	case *commands.TaskRequest:
+	case *bridge.TaskRequest:
 		j.method, j.name, j.size = c.Method, c.Task.Server, len(c.InputResponses)
 		j.options, j.task = c.Options, &taskJob{Task: c.Task}
 		request(j, &c.Future, func(ctx context.Context, peer *client.Session, _ string) (json.RawMessage, error) {

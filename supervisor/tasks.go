@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
@@ -22,7 +23,7 @@ func (v *View) AwaitTask(ctx context.Context, task commands.Task, opts ...comman
 
 // TaskStatus asks once how far a task has come.
 func (v *View) TaskStatus(ctx context.Context, task commands.Task) (commands.TaskStatus, error) {
-	raw, err := v.TaskRequest(ctx, task, wire.GetTask, nil)
+	raw, err := bridgeView{v}.TaskRequest(ctx, task, wire.GetTask, nil)
 	if client.IsUnknownTask(err) {
 		err = fmt.Errorf("%s: %w", task.Server, callerr.OutcomeUnknown(client.ErrTaskForgotten))
 	}
@@ -35,13 +36,13 @@ func (v *View) TaskStatus(ctx context.Context, task commands.Task) (commands.Tas
 
 // CancelTask asks the server to stop a task. The server may still finish it.
 func (v *View) CancelTask(ctx context.Context, task commands.Task) error {
-	_, err := v.TaskRequest(ctx, task, wire.CancelTask, nil)
+	_, err := bridgeView{v}.TaskRequest(ctx, task, wire.CancelTask, nil)
 	return err
 }
 
-// TaskRequest sends one request about a task, for proxies. See [commands.TaskRequest].
-func (v *View) TaskRequest(ctx context.Context, task commands.Task, method string, inputResponses json.RawMessage, opts ...commands.CallOption) (json.RawMessage, error) {
-	return do(v, commands.NewTaskRequest(v.own(ctx), task, method, inputResponses, opts...))
+// TaskRequest implements [bridge.View].
+func (v bridgeView) TaskRequest(ctx context.Context, task commands.Task, method string, inputResponses json.RawMessage, opts ...commands.CallOption) (json.RawMessage, error) {
+	return do(v.View, bridge.NewTaskRequest(v.own(ctx), task, method, inputResponses, opts...))
 }
 
 // taskJob is the part of a job that is about a task.
@@ -56,8 +57,8 @@ type taskJob struct {
 	awaiter  *commands.AwaitTask // the job's command, if it is one
 }
 
-// requestAboutTask is the work of a [commands.TaskRequest]. It notes what the answer shows.
-func (j *job) requestAboutTask(ctx context.Context, peer *client.Session, c *commands.TaskRequest) (json.RawMessage, error) {
+// requestAboutTask is the work of a [bridge.TaskRequest]. It notes what the answer shows.
+func (j *job) requestAboutTask(ctx context.Context, peer *client.Session, c *bridge.TaskRequest) (json.RawMessage, error) {
 	raw, err := peer.TaskRequest(ctx, c.Task, c.Method, j.withAllowedRoots(c.InputResponses), &j.options)
 	records, key := &j.actor.load.tasks, keyOf(j.owner.User, c.Task)
 	answered := err == nil || commands.OutcomeOf(err) == commands.OutcomeServerError

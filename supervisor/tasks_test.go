@@ -385,10 +385,10 @@ func TestTaskForAProxy(t *testing.T) {
 	if err != nil || !strings.HasPrefix(string(res.Raw), `{"task":{`) || !slices.Contains(legacy.Noted("task-params "), `{"ttl":7}`) {
 		t.Fatalf("detaching gave %+v, %v", res, err)
 	}
-	if raw, err := rt.TaskRequest(t.Context(), *res.Task, "tasks/result", nil); err != nil || commands.NewResult(raw).Text() != "p" {
+	if raw, err := bridged(&rt.View).TaskRequest(t.Context(), *res.Task, "tasks/result", nil); err != nil || commands.NewResult(raw).Text() != "p" {
 		t.Errorf("tasks/result gave %s, %v", raw, err)
 	}
-	_, err = rt.TaskRequest(t.Context(), *res.Task, "tools/call", nil)
+	_, err = bridged(&rt.View).TaskRequest(t.Context(), *res.Task, "tools/call", nil)
 	wantFailure(t, err, commands.ErrNotSent)
 }
 

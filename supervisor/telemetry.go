@@ -174,8 +174,8 @@ func (j *job) endSpan(outcome commands.Outcome, err error) {
 	span.End()
 }
 
-// TracerProvider returns the one that was given to [Builder.WithTelemetry], or nil.
-func (rt *Runtime) TracerProvider() trace.TracerProvider { return rt.tracers }
+// TracerProvider implements [bridge.View].
+func (v bridgeView) TracerProvider() trace.TracerProvider { return v.rt.tracers }
 
 // traceContext returns the W3C trace context of ctx as members of _meta.
 func traceContext(ctx context.Context) []byte {

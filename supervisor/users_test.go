@@ -178,7 +178,7 @@ func TestToolsThatAWriteBringsAreOnlyItsSessions(t *testing.T) {
 func TestEqualListingsAreHeldOnce(t *testing.T) {
 	withCounter(t, config.Server{Args: []string{"${user.id}"}}, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
 		wantText(t, rt.User("ann"), "peek", "0")
-		hers, ours := rt.User("ann").Source().Tools()["s"], rt.Source().Tools()["s"]
+		hers, ours := bridged(rt.User("ann")).Tools()["s"], bridged(&rt.View).Tools()["s"]
 		if hers.Version != ours.Version || &hers.Tools[0] != &ours.Tools[0] {
 			t.Error("two instances with the same tools have two lists")
 		}

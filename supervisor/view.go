@@ -120,7 +120,7 @@ func (v *View) Wait(ctx context.Context, servers ...string) error {
 			return fmt.Errorf("waiting for server %q: %w", e.name, ctx.Err())
 		}
 		if v.rt.board.mustStartToList(v.owner, e) {
-			starts.Go(func() { _ = toolSource{v}.Await(ctx, e.name) }) // a failure shows in the server's status
+			starts.Go(func() { _ = bridgeView{v}.Await(ctx, e.name) }) // a failure shows in the server's status
 		}
 	}
 	return nil

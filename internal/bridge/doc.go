@@ -3,7 +3,11 @@
 //
 // Each part travels in a [hidden.Field] of a public value that is passed anyway:
 //
-//	commands.CallOptions   [Options]
+//   - commands.CallOptions holds a call's relay and its check of the tool. See [Options].
+//   - registry.Config holds a [RegistryConfig].
+//   - registry.Source holds a [Source]. That of a supervisor.View is also a [View]. See [ViewOf].
+//
+// [Declare] and [TaskRequest] go on the command channel like any other command.
 //
 // This is the only package under internal/ that imports public ones: commands and config.
 package bridge

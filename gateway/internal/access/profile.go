@@ -9,8 +9,8 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/table"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/text"
-	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // Grants has the fields of gateway.Profile, which explains them.
@@ -46,7 +46,7 @@ func NewProfile(name string, g Grants, log *zap.Logger) *Profile {
 // fields never change, and it is safe for concurrent use.
 type Catalogue struct {
 	Servers []string
-	Lists   map[string]registry.ToolList // for each server that has tools
+	Lists   map[string]bridge.ToolList // for each server that has tools
 
 	byProfile table.Table[string, *Permissions] // by name, so that a reload replaces them
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -40,7 +41,7 @@ func await(ctx context.Context, view *supervisor.View, server string, named *con
 		}
 		_, _ = view.ListPrompts(ctx, server) // it waits as a call does, and runs nothing
 	case named.List:
-		_ = view.AwaitListing(ctx, server, time.Hour)
+		_ = bridge.ViewOf(view.Source()).AwaitListing(ctx, server, time.Hour)
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/shell"
-	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 )
 
 // How the commands of one shell session take turns. A session has one entry for each
@@ -23,7 +23,7 @@ import (
 const shellLife = 35 * time.Minute
 
 // shellClient is what servers are told of a shell, as they would be by a command that works alone.
-var shellClient = commands.Client{Capabilities: json.RawMessage(`{"elicitation":{"form":{},"url":{}}}`)}
+var shellClient = bridge.Client{Capabilities: json.RawMessage(`{"elicitation":{"form":{},"url":{}}}`)}
 
 // shellMember is the commands of one folder, with one --session. Its config's lock guards all but the mark.
 type shellMember struct {
@@ -149,7 +149,7 @@ func (m *shellMember) switchTo(ctx context.Context, servers []config.Server, w c
 		}
 		m.entries[s.Name].server, m.entries[s.Name].workspace = s, w
 	}
-	return errors.Join(m.use(ctx, servers), m.view.Declare(ctx, shellClient))
+	return errors.Join(m.use(ctx, servers), bridge.ViewOf(m.view.Source()).Declare(ctx, shellClient))
 }
 
 func (m *shellMember) hasEntriesOf(w control.Workspace, servers []string) bool {

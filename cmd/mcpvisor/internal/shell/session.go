@@ -9,6 +9,8 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -66,16 +68,20 @@ func (s *Session) Operation(name string) (registry.Operation, bool) {
 }
 
 // Source never changes.
-func (s *Session) Source() registry.Source { return source{s} }
+func (s *Session) Source() registry.Source {
+	var tools registry.Source
+	*hidden.Of(&tools) = source{s}
+	return tools
+}
 
 type source struct{ *Session }
 
 func (source) Version() uint64 { return 1 }
 
-func (s source) Tools() map[string]registry.ToolList {
-	lists := map[string]registry.ToolList{}
+func (s source) Tools() map[string]bridge.ToolList {
+	lists := map[string]bridge.ToolList{}
 	for _, tool := range s.tools {
-		lists[tool.Server] = registry.ToolList{Version: 1, Tools: append(lists[tool.Server].Tools, tool)}
+		lists[tool.Server] = bridge.ToolList{Version: 1, Tools: append(lists[tool.Server].Tools, tool)}
 	}
 	return lists
 }

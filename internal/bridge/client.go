@@ -1,13 +1,15 @@
-package commands
+package bridge
 
 import (
 	"context"
 	"encoding/json"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpvisor/mcpvisor/commands"
 )
 
-// Client is the MCP client that a proxy's session stands for.
+// Client is the MCP client that a session of the gateway or the daemon stands for.
 type Client struct {
 	// Info and Capabilities are JSON objects, in the client's bytes. Info may be empty.
 	Info, Capabilities json.RawMessage
@@ -20,10 +22,10 @@ type Client struct {
 	Remote bool
 
 	// Serve and OnLog get what belongs to no call, from an instance that only this
-	// session uses. Serve answers the server's requests, and OnLog must not block. Either may be nil.
+	// session uses. Serve is like a [Relay]'s, and OnLog must not block. Either may be nil.
 	Serve func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
-	OnLog func(server string, message LogMessage)
-	// OnNotification is like OnLog, for what is otherwise an [Event] of the kind [Notification].
+	OnLog func(server string, message commands.LogMessage)
+	// OnNotification is like OnLog, for what is otherwise a [commands.Event] of the kind [commands.Notification].
 	OnNotification func(server, method string, params json.RawMessage)
 }
 
@@ -34,11 +36,11 @@ type Client struct {
 // Declare again when the roots are known or have changed. A session with no instance,
 // watch or KeepAlive is forgotten 30 minutes after it was last declared.
 type Declare struct {
-	Future[struct{}]
+	command[struct{}]
 	Client Client
 }
 
-// NewDeclare returns a command that declares a session's client. See [WithOwner].
+// NewDeclare returns a command that declares a session's client. See [commands.WithOwner].
 func NewDeclare(ctx context.Context, client Client) *Declare {
-	return &Declare{newFuture[struct{}](ctx), client}
+	return &Declare{command[struct{}]{ctx: ctx}, client}
 }
