@@ -73,7 +73,7 @@ bench: $(NPM_SERVERS) .cache/bench/installed ## Measure mcpvisor beside other cl
 dist: ## Pack the CLI for Linux, macOS and Windows into dist/
 	@.ci/dist.sh $(VERSION)
 
-install-check: dist ## Try the README's snippet and an archive as a new user would (needs Node)
+install-check: dist ## Try the README's snippet, the examples and an archive as a new user would (needs Node)
 	@.ci/install-check.sh $(VERSION)
 
 clean: ## Remove what was built or downloaded

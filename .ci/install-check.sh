@@ -1,7 +1,8 @@
 #!/bin/sh
 # Does what a new user does, in an empty folder outside the checkout: depends on
 # the last commit through a git URL, runs the README's first Go block as written,
-# and runs the CLI from the archive that make dist left.
+# copies the examples into modules of their own, and runs the CLI from the
+# archive that make dist left.
 #
 #   install-check.sh VERSION
 set -eu
@@ -9,6 +10,7 @@ set -eu
 version=${1:?usage: install-check.sh VERSION}
 module=github.com/mcpvisor/mcpvisor
 root=$(cd "$(dirname "$0")/.." && pwd)
+commit=$(git -C "$root" rev-parse HEAD)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -27,10 +29,13 @@ expect() {
 	fi
 }
 
-mkdir hello
-cd hello
-cp "$root/examples/quickstart/mcp.json" .
-awk '/^```go$/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >main.go
+# new_module NAME makes a module that depends on the last commit, and goes there.
+new_module() {
+	mkdir "$work/$1"
+	cd "$work/$1"
+	go mod init "$1"
+	go get "$module@$commit"
+}
 
 # A module cache of its own keeps this checkout out of the user's, which still
 # supplies the dependencies.
@@ -39,12 +44,29 @@ export GOPROXY GOMODCACHE="$work/modules" GOFLAGS="-modcacherw -trimpath" GOWORK
 export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 export GIT_CONFIG_KEY_0="url.file://$root.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
 
-go mod init hello
-go get "$module@$(git -C "$root" rev-parse HEAD)"
+new_module hello
+cp "$root/examples/quickstart/mcp.json" .
+awk '/^```go$/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >main.go
 go mod tidy
 CGO_ENABLED=0 go build -o ../snippet .
 expect '^\[FILE\] mcp.json$' ../snippet
 
+# The example's own go.mod points at the checkout, so only the SDK's version is taken from it.
+new_module anthropic
+cp "$root"/examples/anthropic/*.go "$root/examples/anthropic/mcp.json" .
+go get "$(awk '$1 ~ /anthropic-sdk-go/ { print $1 "@" $2 }' "$root/examples/anthropic/go.mod")"
+go mod tidy
+expect '^--- PASS: TestTheToolRunnerDrivesTheServers' go test -count=1 -v . -npm
+
+for example in chat; do
+	new_module "$example"
+	cp -R "$root/examples/$example/." .
+	find . -name '*_test.go' -delete
+	go mod tidy
+	CGO_ENABLED=0 go build -o /dev/null ./...
+done
+
+cd "$work/hello"
 name=mcpvisor_${version}_$(go env GOHOSTOS)_$(go env GOHOSTARCH)
 (cd "$root/dist" && shasum -a 256 -c checksums.txt)
 tar -xzf "$root/dist/$name.tar.gz" -C "$work"
