@@ -24,13 +24,13 @@ var (
 // FormError says what is wrong with an answer. It matches [ErrInvalidAnswer].
 type FormError struct {
 	// Fields says it for each faulty field, by name. It is empty if the fault is the whole answer's.
-	Fields map[string]string
-
-	cause error
+	Fields map[string]string `json:"fields,omitempty"`
+	// Message says it for the whole answer, on one printable line.
+	Message string `json:"message"`
 }
 
-// Error has all faults, on one printable line.
-func (e *FormError) Error() string { return fmt.Sprintf("%v: %v", ErrInvalidAnswer, e.cause) }
+// Error has the message.
+func (e *FormError) Error() string { return fmt.Sprintf("%v: %s", ErrInvalidAnswer, e.Message) }
 
 // Unwrap returns [ErrInvalidAnswer].
 func (e *FormError) Unwrap() error { return ErrInvalidAnswer }
@@ -106,7 +106,7 @@ func (e *Elicitation) Accept(content any) error {
 	if e.URL == "" {
 		var err error
 		if answer.Content, err = fillForm(e.Schema, content); err != nil {
-			return &FormError{Fields: schema.FaultsByProperty(err), cause: err}
+			return &FormError{Fields: schema.FaultsByProperty(err), Message: err.Error()}
 		}
 	}
 	if !e.finish(answer) {
@@ -129,7 +129,7 @@ func (e *Elicitation) Respond(answer Answer) error {
 		}
 		return nil
 	}
-	return &FormError{cause: fmt.Errorf("the action must be %s, %s or %s", Accepted, Declined, Cancelled)}
+	return &FormError{Message: fmt.Sprintf("the action must be %s, %s or %s", Accepted, Declined, Cancelled)}
 }
 
 // Decline says no.

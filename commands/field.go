@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -51,20 +52,60 @@ func (q Question) Fields() []Field { return FieldsOf(q.Schema) }
 func FieldsOf(schema json.RawMessage) []Field {
 	schema = bytes.Clone(schema) // the fields share its memory, and the caller may change them
 	root := jsonx.Lenient[schemaNode](schema)
-	required := jsonx.Lenient[[]string](root["required"])
-	members, _ := jsonx.Members(root["properties"])
-	fields := make([]Field, len(members))
-	for i, m := range members {
-		fields[i] = Field{Name: m.Key, Required: slices.Contains(required, m.Key), Schema: m.Value}
-		r := fieldReader{root: root}
-		r.read(&fields[i], m.Value)
+	required := map[string]bool{}
+	for _, name := range jsonx.Lenient[[]string](root["required"]) {
+		required[name] = true
+	}
+	properties := distinctMembers(root["properties"])
+	fields := make([]Field, len(properties))
+	r := fieldReader{root: root, sections: map[string]schemaNode{}}
+	for i, p := range properties {
+		fields[i] = Field{Name: p.Key, Required: required[p.Key], Schema: p.Value}
+		r.steps = 0
+		r.read(&fields[i], p.Value)
 	}
 	return fields
 }
 
+// distinctMembers gives a repeated key its first place and its last value, which is the one that is validated.
+func distinctMembers(object json.RawMessage) (distinct []jsonx.Member) {
+	members, _ := jsonx.Members(object)
+	places := make(map[string]int, len(members))
+	for _, m := range members {
+		if place, repeated := places[m.Key]; repeated {
+			distinct[place] = m
+			continue
+		}
+		places[m.Key] = len(distinct)
+		distinct = append(distinct, m)
+	}
+	return distinct
+}
+
 type fieldReader struct {
-	root  schemaNode
-	steps int
+	root schemaNode
+	// sections holds the members of root that references have led into, such as $defs, so that each is parsed once.
+	sections map[string]schemaNode
+	steps    int // for the present field
+}
+
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+// target returns the schema that a reference such as "#/$defs/name" points at, or nil.
+func (r *fieldReader) target(ref string) json.RawMessage {
+	if unescaped, err := url.PathUnescape(ref); err == nil {
+		ref = unescaped
+	}
+	path := strings.Split(ref, "/")
+	if len(path) != 3 || path[0] != "#" {
+		return nil
+	}
+	section, isParsed := r.sections[path[1]]
+	if !isParsed {
+		section = jsonx.Lenient[schemaNode](r.root[path[1]])
+		r.sections[path[1]] = section
+	}
+	return section[pointerEscapes.Replace(path[2])]
 }
 
 // read adds what a schema says to f, following its references and the branches of its unions.
@@ -99,8 +140,8 @@ func (r *fieldReader) read(f *Field, schema json.RawMessage) {
 			}
 		}
 	}
-	if path := strings.Split(jsonx.Lenient[string](n["$ref"]), "/"); len(path) == 3 && path[0] == "#" {
-		r.follow(f, jsonx.Lenient[schemaNode](r.root[path[1]])[path[2]])
+	if target := r.target(jsonx.Lenient[string](n["$ref"])); target != nil {
+		r.follow(f, target)
 	}
 	if n["items"] != nil && f.Items == nil {
 		f.Items = &Field{Name: f.Name}

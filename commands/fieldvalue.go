@@ -24,6 +24,9 @@ func (f Field) Value(typed string) (json.RawMessage, error) {
 		return f.Choices[i].Value, nil
 	}
 	raw := json.RawMessage(strings.TrimSpace(typed))
+	if f.Is("number") || f.Is("integer") {
+		raw = asJSONNumber(raw)
+	}
 	kind := kindOf(raw)
 	switch {
 	case f.Is("string") && (!f.Is(kind) || kind != "array" && kind != "object"):
@@ -45,6 +48,20 @@ func (f Field) Value(typed string) (json.RawMessage, error) {
 		wanted = append(wanted, cmp.Or(typeNames[kind], text.Line(kind)))
 	}
 	return nil, fmt.Errorf("%q is not %s", text.Cut(typed, 64), strings.Join(wanted, " or "))
+}
+
+// asJSONNumber mends what a browser's number field allows and JSON does not, as in "007" and ".5". Other text stays as it is.
+func asJSONNumber(typed []byte) []byte {
+	unsigned := bytes.TrimPrefix(typed, []byte("-"))
+	sign := typed[:len(typed)-len(unsigned)]
+	digits := bytes.TrimLeft(unsigned, "0")
+	if len(unsigned) > 0 && (len(digits) == 0 || digits[0] == '.') {
+		digits = slices.Concat([]byte("0"), digits)
+	}
+	if number := slices.Concat(sign, digits); kindOf(number) == "number" {
+		return number
+	}
+	return typed
 }
 
 var typeNames = map[string]string{

@@ -71,6 +71,10 @@ func FaultsByProperty(err error) map[string]string {
 		switch k := err.ErrorKind.(type) {
 		case *kind.Required:
 			add("it is required", k.Missing...)
+		case *kind.DependentRequired:
+			add("it is required with "+k.Prop, k.Missing...)
+		case *kind.Dependency: // the same in older drafts
+			add("it is required with "+k.Prop, k.Missing...)
 		case *kind.AdditionalProperties:
 			add("there is no such field", k.Properties...)
 		default:
