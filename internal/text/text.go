@@ -17,7 +17,11 @@ func Block(s string) string { return escape(strings.ReplaceAll(s, "\r\n", "\n"),
 
 func escape(s, keep string) string {
 	unsafe := func(r rune) bool {
-		return (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r)
+		if ' ' <= r && r <= '~' { // the usual case, without a look at any table
+			return false
+		}
+		isLineBreak := r == '\u2028' || r == '\u2029'
+		return (isLineBreak || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r)
 	}
 	s = strings.ToValidUTF8(s, "\uFFFD")
 	if !strings.ContainsFunc(s, unsafe) {
