@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/registry"
 )
 
 // fill gives every field below v a value that is not zero, but for errors and go-sdk's types, which keep the protocol's names.
@@ -97,6 +98,14 @@ func TestAnErrorKeepsItsTextAndKindsThroughJSON(t *testing.T) {
 		server, _ := errors.AsType[*commands.ServerError](back)
 		if !errors.Is(back, commands.ErrNeedsAuth) || errors.Is(back, commands.ErrBusy) || back.Error() != cause.Error() || server.Code != 7 {
 			t.Errorf("it came back as %#v", back)
+		}
+	}
+}
+
+func TestTheErrorsOfATypedCallSurviveJSON(t *testing.T) {
+	for _, kind := range []error{registry.ErrFailed, registry.ErrInvalidOutput, registry.ErrDenied} {
+		if back := throughJSON(t, commands.NewErrorJSON(fmt.Errorf("pay: %w", kind))); !errors.Is(back, kind) {
+			t.Errorf("%v came back as %#v", kind, back)
 		}
 	}
 }

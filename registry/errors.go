@@ -1,11 +1,11 @@
 package registry
 
 import (
-	"errors"
 	"fmt"
 	"runtime/debug"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/errorkind"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
@@ -17,17 +17,17 @@ var (
 	// matches it too, but reads exactly like that for an unknown one: test for
 	// commands.ErrUnknownTool first when answering the caller, and for ErrDenied
 	// first when writing an audit record.
-	ErrDenied = errors.New("denied")
+	ErrDenied = errorkind.New("denied", "denied")
 	// ErrFailed comes with a result that has IsError set.
-	ErrFailed = errors.New("the tool reported a failure")
+	ErrFailed = errorkind.New("tool_failed", "the tool reported a failure")
 	// ErrInvalidOutput means that the operation ran, and its result breaks its output schema.
-	ErrInvalidOutput = errors.New("invalid output")
+	ErrInvalidOutput = errorkind.New("invalid_output", "invalid output")
 	// ErrCannotAsk means that a question had nobody to go to.
-	ErrCannotAsk = errors.New("there is nobody to ask")
+	ErrCannotAsk = errorkind.New("cannot_ask", "there is nobody to ask")
 	// ErrInvalidCursor means that the search must begin again without its cursor.
-	ErrInvalidCursor = errors.New("invalid cursor")
+	ErrInvalidCursor = errorkind.New("invalid_cursor", "invalid cursor")
 	// ErrInvalidToken means that a resume token is unknown, used, expired or for another call.
-	ErrInvalidToken = errors.New("the resume token is unknown, used, expired or for another call")
+	ErrInvalidToken = errorkind.New("invalid_resume_token", "the resume token is unknown, used, expired or for another call")
 )
 
 // refusal is the error of a call that did not run. It matches hidden too, but
