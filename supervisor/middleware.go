@@ -1,8 +1,10 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -12,11 +14,17 @@ import (
 )
 
 // Middleware wraps each tool call, to watch, change or refuse it. [commands.OwnerOf] tells whose the call is.
+//
+// Give next that context, or one made from it: with another, the call is the runtime's own.
+// To refuse a call, return an error that wraps [commands.ErrNotSent], so that its caller knows that it did not run.
 type Middleware func(next registry.CallFunc) registry.CallFunc
 
 // Use runs every tool call through middleware, the first outermost. That includes the calls of views,
 // registries and gateways, and commands that are sent by hand. A panic in it fails that call.
 func (b *Builder) Use(middleware ...Middleware) *Builder {
+	if slices.ContainsFunc(middleware, func(m Middleware) bool { return m == nil }) {
+		return b.fail(errors.New("middleware must not be nil"))
+	}
 	b.middleware = append(b.middleware, middleware...)
 	return b
 }
@@ -36,6 +44,9 @@ func (rt *Runtime) chain() registry.CallFunc {
 	return func(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (res *commands.Result, err error) {
 		if panicked := guard.Run(rt.log, "middleware", func() { res, err = call(ctx, tool, args, opts...) }); panicked != nil {
 			return nil, callerr.OutcomeUnknown(panicked)
+		}
+		if res == nil && err == nil {
+			return nil, callerr.OutcomeUnknown(errors.New("the middleware returned neither a result nor an error"))
 		}
 		return res, err
 	}
@@ -63,7 +74,30 @@ func (m *manager) divertToMiddleware(cmd commands.McpCommand) bool {
 	}
 	go func() {
 		defer m.unanswered.Add(-1)
-		c.Resolve(m.rt.wrappedCall(c.Context(), c.Name, c.Arguments, func(o *commands.CallOptions) { *o = c.Options }))
+		c.Resolve(m.rt.wrappedCall(c.Context(), c.Name, c.Arguments, asOption(c.Options)))
 	}()
 	return true
+}
+
+// asOption sets options, but keeps the defaults that middleware has put before it where those say nothing.
+func asOption(options commands.CallOptions) commands.CallOption {
+	return func(o *commands.CallOptions) {
+		defaults := *o
+		*o = options
+		o.Caller = cmp.Or(o.Caller, defaults.Caller)
+		o.Timeout = cmp.Or(o.Timeout, defaults.Timeout)
+		o.Detach = o.Detach || defaults.Detach
+		if o.Meta == nil {
+			o.Meta = defaults.Meta
+		}
+		if o.OnProgress == nil {
+			o.OnProgress = defaults.OnProgress
+		}
+		if o.OnElicitation == nil {
+			o.OnElicitation = defaults.OnElicitation
+		}
+		if o.OnLog == nil {
+			o.OnLog = defaults.OnLog
+		}
+	}
 }
