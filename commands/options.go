@@ -82,7 +82,8 @@ func AsCaller(id string) CallOption {
 }
 
 // WithTimeout gives the call this long at its server, in place of the entry's callTimeout and
-// totalTimeout. It can be longer than those, which a context's deadline cannot.
+// totalTimeout. It can be longer than those, which a context's deadline cannot. Time that the
+// call waits for its turn does not count. With d of 0 or less, the entry's limits hold.
 func WithTimeout(d time.Duration) CallOption {
 	return func(o *CallOptions) { o.Timeout = d }
 }

@@ -2,14 +2,20 @@ package supervisor_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -107,4 +113,72 @@ func checkOpenQuestion(t *testing.T, rt *supervisor.Runtime, user *supervisor.Vi
 	if err := user.Answer(id, right); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestACallsOwnTimeoutOutlastsIdlenessAndEveryDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		entry := config.Server{Name: "a", Timeouts: config.Timeouts{Idle: time.Minute}}
+		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", testserver.Factory).WithServers(entry))
+		threeHours := args(`{"ms":%d}`, (3 * time.Hour).Milliseconds())
+		if _, err := rt.User("ann").Call(t.Context(), "a__sleep", threeHours, commands.WithTimeout(4*time.Hour)); err != nil {
+			t.Error(err)
+		}
+		began := time.Now()
+		_, err := rt.Call(t.Context(), "a__progress", args(`{"steps":100,"ms":1000}`), commands.WithTimeout(10*time.Second))
+		if took := time.Since(began); !errors.Is(err, commands.ErrTimeout) || took != 10*time.Second {
+			t.Errorf("a call that makes progress ended after %v: %v", took, err)
+		}
+	})
+}
+
+func TestAStatusesJSONHasNoSecretThatAServerRepeats(t *testing.T) {
+	const secret = "sk-0123456789abcdef"
+	refusing := func(context.Context, config.Server) (*mcp.Server, error) {
+		server := testserver.SDK()
+		server.AddReceivingMiddleware(func(mcp.MethodHandler) mcp.MethodHandler {
+			return func(context.Context, string, mcp.Request) (mcp.Result, error) {
+				return nil, &jsonrpc.Error{Code: 7, Message: "the key " + secret + " is wrong", Data: args("%q", secret)}
+			}
+		})
+		return server, nil
+	}
+	entry := config.Server{Name: "a", Env: map[string]string{"API_KEY": secret}}
+	rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", refusing).WithServers(entry))
+	data, err := json.Marshal(statusOf(t, rt, "a"))
+	if err != nil || strings.Contains(string(data), secret) || !strings.Contains(string(data), `"code":7`) {
+		t.Errorf("%s, %v", data, err)
+	}
+}
+
+func TestOpenQuestionsAreListedOldestFirstUntilEachEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		entry := config.Server{Name: "a", Protocol: "2026-07-28"}
+		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", testserver.Factory).WithServers(entry))
+		open := func() (messages string) {
+			synctest.Wait()
+			for _, question := range rt.Questions() {
+				messages += question.Message
+			}
+			return messages
+		}
+		open()
+		for _, message := range "abcd" {
+			startCall(t.Context(), rt, "a__ask", args(`{"text":"%c"}`, message))
+			time.Sleep(time.Minute)
+		}
+		first, second := rt.Questions()[0], rt.Questions()[1]
+		decline := commands.Answer{Action: commands.Declined}
+		if err := rt.Answer(second.ID, decline); err != nil || open() != "acd" {
+			t.Errorf("after an answer %q are open: %v", open(), err)
+		}
+		time.Sleep(time.Until(first.Expires))
+		if left := open(); left != "cd" {
+			t.Errorf("after the first has expired %q are open", left)
+		}
+		for _, id := range []string{first.ID, second.ID, ""} {
+			if err := rt.Answer(id, decline); !errors.Is(err, commands.ErrQuestionEnded) {
+				t.Errorf("answering %q gave %v", id, err)
+			}
+		}
+	})
 }

@@ -1,7 +1,7 @@
 package supervisor
 
 import (
-	"slices"
+	linked "container/list"
 	"sync"
 	"sync/atomic"
 
@@ -12,32 +12,34 @@ import (
 // A user's view has those of all the user's sessions. A UI shows them again after a page reload.
 func (v *View) Questions() []commands.Question {
 	v.rt.questions.areListed.Store(true)
-	return convert(v.openQuestions(), func(e *commands.Elicitation) commands.Question { return e.Question })
+	questions := []commands.Question{}
+	for _, e := range v.rt.questions.of(v.owner.User) {
+		if v.isAsked(e) {
+			questions = append(questions, e.Question)
+		}
+	}
+	return questions
 }
 
 // Answer answers one of [View.Questions] by its ID. A wrong answer gives a [*commands.FormError], and leaves
 // it open. The ID of somebody else's question gives [commands.ErrQuestionEnded], as that of one which is over does.
 func (v *View) Answer(id string, answer commands.Answer) error {
-	for _, e := range v.openQuestions() {
-		if e.ID == id {
-			return e.Respond(answer)
-		}
+	e := v.rt.questions.withID(id)
+	if e == nil || !v.isAsked(e) {
+		return commands.ErrQuestionEnded
 	}
-	return commands.ErrQuestionEnded
+	return e.Respond(answer)
 }
 
-func (v *View) openQuestions() []*commands.Elicitation {
-	if v.err != nil { // its user is not the runtime's own
-		return nil
+// isAsked reports whether a question is the view's, and still open.
+func (v *View) isAsked(e *commands.Elicitation) bool {
+	select {
+	case <-e.Done():
+		return false
+	default:
 	}
-	return slices.DeleteFunc(v.rt.questions.of(v.owner.User), func(e *commands.Elicitation) bool {
-		select {
-		case <-e.Done():
-			return true
-		default:
-			return v.owner.Session != "" && v.owner.Session != e.Owner.Session
-		}
-	})
+	isUsers := v.err == nil && v.owner.User == e.Owner.User
+	return isUsers && (v.owner.Session == "" || v.owner.Session == e.Owner.Session)
 }
 
 // openQuestions holds each question until it ends.
@@ -46,41 +48,61 @@ type openQuestions struct {
 	areListed atomic.Bool
 
 	mu     sync.Mutex
-	byUser map[string][]*commands.Elicitation
+	byID   map[string]*commands.Elicitation
+	byUser map[string]*linked.List // of *commands.Elicitation, oldest first
 }
 
 // add also gives the question its owner. It can be repeated.
 func (qs *openQuestions) add(owner commands.Owner, e *commands.Elicitation) {
-	user := owner.User
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	if slices.Contains(qs.byUser[user], e) {
+	if qs.byID[e.ID] != nil {
 		return
 	}
 	if e.Owner != owner { // it may be read already
 		e.Owner = owner
 	}
-	if qs.byUser == nil {
-		qs.byUser = map[string][]*commands.Elicitation{}
+	if qs.byID == nil {
+		qs.byID, qs.byUser = map[string]*commands.Elicitation{}, map[string]*linked.List{}
 	}
-	qs.byUser[user] = append(qs.byUser[user], e)
-	go func() {
+	if qs.byUser[owner.User] == nil {
+		qs.byUser[owner.User] = linked.New()
+	}
+	qs.byID[e.ID] = e
+	place := qs.byUser[owner.User].PushBack(e)
+	go func(id string) {
 		<-e.Done()
-		qs.remove(user, e)
-	}()
+		qs.remove(owner.User, id, place)
+	}(e.ID)
 }
 
-func (qs *openQuestions) remove(user string, e *commands.Elicitation) {
+func (qs *openQuestions) remove(user, id string, place *linked.Element) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	qs.byUser[user] = slices.DeleteFunc(qs.byUser[user], func(other *commands.Elicitation) bool { return other == e })
-	if len(qs.byUser[user]) == 0 {
+	delete(qs.byID, id)
+	qs.byUser[user].Remove(place)
+	if qs.byUser[user].Len() == 0 {
 		delete(qs.byUser, user)
 	}
 }
 
-func (qs *openQuestions) of(user string) []*commands.Elicitation {
+// withID returns nil if there is no such question.
+func (qs *openQuestions) withID(id string) *commands.Elicitation {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	return slices.Clone(qs.byUser[user])
+	return qs.byID[id]
+}
+
+func (qs *openQuestions) of(user string) (questions []*commands.Elicitation) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	open := qs.byUser[user]
+	if open == nil {
+		return nil
+	}
+	for place := open.Front(); place != nil; place = place.Next() {
+		e, _ := place.Value.(*commands.Elicitation)
+		questions = append(questions, e)
+	}
+	return questions
 }
