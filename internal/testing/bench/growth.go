@@ -11,14 +11,17 @@ import (
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
+// growingJob is a job, and its usual size.
+type growingJob struct {
+	name string
+	n    int
+	make func(n int) contender
+}
+
 // benchGrowth times each job at its usual size and at ten times that.
 func benchGrowth() {
 	t := table{name: "Growth", head: "job | usual size | ten times that | growth"}
-	for _, job := range []struct {
-		name string
-		n    int
-		make func(n int) contender
-	}{
+	for _, job := range append([]growingJob{
 		{"`Invoke` through the registry, among 1,000 tools", 1000, func(n int) contender { return invoking(n, 0) }},
 		{"`Invoke` with 100 KiB of arguments", 100 << 10, func(n int) contender { return invoking(1, n) }},
 		{"starting a server and listing its 10,000 tools", 10_000, listing},
@@ -33,7 +36,7 @@ func benchGrowth() {
 			path := writeConfig(fleet(1, canned{tools: n}), "")
 			return contender{call: func() { runCLI("s__read", "tools", "-c", path) }}
 		}},
-	} {
+	}, hostJobs()...) {
 		if t.wants(job.name) {
 			usual, large := job.make(job.n), job.make(10*job.n)
 			usual.name, large.name = "usual", "large"
