@@ -73,7 +73,7 @@ type settings struct {
 
 	showSecrets bool
 
-	stageHolder
+	hiddenStage
 }
 
 // inProcess is how the host's own code supplies a server. One of the two is set.

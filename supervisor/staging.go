@@ -4,15 +4,16 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/stage"
 )
 
 // How entries meet the fakes of package supervisortest. Without those, nothing here changes anything.
 
-// stageHolder gives the embedded field a name that is not exported.
-type stageHolder = stage.Holder
+// hiddenStage lets supervisortest reach a builder's stage, and adds nothing to the builder's API.
+type hiddenStage = hidden.Field[stage.Stage]
 
-func (s *settings) staged() *stage.Stage { return stage.Of(s) }
+func (s *settings) staged() *stage.Stage { return hidden.Of(s) }
 
 // onStage returns servers as they are to run. It reuses the slice.
 func (s *sources) onStage(servers []config.Server) []config.Server {

@@ -3,6 +3,7 @@ package supervisortest
 import (
 	"net/http"
 
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/stage"
 )
@@ -19,7 +20,7 @@ import (
 // All that holds for entries that b gets before or after Connect, and for those of a
 // reload, Add or SetServers. Connect also sets an OAuth handler that consents at once.
 func Connect(b *supervisor.Builder, servers ...*Server) *supervisor.Builder {
-	staged := stage.Of(b)
+	staged := hidden.Of(b)
 	staged.Enable()
 	for _, s := range servers {
 		staged.Add(s.name, stage.Fake{URL: s.Entry().URL, Client: &http.Client{Transport: network{s}}})
@@ -29,6 +30,6 @@ func Connect(b *supervisor.Builder, servers ...*Server) *supervisor.Builder {
 
 // Allow lets the real servers of these names run beside those of [Connect], and returns b.
 func Allow(b *supervisor.Builder, names ...string) *supervisor.Builder {
-	stage.Of(b).Allow(names...)
+	hidden.Of(b).Allow(names...)
 	return b
 }

@@ -15,14 +15,6 @@ import (
 // notFaked is the problem of an entry that must not run.
 const notFaked = "no staged server has this name: fake it with supervisortest.Connect, or run the real one with supervisortest.Allow"
 
-// Holder is embedded in a builder's settings. It lets supervisortest reach the stage, and adds nothing to the builder's API.
-type Holder struct{ stage Stage }
-
-func (h *Holder) held() *Stage { return &h.stage }
-
-// Of returns the stage of whatever embeds a [Holder].
-func Of(holder interface{ held() *Stage }) *Stage { return holder.held() }
-
 // Stage leaves all entries alone until [Stage.Enable] is called.
 // Its methods replace its maps and never change them, so a runtime can keep a copy.
 type Stage struct {
