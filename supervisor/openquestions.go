@@ -12,8 +12,9 @@ import (
 // A user's view has those of all the user's sessions. A UI shows them again after a page reload.
 func (v *View) Questions() []commands.Question {
 	v.rt.questions.areListed.Store(true)
-	questions := []commands.Question{}
-	for _, e := range v.rt.questions.of(v.owner.User) {
+	ofUser := v.rt.questions.of(v.owner.User)
+	questions := make([]commands.Question, 0, len(ofUser))
+	for _, e := range ofUser {
 		if v.isAsked(e) {
 			questions = append(questions, e.Question)
 		}

@@ -22,7 +22,7 @@ type sources struct {
 	answers sync.Map // of strings, by input id: a reload must not ask again
 
 	findSpareFakes sync.Once
-	spareFakes     []config.Server
+	spareFakes     map[string]config.Server // see [sources.withSpareFakes]
 }
 
 func newSources(s *settings) *sources {

@@ -1,8 +1,6 @@
 package supervisor
 
 import (
-	"slices"
-
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/stage"
@@ -27,11 +25,22 @@ func (s *sources) onStage(servers []config.Server) []config.Server {
 // Spawn, and still do not. A fake that they did name goes when its entry does, as in production.
 func (s *sources) withSpareFakes(servers []config.Server) []config.Server {
 	unnamed := s.staged().Unnamed(servers)
-	s.findSpareFakes.Do(func() { s.spareFakes = slices.Clone(unnamed) })
-	return append(servers, slices.DeleteFunc(unnamed, func(fake config.Server) bool { return !s.isSpareFake(fake) })...)
+	s.findSpareFakes.Do(func() {
+		s.spareFakes = map[string]config.Server{}
+		for _, fake := range unnamed {
+			s.spareFakes[fake.Name] = fake
+		}
+	})
+	for _, fake := range unnamed {
+		if s.isSpareFake(fake) {
+			servers = append(servers, fake)
+		}
+	}
+	return servers
 }
 
 // isSpareFake reports whether an entry is only there because a fake has none, and so gives way to an added one.
 func (s *sources) isSpareFake(server config.Server) bool {
-	return slices.ContainsFunc(s.spareFakes, func(spare config.Server) bool { return sameEntry(spare, server) })
+	spare, found := s.spareFakes[server.Name]
+	return found && sameEntry(spare, server)
 }

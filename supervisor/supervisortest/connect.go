@@ -20,11 +20,11 @@ import (
 // All that holds for entries that b gets before or after Connect, and for those of a
 // reload, Add or SetServers. Connect also sets an OAuth handler that consents at once.
 func Connect(b *supervisor.Builder, servers ...*Server) *supervisor.Builder {
-	staged := hidden.Of(b)
-	staged.Enable()
+	fakes := map[string]stage.Fake{}
 	for _, s := range servers {
-		staged.Add(s.name, stage.Fake{URL: s.Entry().URL, Client: &http.Client{Transport: network{s}}})
+		fakes[s.name] = stage.Fake{URL: s.Entry().URL, Client: &http.Client{Transport: network{s}}}
 	}
+	hidden.Of(b).Add(fakes)
 	return b.WithOAuthHandler(consent)
 }
 

@@ -15,11 +15,10 @@ import (
 // notFaked is the problem of an entry that must not run.
 const notFaked = "no staged server has this name: fake it with supervisortest.Connect, or run the real one with supervisortest.Allow"
 
-// Stage leaves all entries alone until [Stage.Enable] is called.
+// Stage leaves all entries alone until [Stage.Add] is called.
 // Its methods replace its maps and never change them, so a runtime can keep a copy.
 type Stage struct {
-	enabled bool
-	fakes   map[string]Fake
+	fakes   map[string]Fake // nil before Add
 	allowed []string
 }
 
@@ -30,15 +29,12 @@ type Fake struct {
 	Client *http.Client
 }
 
-// Enable stops every server that is neither faked nor allowed.
-func (s *Stage) Enable() { s.enabled = true }
-
-// Add fakes the server of this name.
-func (s *Stage) Add(name string, fake Fake) {
-	fakes := map[string]Fake{}
-	maps.Copy(fakes, s.fakes)
-	fakes[name] = fake
-	s.fakes = fakes
+// Add fakes servers, by name. From then on every server that is neither faked nor allowed is stopped.
+func (s *Stage) Add(fakes map[string]Fake) {
+	all := map[string]Fake{}
+	maps.Copy(all, s.fakes)
+	maps.Copy(all, fakes)
+	s.fakes = all
 }
 
 // Allow lets the real servers of these names run, unless they are faked.
@@ -50,15 +46,17 @@ func (s *Stage) Client(server string) *http.Client { return s.fakes[server].Clie
 // Stops reports whether a server must be neither started nor contacted.
 func (s *Stage) Stops(server string) bool {
 	_, isFaked := s.fakes[server]
-	return s.enabled && !isFaked && !slices.Contains(s.allowed, server)
+	return s.fakes != nil && !isFaked && !slices.Contains(s.allowed, server)
 }
 
 // Unnamed returns an entry for each fake that is not among servers.
 func (s *Stage) Unnamed(servers []config.Server) (entries []config.Server) {
-	for _, name := range slices.Sorted(maps.Keys(s.fakes)) {
-		if !slices.ContainsFunc(servers, func(server config.Server) bool { return server.Name == name }) {
-			entries = append(entries, config.Server{Name: name, URL: s.fakes[name].URL})
-		}
+	unnamed := maps.Clone(s.fakes)
+	for _, server := range servers {
+		delete(unnamed, server.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(unnamed)) {
+		entries = append(entries, config.Server{Name: name, URL: unnamed[name].URL})
 	}
 	return entries
 }
