@@ -43,6 +43,8 @@ func (s *shelf) want(t *testing.T, letters string) {
 			got += string(letter)
 		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if got != letters || s.all.bytes != len(letters)*slot {
 		t.Errorf("the store has %q in %d bytes, want %q", got, s.all.bytes, letters)
 	}

@@ -85,7 +85,7 @@ func Result(raw json.RawMessage, o Options) json.RawMessage {
 	if isError {
 		members = append(members, member("isError", []byte("true")))
 	}
-	blocks := append([][]byte{wire.AppendTextBlock(nil, heading + text)}, passed...)
+	blocks := append([][]byte{wire.AppendTextBlock(nil, heading+text)}, passed...)
 	members = append(members, member("content", jsonx.Array(blocks)))
 	return jsonx.Object(members)
 }
