@@ -30,7 +30,8 @@ type Tool struct {
 type Catalogue struct {
 	Tools   []commands.Tool
 	Prompts []commands.Prompt
-	// Warnings name the definitions that were left out, and why.
+	// Warnings name the definitions that were left out, and why, and the tools
+	// that the entry describes but the server does not have.
 	Warnings []string
 
 	callable map[string]*Tool
@@ -42,8 +43,10 @@ func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 	server = server.WithDefaults()
 	c := &Catalogue{callable: make(map[string]*Tool, len(l.Tools))}
 	mirrors := server.Transport == config.HTTP && wire.IsModern(version)
+	listed := make(map[string]bool, len(l.Tools))
 	for i, raw := range l.Tools {
 		d, err := readDefinition(raw)
+		listed[d.Name] = true
 		if d.Name != "" && !server.Tools.Keeps(d.Name) {
 			continue
 		}
@@ -67,6 +70,7 @@ func NewCatalogue(server config.Server, version string, l Listing) *Catalogue {
 			ReadOnly: d.Annotations.ReadOnly, Idempotent: d.Annotations.Idempotent, Deferred: server.Deferred, Position: i, Raw: raw,
 		})
 	}
+	c.applyToolTexts(server, listed)
 	slices.SortFunc(c.Tools, func(a, b commands.Tool) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range c.Tools {
 		c.callable[c.Tools[i].Name].Tool = &c.Tools[i]

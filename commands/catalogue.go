@@ -28,10 +28,13 @@ type Tool struct {
 	TaskSupport TaskSupport `json:"task_support,omitempty"`
 	// Deferred says that config offers the tool through search only.
 	Deferred bool `json:"deferred,omitempty"`
+	// Examples are requests that config wants a search to find the tool by.
+	// They are not for models or clients.
+	Examples []string `json:"-"`
 	// Position is its index in the server's own list. The catalogue is sorted by name.
 	Position int `json:"-"`
 
-	// Raw is the whole definition as the server listed it.
+	// Raw is the whole definition as the server listed it, but for a description that config replaces.
 	Raw json.RawMessage `json:"-"`
 }
 

@@ -26,6 +26,9 @@ func fill(v reflect.Value) {
 	case *map[string]string:
 		v.Set(reflect.ValueOf(map[string]string{"key": "value"}))
 		return
+	case *map[string][]string:
+		v.Set(reflect.ValueOf(map[string][]string{"key": {"value"}}))
+		return
 	}
 	switch kind := v.Kind(); {
 	case kind == reflect.Struct && v.Type().PkgPath() != "github.com/modelcontextprotocol/go-sdk/mcp":

@@ -90,6 +90,8 @@ var keys = []key{
 	{names: "tools", foreign: true, adds: true, set: (*reader).tools},
 	{names: "allowTools allowedTools includeTools enabledTools available_tools", set: func(r *reader) { r.allow(r.names()) }},
 	{names: "denyTools excludeTools disabledTools blockedTools", adds: true, set: func(r *reader) { r.Tools.Deny = append(r.Tools.Deny, r.names()...) }},
+	{names: "toolDescriptions", named: true, set: (*reader).toolDescription},
+	{names: "toolExamples", named: true, set: (*reader).toolExamples},
 
 	{names: "timeout", foreign: true, set: (*reader).bareTimeout},
 	{names: "timeout.startup startup_timeout_ms initTimeout connectionTimeout", foreign: true, set: func(r *reader) { r.Timeouts.Start = r.duration(time.Millisecond) }},

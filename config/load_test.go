@@ -66,7 +66,8 @@ func TestGoValuesAreCopied(t *testing.T) {
 		case reflect.Slice:
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		case reflect.Map:
-			v.Set(reflect.ValueOf(map[string]string{"K": "v"}))
+			v.Set(reflect.MakeMap(v.Type()))
+			v.SetMapIndex(reflect.ValueOf("K"), reflect.Zero(v.Type().Elem()))
 		}
 	})
 	loaded := reflect.ValueOf(load(t, testLoader, []Server{original})[0])

@@ -73,6 +73,12 @@ type Server struct {
 	// NoPrefix leaves the names as the server gives them.
 	NoPrefix bool       `json:"no_prefix,omitzero"`
 	Tools    ToolFilter `json:"tools,omitzero"`
+	// ToolDescriptions replace the descriptions that the server gives. The keys are
+	// the server's own names for its tools.
+	ToolDescriptions map[string]string `json:"tool_descriptions,omitzero"`
+	// ToolExamples are requests that a search should find a tool by, under the same
+	// keys. No model or client is shown them.
+	ToolExamples map[string][]string `json:"tool_examples,omitzero"`
 
 	// RetryIdempotent sends a call once more after a crash left its outcome
 	// unknown, if the server marks the tool read-only or idempotent.
@@ -284,6 +290,8 @@ func (s Server) clone() Server {
 	s.Env, s.Headers, s.Input = maps.Clone(s.Env), maps.Clone(s.Headers), slices.Clone(s.Input)
 	s.OAuth.AuthorizationParams = maps.Clone(s.OAuth.AuthorizationParams)
 	s.Sandbox = s.Sandbox.Clone()
+	s.ToolDescriptions = maps.Clone(s.ToolDescriptions)
+	s.ToolExamples = cloneExamples(s.ToolExamples)
 	return s
 }
 

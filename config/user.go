@@ -142,6 +142,8 @@ func (f *faults) checkUser(s Server) {
 		{`"prefix"`, []string{s.Prefix}},
 		{`"allowTools"`, s.Tools.Allow},
 		{`"denyTools"`, s.Tools.Deny},
+		{`"toolDescriptions"`, s.descriptionTexts()},
+		{`"toolExamples"`, s.exampleTexts()},
 		{`"inheritEnv"`, s.InheritEnv},
 		{`a name in "env"`, slices.Collect(maps.Keys(s.Env))},
 		{`a name in "oauth.authorizationParams"`, slices.Collect(maps.Keys(s.OAuth.AuthorizationParams))},

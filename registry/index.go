@@ -69,6 +69,7 @@ func documents(ops []*Operation) []rank.Document {
 		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Summary: op.Summary, Description: op.Description}
 		if op.Tool != nil {
 			docs[i].Alias = op.Tool.OriginalName
+			docs[i].Examples = op.Tool.Examples
 		}
 		var input parameter
 		_ = json.Unmarshal(op.InputSchema, &input) // a part of another shape is skipped, and the rest is still read

@@ -33,6 +33,19 @@ func TestRanking(t *testing.T) {
 	wantError(t, err, "at most 4096 bytes", commands.ErrInvalidArguments)
 }
 
+func found(t *testing.T, query string, tools ...commands.Tool) string {
+	reg := newRegistry(t, registry.Config{Source: sourceOf(newSource(tools...))})
+	return strings.Join(hitNames(must(reg.Search(t.Context(), registry.Query{Text: query}))), " ")
+}
+
+func TestAnExampleCountsLessThanADescription(t *testing.T) {
+	byExample := tool("s", "a", "Paint.")
+	byExample.Examples = []string{"mend", "fence"}
+	if got := found(t, "fence", byExample, tool("s", "b", "Build fence."), tool("s", "c", "Sweep.")); got != "s__b s__a" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func widgets(server string, n int) (tools []commands.Tool) {
 	for i := range n {
 		tools = append(tools, tool(server, fmt.Sprintf("t%03d", i), "Widget."))

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -27,7 +28,7 @@ type listing struct {
 	transport config.Transport // "" if it comes from the cache
 	raw       client.Listing
 
-	// catalogue is raw under the entry's filter and prefix.
+	// catalogue is raw under the entry's filter, prefix, descriptions and examples.
 	catalogue atomic.Pointer[client.Catalogue]
 
 	// The rest is guarded by the board's lock.
@@ -76,7 +77,9 @@ func (l *listing) buildCatalogue(server *config.Server) {
 // isBuiltFor reports whether the catalogue is right under an entry's settings.
 func (l *listing) isBuiltFor(server *config.Server) bool {
 	old := l.builtFor
-	return old.Prefix == server.Prefix && old.Deferred == server.Deferred && reflect.DeepEqual(old.Tools, server.Tools)
+	return old.Prefix == server.Prefix && old.Deferred == server.Deferred && reflect.DeepEqual(old.Tools, server.Tools) &&
+		maps.Equal(old.ToolDescriptions, server.ToolDescriptions) &&
+		maps.EqualFunc(old.ToolExamples, server.ToolExamples, slices.Equal)
 }
 
 // hold counts one more holder of a listing, which may be nil, and returns the one to hold.
@@ -108,7 +111,7 @@ func (b *board) drop(e *entry, l *listing) {
 	}
 }
 
-// rebuildCatalogues applies a changed filter or prefix to all listings of an entry.
+// rebuildCatalogues applies a changed filter, prefix, description or example to all listings of an entry.
 func (b *board) rebuildCatalogues(e *entry) {
 	var old []*client.Catalogue
 	for _, l := range e.listings {
@@ -142,7 +145,7 @@ func (b *board) setTools(e *entry, l *listing, tools []commands.Tool) {
 		return
 	}
 	same := func(a, b commands.Tool) bool {
-		return a.Name == b.Name && a.Deferred == b.Deferred && bytes.Equal(a.Raw, b.Raw)
+		return a.Name == b.Name && a.Deferred == b.Deferred && bytes.Equal(a.Raw, b.Raw) && slices.Equal(a.Examples, b.Examples)
 	}
 	for _, other := range e.listings {
 		if slices.EqualFunc(tools, other.tools, same) {

@@ -145,6 +145,7 @@ func sameEntry(a, b config.Server) bool {
 func sameServer(a, b config.Server) bool {
 	a.Required, a.Lazy, a.Deferred = b.Required, b.Lazy, b.Deferred
 	a.Prefix, a.NoPrefix, a.Tools = b.Prefix, b.NoPrefix, b.Tools
+	a.ToolDescriptions, a.ToolExamples = b.ToolDescriptions, b.ToolExamples
 	openFiles := a.Limits.OpenFiles // it is set at the start
 	a.Timeouts, a.Limits = b.Timeouts, b.Limits
 	a.Limits.OpenFiles = openFiles

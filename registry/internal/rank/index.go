@@ -10,6 +10,8 @@ type Document struct {
 	Name, Alias                        string
 	Group, Title, Summary, Description string
 	Parameters                         []string
+	// Examples are requests that the tool serves.
+	Examples []string
 }
 
 // A field's weight, its usual length in terms, and how much being longer than
@@ -23,6 +25,9 @@ var (
 	summaryField     = field{1.5, 8, 0.5}
 	descriptionField = field{1, 25, 0.75}
 	parameterField   = field{0.4, 30, 0.75}
+	// Examples hold many incidental words. With more weight, the tools that
+	// have examples would push those that have none off the page.
+	exampleField = field{0.5, 25, 0.5}
 )
 
 const (
@@ -76,6 +81,7 @@ func (b *Indexer) Index(docs []Document) *Index {
 		add(summaryField, doc.Summary)
 		add(descriptionField, doc.Description)
 		add(parameterField, doc.Parameters...)
+		add(exampleField, doc.Examples...)
 		frequency[exactTerm(short)] = 1
 		frequency[exactTerm(doc.Name)] = nameField.weight
 		for word := range words(short) {

@@ -144,10 +144,11 @@ type Listing struct {
 	Prompts  []commands.Prompt `json:"prompts,omitempty"`
 }
 
-// Tool is a tool with its whole definition.
+// Tool is a tool with what its own JSON leaves out: its whole definition, and its examples for search.
 type Tool struct {
-	Tool commands.Tool `json:"tool"`
-	Raw  []byte        `json:"raw"`
+	Tool     commands.Tool `json:"tool"`
+	Raw      []byte        `json:"raw"`
+	Examples []string      `json:"examples,omitempty"`
 }
 
 // Result is the outcome of a [ServerRequest].

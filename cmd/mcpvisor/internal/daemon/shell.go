@@ -52,12 +52,12 @@ func listingOf(view *supervisor.View, servers []string, onlyTool string) *contro
 	}
 	l.Statuses = statusesOf(view.Statuses(), servers)
 	if tool, found := view.Tool(onlyTool); found && slices.Contains(servers, tool.Server) {
-		l.Tools = []control.Tool{{Tool: tool, Raw: tool.Raw}}
+		l.Tools = []control.Tool{{Tool: tool, Raw: tool.Raw, Examples: tool.Examples}}
 		return l
 	}
 	for _, tool := range view.Tools() {
 		if slices.Contains(servers, tool.Server) {
-			l.Tools = append(l.Tools, control.Tool{Tool: tool, Raw: tool.Raw})
+			l.Tools = append(l.Tools, control.Tool{Tool: tool, Raw: tool.Raw, Examples: tool.Examples})
 		}
 	}
 	l.Prompts = slices.DeleteFunc(view.Prompts(), func(p commands.Prompt) bool { return !slices.Contains(servers, p.Server) })

@@ -33,6 +33,7 @@ func Open(ctx context.Context, opening control.Request) (*Session, error) {
 	s := &Session{opening: opening, prompts: reply.Listing.Prompts, statuses: reply.Listing.Statuses}
 	for _, listed := range reply.Listing.Tools {
 		listed.Tool.Raw = listed.Raw
+		listed.Tool.Examples = listed.Examples
 		s.tools = append(s.tools, listed.Tool)
 	}
 	return s, nil
