@@ -66,7 +66,10 @@ func (x *searchIndex) update(s *snapshot) {
 func documents(ops []*Operation) []rank.Document {
 	docs := make([]rank.Document, len(ops))
 	for i, op := range ops {
-		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Summary: op.Summary, Description: op.Description}
+		docs[i] = rank.Document{Name: op.Name, Group: op.Group, Title: op.Title, Description: op.Description}
+		if hasOwnSummary(op) {
+			docs[i].Summary = op.Summary
+		}
 		if op.Tool != nil {
 			docs[i].Alias = op.Tool.OriginalName
 			docs[i].Examples = op.Tool.Examples
@@ -76,6 +79,12 @@ func documents(ops []*Operation) []rank.Document {
 		docs[i].Parameters = input.appendTexts(nil)
 	}
 	return docs
+}
+
+// hasOwnSummary reports whether the summary was written apart from the description.
+// One that only repeats its start is not indexed, or those words would count twice.
+func hasOwnSummary(op *Operation) bool {
+	return op.Summary != op.Description && op.Summary != summarize(op.Description, op.Title)
 }
 
 // parameter is the parts of a schema that hold words.

@@ -46,6 +46,38 @@ func TestAnExampleCountsLessThanADescription(t *testing.T) {
 	}
 }
 
+func TestAWordFindsTheWordThatItStartsWith(t *testing.T) {
+	tools := []commands.Tool{tool("s", "a", "Finance."), tool("s", "b", "Financial."), tool("s", "c", "Fin.")}
+	if got := found(t, "financial", tools...); got != "s__b s__a" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSynonymsCountLessInALongQuery(t *testing.T) {
+	tools := []commands.Tool{tool("s", "a", "Delete directory."), tool("s", "b", "Trim hedge.")}
+	for query, want := range map[string]string{
+		"remove folder hedge": "s__a s__b",
+		"remove folder hedge one sunny morning before breakfast while neighbours sleep": "s__b s__a",
+	} {
+		if got := found(t, query, tools...); got != want {
+			t.Errorf("%q: got %q", query, got)
+		}
+	}
+}
+
+func TestOnlyASummaryOfItsOwnIsSearched(t *testing.T) {
+	// They have the same words, so the order is by name.
+	if got := found(t, "fence", tool("s", "a", "Paint. Fence."), tool("s", "b", "Fence. Paint.")); got != "s__a s__b" {
+		t.Errorf("the first sentence counts twice: got %q", got)
+	}
+	own := echo("own")
+	own.Summary, own.Description = "Mend a fence.", "Needs nails."
+	reg := newRegistry(t, registry.Config{Operations: []registry.Operation{own}})
+	if page := must(reg.Search(t.Context(), registry.Query{Text: "fence"})); len(page.Hits) != 1 {
+		t.Errorf("a summary of its own: got %v", page)
+	}
+}
+
 func widgets(server string, n int) (tools []commands.Tool) {
 	for i := range n {
 		tools = append(tools, tool(server, fmt.Sprintf("t%03d", i), "Widget."))

@@ -23,7 +23,7 @@ var (
 	groupField       = field{1, 1, 0}
 	titleField       = field{1, 3, 0.5}
 	summaryField     = field{1.5, 8, 0.5}
-	descriptionField = field{1, 25, 0.75}
+	descriptionField = field{1, 25, 0.5}
 	parameterField   = field{0.4, 30, 0.75}
 	// Examples hold many incidental words. With more weight, the tools that
 	// have examples would push those that have none off the page.
