@@ -78,6 +78,31 @@ func BenchmarkCatalogue(b *testing.B) {
 	}
 }
 
+// BenchmarkExamples shows what three examples for each tool cost a search and the index.
+func BenchmarkExamples(b *testing.B) {
+	for _, n := range []int{1000, 10_000} {
+		for _, examples := range []int{0, 3} {
+			tools, queries := synthetic(n)
+			for i := range tools {
+				// Each example has the ten words of two queries.
+				for j := range examples {
+					tools[i].Examples = append(tools[i].Examples, queries[(i+j)%100]+" "+queries[100+(i*3+j)%100])
+				}
+			}
+			src := newSource(tools...)
+			b.Run(fmt.Sprint(n, "/", examples, "/search"), func(b *testing.B) {
+				benchmarkSearch(b, newRegistry(b, registry.Config{Source: sourceOf(src)}), queries)
+			})
+			b.Run(fmt.Sprint(n, "/", examples, "/new+search"), func(b *testing.B) {
+				for b.Loop() {
+					fresh := must(registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: sourceOf(src)}))
+					must(fresh.Search(b.Context(), registry.Query{Text: queries[0]}))
+				}
+			})
+		}
+	}
+}
+
 func BenchmarkInvoke(b *testing.B) {
 	tools, _ := synthetic(1)
 	reg := newRegistry(b, registry.Config{Source: sourceOf(newSource(tools...))})
