@@ -32,6 +32,21 @@ func (v *View) Answer(id string, answer commands.Answer) error {
 	return e.Respond(answer)
 }
 
+// Ask puts a question of the host's own to the view's person, as a server's is put: it is among
+// [View.Questions], and goes to [View.Elicitations]. Give Ask to a registry as its OnElicitation,
+// so that a policy's questions survive a page reload too.
+//
+// Ask does not wait for the answer. The caller cancels the question when it no longer wants one.
+// Its ID must be unique in the runtime, as one from [commands.NewElicitation] is.
+func (v *View) Ask(question *commands.Elicitation) {
+	if v.err != nil { // it must not reach the runtime's own user
+		question.Cancel()
+		return
+	}
+	v.rt.questions.add(v.owner, question)
+	go v.rt.ask(v.owner, question)
+}
+
 // isAsked reports whether a question is the view's, and still open.
 func (v *View) isAsked(e *commands.Elicitation) bool {
 	select {
