@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -168,6 +169,9 @@ type turn struct {
 	rest chan string
 }
 
+// keptID finds the id of a long result in a request. It replaces KEPT_ID in a turn's events.
+var keptID = regexp.MustCompile(`read_result with {\\"id\\":\\"(\w+)`)
+
 // startWithModel starts the chat with an endpoint that plays turns, and then refuses.
 func startWithModel(t *testing.T, turns ...turn) chat {
 	var requests atomic.Int32
@@ -186,7 +190,11 @@ func startWithModel(t *testing.T, turns ...turn) chat {
 				t.Errorf("want %s in request %d: %s", want, i, body)
 			}
 		}
-		fmt.Fprint(w, turns[i].events)
+		events := turns[i].events
+		if id := keptID.FindSubmatch(body); id != nil {
+			events = strings.ReplaceAll(events, "KEPT_ID", string(id[1]))
+		}
+		fmt.Fprint(w, events)
 		if turns[i].rest != nil {
 			w.(http.Flusher).Flush()
 			select {
@@ -221,6 +229,18 @@ func TestEscStopsAnAnswerAndKeepsItsTextButNotItsCalls(t *testing.T) {
 	c.shows(`^Stopped\.`)
 	c.enter("Go on")
 	c.shows(`^a time\.`)
+}
+
+func TestTheModelReadsWhatWasCutFromALongResult(t *testing.T) {
+	c := startWithModel(t,
+		turn{want: `"name":"read_result"`, events: callEvent(0, "1", "a__big", `{"bytes":100000}`)},
+		turn{want: "[cut here", events: callEvent(0, "2", "read_result", `{"id":"KEPT_ID","offset":99990}`)},
+		turn{want: `"tool_call_id":"2"`, events: textEvent("All read.")},
+	)
+	c.enter("Read it")
+	c.shows("Decline")
+	c.press("<left><enter>")
+	c.shows(`(?s)read_result.*^  x{10}\b.*All read`)
 }
 
 func TestAModelCallsToolsWithThePersonsPermission(t *testing.T) {

@@ -57,6 +57,7 @@ func run(file string, m model) error {
 	s.tools, err = registry.New(registry.Config{
 		Policy:        registry.AllowRegistered().Confirm(),
 		Source:        rt.Source(),
+		Operations:    []registry.Operation{s.keeper.Operation()},
 		OnElicitation: func(question *commands.Elicitation) { program.Send(question) },
 	})
 	if err != nil {

@@ -30,7 +30,8 @@ type session struct {
 	model model
 	send  func(tea.Msg)
 
-	messages []message // the conversation with the model
+	messages []message  // the conversation with the model
+	keeper   llm.Keeper // holds long results, for the model to read in parts
 }
 
 func (s *session) do(ctx context.Context, line string) error {
@@ -111,7 +112,7 @@ func (s *session) callForModel(ctx context.Context, tools *registry.Registry, na
 	s.send(entry{faint, fmt.Sprintf("→ %s %.200s", name, args)})
 	res, err := tools.Invoke(ctx, name, json.RawMessage(args), s.showProgress(name))
 	s.showResult(res, err, llm.Limits{Text: 400})
-	return llm.Render(res, err, llm.Limits{})
+	return s.keeper.Render(ctx, res, err)
 }
 
 func (s *session) showProgress(name string) commands.CallOption {

@@ -20,6 +20,10 @@ const (
 	maxListed = 40
 	// maxRemembered is how many bytes of earlier exchanges the model is sent, and a user holds.
 	maxRemembered = 256 << 10
+	// maxResultText is how much of a result the model gets at once. It can read the rest in parts.
+	maxResultText = 16 << 10
+	// maxKept is how many bytes of such long results are kept for one user.
+	maxKept = 16 << 20
 )
 
 type sayRequest struct{ Text string }
@@ -93,7 +97,7 @@ func (u *user) callForModel(ctx context.Context, tools *registry.Registry, name,
 	u.transcript.add(note, fmt.Sprintf("→ %s %.200s", name, args))
 	res, err := tools.Invoke(ctx, name, json.RawMessage(args), u.showProgress(name))
 	u.showResult(res, err, llm.Limits{Text: 400})
-	return llm.Render(res, err, llm.Limits{})
+	return u.keeper.Render(ctx, res, err)
 }
 
 // latest returns the end of a conversation that fits in limit bytes. It starts

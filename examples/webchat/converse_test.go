@@ -76,6 +76,20 @@ func TestAnAnswerStreamsAndCanBeStopped(t *testing.T) {
 	u.awaitEnd("I said: Once upon")
 }
 
+func TestALongResultIsKeptForItsUserAlone(t *testing.T) {
+	c := startChat(t, scriptedModel(t))
+	owner, other := c.open(), c.open()
+	owner.say(`shop__stock {}`)
+	id := owner.await(`read_result with {\\"id\\":\\"(\w+)`)
+	owner.awaitEnd("The tool said: ")
+
+	read := `read_result {"id":"` + id + `","search":"saffron"}`
+	owner.say(read)
+	owner.await(`"kind":"tool","text":"[^}]*saffron`)
+	other.say(read)
+	other.await(`"kind":"failure"`)
+}
+
 func TestTheEndpointsErrorStaysFromTheUser(t *testing.T) {
 	u := startChat(t, scriptedModel(t)).open()
 	u.say("Hello")

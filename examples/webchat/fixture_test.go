@@ -83,6 +83,11 @@ func newShop(context.Context, config.Server) (*mcp.Server, error) {
 			cart = append(cart, in.Item)
 			return textResult("cart: " + strings.Join(cart, ", ")), nil, nil
 		})
+	mcp.AddTool(shop, &mcp.Tool{Name: "stock", Description: "Lists the stock.", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}},
+		func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+			rows := strings.Repeat("tea\n", maxResultText)
+			return textResult(rows + "saffron\n" + rows), nil, nil
+		})
 	addAskingTool(shop, "order", "Orders the cart.", &mcp.ElicitParams{Message: "Where to?", RequestedSchema: json.RawMessage(orderForm)})
 	return shop, nil
 }

@@ -7,7 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/registry"
+	"github.com/mcpvisor/mcpvisor/registry/llm"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -17,6 +19,7 @@ type user struct {
 	view       *supervisor.View // only this user's instances, questions and logins
 	tools      *registry.Registry
 	model      model
+	keeper     *llm.Keeper
 	transcript *transcript
 
 	ctx        context.Context // ends with the user
@@ -31,18 +34,20 @@ type user struct {
 	loggedIn map[string]bool // by server
 }
 
-func newUser(view *supervisor.View, m model) (*user, error) {
+func newUser(view *supervisor.View, m model, keeper *llm.Keeper) (*user, error) {
 	// The model needs the user's permission for a tool that is not read-only.
 	tools, err := registry.New(registry.Config{
 		Policy:        registry.AllowRegistered().Confirm(),
 		Source:        view.Source(),
+		Operations:    []registry.Operation{keeper.Operation()},
 		OnElicitation: view.Ask, // so that this question is among view.Questions too
 	})
 	if err != nil {
 		return nil, err
 	}
-	u := &user{view: view, tools: tools, model: m, transcript: newTranscript(), loggedIn: map[string]bool{}}
-	u.ctx, u.cancel = context.WithCancel(context.Background())
+	u := &user{view: view, tools: tools, model: m, keeper: keeper, transcript: newTranscript(), loggedIn: map[string]bool{}}
+	// By the owner in the context, the keeper lets each user read only their own results.
+	u.ctx, u.cancel = context.WithCancel(commands.WithOwner(context.Background(), view.Owner()))
 	questions := view.Elicitations()
 	u.goroutines.Go(func() { u.watchQuestions(questions) })
 	// Some servers list their tools for each user, or ask for a login. The outcome shows in their statuses.
@@ -96,6 +101,7 @@ func (u *user) end() {
 	u.cancel()
 	u.mu.Unlock()
 	u.goroutines.Wait()
+	u.keeper.Forget(u.view.Owner())
 
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()

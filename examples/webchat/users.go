@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/registry/llm"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -15,8 +16,9 @@ const maxUsers = 250
 
 // users knows who is in the chat, and ends those who have left.
 type users struct {
-	rt    *supervisor.Runtime
-	model model
+	rt     *supervisor.Runtime
+	model  model
+	keeper *llm.Keeper // one for all, so that their long results share one budget
 
 	mu      sync.Mutex
 	byToken map[string]*presence
@@ -29,7 +31,8 @@ type presence struct {
 }
 
 func newUsers(rt *supervisor.Runtime, m model) *users {
-	return &users{rt: rt, model: m, byToken: map[string]*presence{}}
+	keeper := &llm.Keeper{Limits: llm.Limits{Text: maxResultText}, MaxSessionBytes: maxKept}
+	return &users{rt: rt, model: m, keeper: keeper, byToken: map[string]*presence{}}
 }
 
 // add starts a user, and returns the secret for their cookie.
@@ -41,7 +44,7 @@ func (us *users) add() (token string, err error) {
 	}
 	// The id is not the token, since an id reaches logs and, as ${user.id}, servers.
 	id, token := rand.Text(), rand.Text()
-	u, err := newUser(us.rt.User(id), us.model)
+	u, err := newUser(us.rt.User(id), us.model, us.keeper)
 	if err != nil {
 		return "", err
 	}
