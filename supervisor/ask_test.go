@@ -52,11 +52,7 @@ func TestAQuestionForAUserWithNoIDIsCancelled(t *testing.T) {
 	rt := spawnServers(t, testserver.Entry("a", script(t)))
 	question := commands.NewElicitation(commands.Question{Message: "Go on?"})
 	rt.User("").Ask(question)
-	if open := rt.Questions(); len(open) > 0 {
-		question.Cancel()
-		t.Fatalf("the runtime's own user is asked %v", open)
-	}
-	if answer := question.Answer(); answer.Action != commands.Cancelled {
-		t.Errorf("the answer is %v", answer)
+	if err := question.Accept(nil); !errors.Is(err, commands.ErrQuestionEnded) {
+		t.Errorf("accepting it gave %v", err)
 	}
 }

@@ -39,7 +39,7 @@ func (v *View) Answer(id string, answer commands.Answer) error {
 // Ask does not wait for the answer. The caller cancels the question when it no longer wants one.
 // Its ID must be unique in the runtime, as one from [commands.NewElicitation] is.
 func (v *View) Ask(question *commands.Elicitation) {
-	if v.err != nil { // it must not reach the runtime's own user
+	if v.err != nil { // a view with no user has nobody to ask
 		question.Cancel()
 		return
 	}
