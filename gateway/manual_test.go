@@ -24,11 +24,10 @@ func read(t *testing.T, path string) []byte {
 }
 
 func TestTheManualsExamplesAreTheTestedOnes(t *testing.T) {
-	manual := read(t, "../docs/gateway.md")
-	if !strings.Contains(string(manual), string(read(t, "testdata/nginx.conf"))) {
+	if !strings.Contains(string(read(t, "../docs/operating.md")), string(read(t, "testdata/nginx.conf"))) {
 		t.Error("the manual's nginx config is not testdata/nginx.conf")
 	}
-	example := regexp.MustCompile("(?s)```json(.*?)```").FindSubmatch(manual)[1]
+	example := regexp.MustCompile("(?s)```json(.*?)```").FindSubmatch(read(t, "../docs/gateway.md"))[1]
 	if cfg, err := LoadConfig(config.Loader{Env: func(string) (string, bool) { return "0123456789abcdef", true }}, example); err != nil || cfg.Auth == nil {
 		t.Errorf("the manual's config gives %v, %v", cfg, err)
 	}
