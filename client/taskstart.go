@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -71,7 +72,7 @@ func (r *receiver) onTaskStarted(c *Call, result json.RawMessage) {
 		return
 	}
 	started := &StartedTask{State: state, calls: r.calls, call: c, Task: commands.Task{
-		Version: commands.TaskVersion, Server: c.Tool.Server, Tool: c.Tool.Name, ID: state.ID, Created: state.Created,
+		Version: hidden.TaskVersion, Server: c.Tool.Server, Tool: c.Tool.Name, ID: state.ID, Created: state.Created,
 	}}
 	if !r.core.protocol().modern {
 		started.Task.HTTPSession = transport.SessionID(r.core.conn)

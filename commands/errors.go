@@ -38,14 +38,6 @@ var (
 	ErrTimeout = errorkind.Named("timeout", timeoutError{})
 )
 
-// Undeliverable is found, with errors.As, in an error that matches [ErrStateLost].
-// That error counts as told once a call returns it. A proxy that then cannot pass
-// it on calls Undelivered, so that the session's next write is refused too.
-type Undeliverable interface {
-	error
-	Undelivered()
-}
-
 type timeoutError struct{}
 
 func (timeoutError) Error() string        { return "timed out" }

@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-)
 
-// TaskVersion is the format of the references that this package writes.
-const TaskVersion = 1
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
+)
 
 // Task refers to a tool call that goes on at its server. Keep it as JSON, and use it in
 // any runtime that has the same entry. It holds no login, header or URL. But whoever has
@@ -29,8 +28,8 @@ type Task struct {
 // Validate says what is wrong with a reference, if anything.
 func (t Task) Validate() error {
 	switch {
-	case t.Version > TaskVersion:
-		return fmt.Errorf("the task's reference has version %d, and this program reads only up to %d", t.Version, TaskVersion)
+	case t.Version > hidden.TaskVersion:
+		return fmt.Errorf("the task's reference has version %d, and this program reads only up to %d", t.Version, hidden.TaskVersion)
 	case t.Version < 1 || t.Server == "" || t.ID == "":
 		return errors.New("a task's reference needs a version, a server and an id")
 	case strings.ContainsFunc(t.HTTPSession, func(r rune) bool { return r < ' ' || r > '~' }):

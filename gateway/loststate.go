@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -23,7 +24,7 @@ func wordsForLostState(err error) string {
 
 // markUndelivered has the session's next write refused too, if err tells of lost state.
 func markUndelivered(err error) {
-	if lost, ok := errors.AsType[commands.Undeliverable](err); ok {
+	if lost, ok := errors.AsType[callerr.Undeliverable](err); ok {
 		lost.Undelivered()
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/hidden"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
@@ -187,7 +188,7 @@ func legacyAnnouncement(state *wire.Task) json.RawMessage {
 
 // hold makes a task of a result, for a legacy client that has asked for one. A modern server need not start any.
 func (ts *tasks) hold(ctx context.Context, r *request, c *toolCall, result json.RawMessage) serve.Result {
-	reference := commands.Task{Version: commands.TaskVersion, Server: c.Server, Tool: c.Tool, ID: rand.Text()}
+	reference := commands.Task{Version: hidden.TaskVersion, Server: c.Server, Tool: c.Tool, ID: rand.Text()}
 	reference.Created = time.Now().UTC().Format(time.RFC3339)
 	t := ts.name(ctx, r, taskReference{Task: reference, Held: true})
 	state := t.heldState(wire.TaskWorking) // the protocol has every task begin so

@@ -146,7 +146,7 @@ func (e *stateLost) delivered() {
 	r.noted = max(r.noted, e.loss)
 }
 
-// Undelivered implements [commands.Undeliverable].
+// Undelivered implements [callerr.Undeliverable].
 func (e *stateLost) Undelivered() {
 	r := e.record
 	r.mu.Lock()

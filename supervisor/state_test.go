@@ -11,6 +11,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -148,7 +149,7 @@ func TestALossIsToldOnlyByAnErrorThatReachesItsCaller(t *testing.T) {
 		wantFailure(t, err, commands.ErrStateLost)
 
 		_, err = rt.Call(t.Context(), "s__add", nil)
-		lost, ok := errors.AsType[commands.Undeliverable](err)
+		lost, ok := errors.AsType[callerr.Undeliverable](err)
 		if !ok {
 			t.Fatalf("the second write gave %v", err)
 		}

@@ -32,3 +32,11 @@ func WithoutNotSent(reason error) error {
 	}
 	return reason
 }
+
+// Undeliverable is found, with errors.As, in an error that matches commands.ErrStateLost.
+// That error counts as told once a call returns it. Whoever then cannot pass it
+// on calls Undelivered, so that the session's next write is refused too.
+type Undeliverable interface {
+	error
+	Undelivered()
+}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 )
 
@@ -112,12 +113,6 @@ func (c *Call[T, Q, R]) cancelQuestions() {
 	}
 }
 
-// undeliverable is an error that must be known to have reached a caller, as one of lost state must.
-type undeliverable interface {
-	error
-	Undelivered()
-}
-
 func (c *Call[T, Q, R]) run(ctx context.Context, f func(context.Context, *Call[T, Q, R]) (R, error)) {
 	var resultSize int
 	defer func() {
@@ -135,7 +130,7 @@ func (c *Call[T, Q, R]) run(ctx context.Context, f func(context.Context, *Call[T
 		var none R
 		c.result, c.err = none, panicked
 	}
-	if told, ok := errors.AsType[undeliverable](c.err); ok && !c.awaited.Load() {
+	if told, ok := errors.AsType[callerr.Undeliverable](c.err); ok && !c.awaited.Load() {
 		told.Undelivered() // nobody may ever come for it
 	}
 }

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 )
 
-// These types are not in package bridge because package commands must name them, and bridge imports that.
+// These are not in package bridge because package commands must name them, and bridge imports that.
+
+// TaskVersion is the Version of a new commands.Task, and the highest that can be read.
+const TaskVersion = 1
 
 // CallOptions is the hidden part of commands.CallOptions. Tool is commands.Tool.
 type CallOptions[Tool any] struct {
