@@ -18,6 +18,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/atomicfile"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -151,7 +152,7 @@ func (c *cache) load(s config.Server, id identity, listingOf func(mcp.Initialize
 		return nil, false
 	}
 	s = c.withInherited(s)
-	_, unseal := redact.Sealer(s)
+	_, unseal := redact.Sealer(bridge.Sensitive(s))
 	open := func(sealed string) json.RawMessage { return json.RawMessage(unseal.Replace(sealed)) }
 	var handshake mcp.InitializeResult
 	if json.Unmarshal(open(file.Handshake), &handshake) != nil {
@@ -170,7 +171,7 @@ func (c *cache) store(s config.Server, o offer, masker *redact.Masker) {
 	}
 	path := c.path(o.fetchedBy.entry)
 	s = c.withInherited(s)
-	seal, _ := redact.Sealer(s)
+	seal, _ := redact.Sealer(bridge.Sensitive(s))
 	sealed := func(raw json.RawMessage) string { return strings.ToValidUTF8(seal.Replace(string(raw)), "\uFFFD") }
 	handshake, err := jsonx.Marshal(&o.listing.handshake)
 	file := cacheFile{

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/guard"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
@@ -71,7 +72,7 @@ func (c *credentials) prepare(ctx context.Context, server config.Server) (config
 	if err != nil {
 		return server, err
 	}
-	c.masker.Renew(withSecrets)
+	c.masker.Renew(bridge.Sensitive(withSecrets))
 	return server, server.Validate()
 }
 

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
@@ -16,7 +17,7 @@ func (b *Builder) ShowSecrets() *Builder {
 // newMasker knows the secrets of the entry itself. Each attempt adds those that it inherits.
 func (s *settings) newMasker(server config.Server) *redact.Masker {
 	if s.showSecrets {
-		return redact.Showing(server)
+		return redact.Showing(bridge.Sensitive(server))
 	}
-	return redact.For(server)
+	return redact.For(bridge.Sensitive(server))
 }

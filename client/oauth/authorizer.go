@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
@@ -104,7 +105,7 @@ func New(opts Options) *Authorizer {
 		http:        oauthClient(opts.HTTPClient),
 		policy:      newAddressPolicy(opts.Server),
 		log:         cmp.Or(opts.Logger, zap.NewNop()),
-		mask:        redact.For(opts.Server),
+		mask:        redact.For(bridge.Sensitive(opts.Server)),
 		turn:        make(turn, 1),
 		handler:     opts.Handler,
 		loginTurn:   make(turn, 1),

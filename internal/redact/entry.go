@@ -20,9 +20,6 @@ type Entry struct {
 	IDPClientSecret string
 }
 
-// Server is a server's config entry.
-type Server interface{ Sensitive() Entry }
-
 // secretsOf takes every value of an entry for a secret, but those that are known to be none.
 func secretsOf(s Entry) []secret {
 	values := slices.Concat(pieces(s.ClientSecret), pieces(s.IDPClientSecret), urlSecrets(s.URL), keysInPath(s.URL))

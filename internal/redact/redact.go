@@ -37,14 +37,14 @@ type Masker struct {
 
 // For returns a Masker for the arguments, env values, headers and URL
 // credentials of s. Option names, paths and package names are not masked.
-func For(s Server) *Masker { return &Masker{fixed: secretsOf(s.Sensitive())} }
+func For(s Entry) *Masker { return &Masker{fixed: secretsOf(s)} }
 
 // Showing returns a Masker that masks nothing. Its Finds still knows the secrets of s.
-func Showing(s Server) *Masker { return &Masker{fixed: secretsOf(s.Sensitive()), showing: true} }
+func Showing(s Entry) *Masker { return &Masker{fixed: secretsOf(s), showing: true} }
 
 // Renew makes m mask the secrets of a changed entry.
-func (m *Masker) Renew(s Server) {
-	fixed := secretsOf(s.Sensitive())
+func (m *Masker) Renew(s Entry) {
+	fixed := secretsOf(s)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !slices.EqualFunc(fixed, m.fixed, func(a, b secret) bool { return a.value == b.value }) {

@@ -11,12 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
 func TestSecretsAndTheirPartsAreMasked(t *testing.T) {
-	m := redact.For(config.Server{
+	m := redact.For(redact.Entry{
 		Args:    []string{"--key=secret-flag", "postgres://me:secret-pass@db/x"},
 		Env:     map[string]string{"KEY": "secret-line1\nsecret-line2", "PATH": "/usr/local/bin", "N": "short"},
 		Headers: map[string]string{"Authorization": "Bearer secret-header"},
@@ -34,7 +33,7 @@ func TestSecretsAndTheirPartsAreMasked(t *testing.T) {
 
 func TestSecretIsMaskedInEverySpelling(t *testing.T) {
 	const secret = "pä\"ss/w'rd \\+<&\t😀~(end)"
-	m := redact.For(config.Server{Env: map[string]string{"KEY": secret}})
+	m := redact.For(redact.Entry{Env: map[string]string{"KEY": secret}})
 	for name, spelt := range map[string]string{
 		"Python json.dumps":             `p\u00e4\"ss/w'rd \\+<&\t\ud83d\ude00~(end)`,
 		"Python json.dumps twice":       `p\\u00e4\\\"ss/w'rd \\\\+<&\\t\\ud83d\\ude00~(end)`,
@@ -60,7 +59,7 @@ func TestSecretIsMaskedInEverySpelling(t *testing.T) {
 func TestBasicLoginIsMaskedEncodedOrNot(t *testing.T) {
 	const password = "hunter2hunter2"
 	encode := func(user string) string { return base64.StdEncoding.EncodeToString([]byte(user + ":" + password)) }
-	m := redact.For(config.Server{Env: map[string]string{"PASSWORD": password}})
+	m := redact.For(redact.Entry{Env: map[string]string{"PASSWORD": password}})
 	for _, user := range []string{"a", "ab", "abc"} {
 		got := m.Hide(encode(user))
 		// The characters at the edges hold a few bits of the password at most.
@@ -68,14 +67,14 @@ func TestBasicLoginIsMaskedEncodedOrNot(t *testing.T) {
 			t.Errorf("for the user %q: %s", user, got)
 		}
 	}
-	m = redact.For(config.Server{Headers: map[string]string{"Authorization": "Basic " + encode("me")}})
+	m = redact.For(redact.Entry{Headers: map[string]string{"Authorization": "Basic " + encode("me")}})
 	if got := m.Hide("wrong password " + password); got != "wrong password ***" {
 		t.Error(got)
 	}
 }
 
 func TestOverlappingSecretsLeaveNothing(t *testing.T) {
-	m := redact.For(config.Server{Env: map[string]string{"A": "first-shared", "B": "shared-second"}})
+	m := redact.For(redact.Entry{Env: map[string]string{"A": "first-shared", "B": "shared-second"}})
 	if got := m.Hide("<first-shared-second>"); got != "<***>" {
 		t.Error(got)
 	}
@@ -102,14 +101,14 @@ func TestOnlyNamesAndPathsOfACommandLineShow(t *testing.T) {
 		"server /services/T0A1B2C3/x9Kq2LmZ8vB1 https://example.com/hook/a.json":                "server *** ***",
 	} {
 		fields := strings.Fields(line)
-		if got := redact.For(config.Server{Command: fields[0], Args: fields[1:]}).Hide(line); got != cmp.Or(want, line) {
+		if got := redact.For(redact.Entry{Command: fields[0], Args: fields[1:]}).Hide(line); got != cmp.Or(want, line) {
 			t.Errorf("%s\nshows as %s", line, got)
 		}
 	}
 }
 
 func TestPathsOfVariablesAndTheEndOfAScriptShow(t *testing.T) {
-	m := redact.For(config.Server{
+	m := redact.For(redact.Entry{
 		Command: "sh", Args: []string{"-c", "exec python -m weather_server"},
 		Env: map[string]string{"DATA": "/srv/weather", "CREDENTIALS": "/etc/account.json", "PASSWORD": "/open/sesame", "OTHER": "open-sesame"},
 	})
@@ -117,7 +116,7 @@ func TestPathsOfVariablesAndTheEndOfAScriptShow(t *testing.T) {
 	if want := "weather_server /srv/weather /etc/account.json *** ***"; got != want {
 		t.Errorf("Hide = %q, want %q", got, want)
 	}
-	m = redact.For(config.Server{Command: "sh", Args: []string{"-c", "python -m weather_server open-sesame"}})
+	m = redact.For(redact.Entry{Command: "sh", Args: []string{"-c", "python -m weather_server open-sesame"}})
 	if got := m.Hide("open-sesame"); got != redact.Mask {
 		t.Errorf("Hide = %q", got)
 	}
@@ -125,13 +124,13 @@ func TestPathsOfVariablesAndTheEndOfAScriptShow(t *testing.T) {
 
 func TestAKeyInAURLsPathIsMasked(t *testing.T) {
 	const address = "https://example.com/api/v1/s/x9Kq2LmZ8vB1x9Kq/streamable-http"
-	if got := redact.For(config.Server{URL: address}).Hide(address); got != "https://example.com/api/v1/s/***/streamable-http" {
+	if got := redact.For(redact.Entry{URL: address}).Hide(address); got != "https://example.com/api/v1/s/***/streamable-http" {
 		t.Errorf("Hide = %q", got)
 	}
 }
 
 func TestShowingStillFindsSecrets(t *testing.T) {
-	m := redact.Showing(config.Server{})
+	m := redact.Showing(redact.Entry{})
 	m.Add("secret-token")
 	if got := m.Hide("secret-token"); got != "secret-token" || !m.Finds(got) {
 		t.Errorf("Hide = %q, Finds = %v", got, m.Finds(got))

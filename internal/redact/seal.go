@@ -17,9 +17,9 @@ import (
 // Sealer returns two replacers: the first swaps each value of s that may be a
 // secret for a numbered mark, so that the text can be stored, and the second
 // swaps them back.
-func Sealer(s Server) (seal, unseal *strings.Replacer) {
+func Sealer(s Entry) (seal, unseal *strings.Replacer) {
 	var there, back []string
-	for i, value := range sealedValues(s.Sensitive()) {
+	for i, value := range sealedValues(s) {
 		mark := "\x00" + strconv.Itoa(i) + "\x01"
 		there, back = append(there, value, mark), append(back, mark, value)
 	}

@@ -4,18 +4,17 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 )
 
 // The marks are stored in listing caches of format 1, so this list must never change.
 func TestMarksKeepTheirMeaning(t *testing.T) {
-	seal, unseal := redact.Sealer(config.Server{
-		Args:    []string{"-y", "@scope/package", "--read-only", "--key=secret-flag", "/srv/projects", "postgres://me:p%40ssword1@db/x"},
-		Env:     map[string]string{"KEY": "first \"line\"\nsécond <line>", "PATH": "/usr/local/bin", "N": "short"},
-		Headers: map[string]string{"Authorization": "Basic dXNlcjpwYXNzd29yZA=="},
-		URL:     "https://example.com/mcp?k=secret%2Fquery",
-		OAuth:   config.OAuth{ClientSecret: "client-secret"},
+	seal, unseal := redact.Sealer(redact.Entry{
+		Args:         []string{"-y", "@scope/package", "--read-only", "--key=secret-flag", "/srv/projects", "postgres://me:p%40ssword1@db/x"},
+		Env:          map[string]string{"KEY": "first \"line\"\nsécond <line>", "PATH": "/usr/local/bin", "N": "short"},
+		Headers:      map[string]string{"Authorization": "Basic dXNlcjpwYXNzd29yZA=="},
+		URL:          "https://example.com/mcp?k=secret%2Fquery",
+		ClientSecret: "client-secret",
 	})
 	values := []string{
 		"first \\\"line\\\"\\nsécond <line>",

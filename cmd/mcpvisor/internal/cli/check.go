@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/redact"
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
@@ -176,7 +177,7 @@ func describeEntry(s config.Server) entry {
 func shownURL(s config.Server) string {
 	const standIn = "mcpvisor-user-id"
 	s = s.ForUser(standIn)
-	return strings.ReplaceAll(redact.For(s).Hide(redact.URL(s.URL)), standIn, "${user.id}")
+	return strings.ReplaceAll(redact.For(bridge.Sensitive(s)).Hide(redact.URL(s.URL)), standIn, "${user.id}")
 }
 
 func masked(values map[string]string) map[string]string {
