@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -56,7 +57,7 @@ func readServerFigures(rt *supervisor.Runtime) serverFigures {
 			f.states[server] = status.State
 		}
 	}
-	for server, n := range rt.Restarts() {
+	for server, n := range bridge.ViewOf(rt.Source()).Restarts() {
 		f.restarts[asLabel(server)] += n
 	}
 	return f

@@ -8,11 +8,9 @@ const maxRemovedCounts = 256
 // restartCounts holds the restarts of each server that has had any.
 type restartCounts map[string]int
 
-// Restarts returns, by server, how many attempts have followed a failure since the runtime
-// began. Unlike [commands.Status.Restarts], a count covers all instances, and outlasts them and
-// the server's entry. After hundreds of servers have been removed, theirs are added up under "".
-func (rt *Runtime) Restarts() map[string]int {
-	b := rt.board
+// Restarts implements [bridge.View].
+func (v bridgeView) Restarts() map[string]int {
+	b := v.rt.board
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	counts := map[string]int{}

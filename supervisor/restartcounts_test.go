@@ -23,7 +23,7 @@ func TestACountOfRestartsNeverGoesDown(t *testing.T) {
 		expect := func(after string, want int) {
 			t.Helper()
 			time.Sleep(time.Minute)
-			if got := rt.Restarts()["a"]; got != want {
+			if got := bridged(&rt.View).Restarts()["a"]; got != want {
 				t.Errorf("after %s, the count is %d, want %d", after, got, want)
 			}
 		}
@@ -42,7 +42,7 @@ func TestACountOfRestartsNeverGoesDown(t *testing.T) {
 		mustDo(t, err)
 		server.Crash()
 		time.Sleep(time.Minute)
-		withUser := rt.Restarts()["a"]
+		withUser := bridged(&rt.View).Restarts()["a"]
 		mustDo(t, user.End(t.Context()))
 		expect("the end of a user's instance", max(withUser, 3))
 	})
@@ -68,7 +68,7 @@ func TestTheRestartsOfManyRemovedServersAreAddedUp(t *testing.T) {
 			_, err := rt.Remove(t.Context(), fmt.Sprint("s", i))
 			mustDo(t, err)
 		}
-		counts, sum := rt.Restarts(), 0
+		counts, sum := bridged(&rt.View).Restarts(), 0
 		for _, n := range counts {
 			sum += n
 		}

@@ -28,6 +28,11 @@ type View interface {
 	// listed it is then not waited for again, not even by a later runtime with the same cache.
 	AwaitListing(ctx context.Context, server string, patience time.Duration) error
 
+	// Restarts returns, by server, how many attempts have followed a failure since the runtime
+	// began. Unlike [commands.Status.Restarts], a count covers all instances, and outlasts them and
+	// the server's entry. After hundreds of servers have been removed, theirs are added up under "".
+	Restarts() map[string]int
+
 	// TracerProvider returns the one that the runtime was built with, or nil.
 	TracerProvider() trace.TracerProvider
 }
