@@ -22,6 +22,9 @@ linters:
       # The protocol deprecates roots, sampling and logging, but servers still use them.
       - linters: [staticcheck]
         text: SEP-2577
+      # It cannot see that internal/hidden reaches these through a generic interface.
+      - linters: [unused]
+        text: '(field|type) hidden[A-Z]\w* is unused|Field\[T\]\)\.pointer is unused'
 formatters:
   enable: [gofmt, goimports]
   settings:

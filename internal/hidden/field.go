@@ -1,10 +1,10 @@
 // Package hidden lets a public struct carry a value that only this module can
-// reach. Package bridge says which structs do, and why.
+// reach. Package bridge has the main uses.
 //
-// The struct embeds a [Field] under an unexported name:
+// The struct embeds a [Field] under a name that starts with "hidden":
 //
-//	type Source struct{ sourceField }
-//	type sourceField = hidden.Field[bridge.Source]
+//	type Source struct{ hiddenSource }
+//	type hiddenSource = hidden.Field[bridge.Source]
 //
 // The struct then has the field's methods. They are unexported, so only [Of] and
 // [Get] can call them, and a host cannot import this package.
