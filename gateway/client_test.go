@@ -152,6 +152,9 @@ func (c *client) send(ctx context.Context, line string) (status int) {
 	}
 	resp, err := c.http.Do(c.request(ctx, http.MethodPost, line))
 	if err != nil {
+		if ctx.Err() == nil {
+			c.t.Logf("the POST failed: %v", err)
+		}
 		return 0
 	}
 	defer resp.Body.Close()

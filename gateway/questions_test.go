@@ -71,7 +71,10 @@ func TestCallersWithTheSameIDsAndTokensStayApart(t *testing.T) {
 		}
 		equal(t, "request ids", calls[0].id, calls[1].id)
 		for i, p := range calls {
-			equal(t, "the result", p.wait().text(), "done")
+			reply := p.wait()
+			if reply.text() != "done" {
+				t.Fatalf("the reply has status %d and is %s", reply.status, reply)
+			}
 			for step := 1; step <= 20+i; step++ {
 				equal(t, "progress", string(p.c.expect("notifications/progress").Params), fmt.Sprintf(`{"progressToken":"same","progress":%d,"total":%d}`, step, 20+i))
 			}
