@@ -58,7 +58,7 @@ go get "$(awk '$1 ~ /anthropic-sdk-go/ { print $1 "@" $2 }' "$root/examples/anth
 go mod tidy
 expect '^--- PASS: TestTheToolRunnerDrivesTheServers' go test -count=1 -v . -npm
 
-for example in chat; do
+for example in chat webchat; do
 	new_module "$example"
 	cp -R "$root/examples/$example/." .
 	find . -name '*_test.go' -delete
