@@ -73,27 +73,45 @@ func (w *window) add(data []byte) bool {
 	return len(w.bytes) < w.size
 }
 
-// findJSON returns the object or array that has lines of the text to itself. Servers often
-// put words before it. If there are several, as with a block for each row, it returns an array of them.
+// findJSON returns the object or array that has lines of the text to itself, or else that has
+// only a label before it. If there are several, as with a block for each row, it returns an array of them.
 func findJSON(ctx context.Context, whole []byte) ([]byte, error) {
-	var found [][]byte
-	for rest := bytes.TrimSpace(whole); len(rest) > 0; {
-		if ctx.Err() != nil {
-			return nil, errTooSlow
-		}
+	found := valuesOnLines(ctx, whole, func(line []byte) []byte { return line })
+	if len(found) == 0 {
+		found = valuesOnLines(ctx, whole, skipLabel)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, errTooSlow
+	case len(found) == 0:
+		return nil, errNoJSON
+	case len(found) == 1:
+		return found[0], nil
+	}
+	return jsonx.Array(found), nil
+}
+
+// valuesOnLines returns each object or array that starts where skip leads from the start of a line, and ends a line.
+func valuesOnLines(ctx context.Context, whole []byte, skip func(line []byte) []byte) (values [][]byte) {
+	for rest := bytes.TrimSpace(whole); len(rest) > 0 && ctx.Err() == nil; {
+		rest = skip(rest)
 		if value := leadingJSON(rest); value != nil {
-			found = append(found, value)
+			values = append(values, value)
 			rest = rest[len(value):]
 		}
 		_, rest, _ = bytes.Cut(rest, []byte("\n"))
 	}
-	switch len(found) {
-	case 0:
-		return nil, errNoJSON
-	case 1:
-		return found[0], nil
+	return values
+}
+
+// skipLabel passes over words such as "Found 3 rows: ". It skips no indentation and
+// no quote, so that a part of broken JSON is not taken for the whole.
+func skipLabel(line []byte) []byte {
+	end := bytes.IndexAny(line, "{[\"\n")
+	if end < 0 || line[0] == ' ' || line[0] == '\t' {
+		return line
 	}
-	return fmt.Appendf(nil, "[%s]", bytes.Join(found, []byte(","))), nil
+	return line[end:]
 }
 
 // leadingJSON returns the object or array that data starts with, if a line ends with it. Otherwise it returns nil.
@@ -118,7 +136,7 @@ func leadingJSON(data []byte) []byte {
 // describe helps a model whose path has missed.
 func describe(root []byte) string {
 	if root[0] == '[' {
-		return fmt.Sprintf("an array of %d items", len(childrenOf(root)))
+		return fmt.Sprintf("an array of %d items", countChildren(root))
 	}
 	var keys []string
 	_, _ = jsonx.ScanObject(root, func(key, _ []byte) { keys = append(keys, string(key)) }) // it is valid

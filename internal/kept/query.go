@@ -96,73 +96,52 @@ func contains(args []spec.PathValue) spec.PathValue {
 
 // each gives yield the selected values in their order, until it returns false or ctx ends.
 func (q *pathQuery) each(ctx context.Context, root []byte, yield func(value []byte) bool) {
-	var walk func(value []byte, segments []*spec.Segment) bool
-	walk = func(value []byte, segments []*spec.Segment) bool {
-		if len(segments) == 0 {
-			return yield(value)
+	q.walk(ctx, root, q.segments, yield)
+}
+
+// walk is each from one value on. It returns false if it was stopped.
+func (q *pathQuery) walk(ctx context.Context, value []byte, segments []*spec.Segment, yield func(value []byte) bool) bool {
+	if len(segments) == 0 {
+		return yield(value)
+	}
+	if value[0] != '{' && value[0] != '[' {
+		return true
+	}
+	walkOn := func(child []byte) bool { return q.walk(ctx, child, segments[1:], yield) }
+	for _, selector := range segments[0].Selectors() {
+		if ctx.Err() != nil || !q.eachSelected(ctx, value, selector, walkOn) {
+			return false
 		}
-		for _, selector := range segments[0].Selectors() {
+	}
+	if !segments[0].IsDescendant() {
+		return true
+	}
+	return eachChild(value, func(child []byte) bool { return q.walk(ctx, child, segments, yield) })
+}
+
+// eachSelected is [eachChild] for the children that one selector takes.
+func (q *pathQuery) eachSelected(ctx context.Context, value []byte, selector spec.Selector, visit func(child []byte) bool) bool {
+	switch selector := selector.(type) {
+	case spec.Name:
+		member := jsonx.Field(value, string(selector))
+		return member == nil || visit(member)
+	case spec.Index:
+		index := int(selector)
+		if index < 0 {
+			index += countChildren(value)
+		}
+		return eachItem(value, func(i int) bool { return i == index }, visit)
+	case spec.SliceSelector:
+		return eachInSlice(value, selector, visit)
+	case *spec.FilterSelector:
+		return eachChild(value, func(child []byte) bool {
 			if ctx.Err() != nil {
 				return false
 			}
-			for _, child := range q.selectFrom(ctx, value, selector) {
-				if !walk(child, segments[1:]) {
-					return false
-				}
-			}
-		}
-		if segments[0].IsDescendant() {
-			for _, child := range childrenOf(value) {
-				if !walk(child, segments) {
-					return false
-				}
-			}
-		}
-		return true
+			passes := selector.Eval(jsonx.Lenient[any](q.numbers.replace(child)), nil)
+			return !passes || visit(child)
+		})
+	default: // a wildcard
+		return eachChild(value, visit)
 	}
-	walk(root, q.segments)
-}
-
-// selectFrom returns the children of a value that one selector takes.
-func (q *pathQuery) selectFrom(ctx context.Context, value []byte, selector spec.Selector) (selected [][]byte) {
-	switch selector := selector.(type) {
-	case spec.Name:
-		if value[0] != '{' {
-			return nil
-		}
-		if member := jsonx.Field(value, string(selector)); member != nil {
-			selected = append(selected, member)
-		}
-	case spec.WildcardSelector:
-		selected = childrenOf(value)
-	case *spec.FilterSelector:
-		for _, child := range childrenOf(value) {
-			if ctx.Err() == nil && selector.Eval(jsonx.Lenient[any](q.numbers.replace(child)), nil) {
-				selected = append(selected, child)
-			}
-		}
-	default: // an index or a slice, which does not look into the items
-		if value[0] != '[' {
-			return nil
-		}
-		var items []any
-		for _, item := range childrenOf(value) {
-			items = append(items, item)
-		}
-		for _, item := range selector.Select(items, nil) {
-			selected = append(selected, item.([]byte))
-		}
-	}
-	return selected
-}
-
-// childrenOf returns the items of a valid array, or the members' values of a valid object.
-func childrenOf(value []byte) (children [][]byte) {
-	switch value[0] {
-	case '[':
-		_, _ = jsonx.ScanArray(value, func(item []byte) { children = append(children, item) })
-	case '{':
-		_, _ = jsonx.ScanObject(value, func(_, member []byte) { children = append(children, member) })
-	}
-	return children
 }

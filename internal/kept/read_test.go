@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/theory/jsonpath"
 	"pgregory.net/rapid"
 )
 
@@ -98,6 +100,14 @@ func TestManyMatchesComeInPages(t *testing.T) {
 	}
 }
 
+func TestALongMatchOfEscapesFitsAnAnswer(t *testing.T) {
+	text := strings.Repeat("-", chunkBytes-1) + strings.Repeat(`\u00e9`, maxSearchBytes/2) + strings.Repeat("-", 1000)
+	got := matchesOf(t, text, Query{Search: strings.Repeat("é", maxSearchBytes/2)})
+	if !slices.Equal(got, []int{chunkBytes - 1}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAnswers(t *testing.T) {
 	const rows = `{"rows": [
 		{"id": 9007199254740992, "name": "ann", "n": 1.50},
@@ -114,6 +124,9 @@ func TestAnswers(t *testing.T) {
 		{"abcdef", Query{Offset: -1}, "error: offset and length must not be negative"},
 		{"one\nt.o", Query{Search: "T."}, "[all matches from offset 0 to the end, at 7]\noffset 4: one t.o"},
 		{"one two", Query{Search: "one", Offset: 1}, "[no match from offset 1 to the end, at 7]"},
+		{`["Z\u00fcrich \uD83D\uDE00"]`, Query{Search: "zürich 😀"}, "[all matches from offset 0 to the end, at 28]\n" + `offset 2: ["Z\u00fcrich \uD83D\uDE00"]`},
+		{`\u00e9 é`, Query{Search: "É"}, "[all matches from offset 0 to the end, at 9]\n" + `offset 0: \u00e9 é` + "\n" + `offset 7: \u00e9 é`},
+		{`\u00c9mile`, Query{Search: "Émile"}, "[all matches from offset 0 to the end, at 10]\n" + `offset 0: \u00c9mile`},
 		{"one", Query{Search: strings.Repeat("x", 257)}, "error: a search may have 256 bytes at most"},
 		{"one", Query{Search: "a", Path: "$"}, "error: give a search or a path, not both"},
 
@@ -131,6 +144,9 @@ func TestAnswers(t *testing.T) {
 		{"[INFO] found\n[1] of them:\n" + rows + "\r\nDone.", Query{Path: "$.max"}, "1e17"},
 		{"{\"a\":1}\n{\"a\":2}", Query{Path: "$[1].a"}, "2"},
 		{"{\"a\":1}\n{\"a\":2}", Query{Path: "$.a"}, "[the path selects nothing; $ is an array of 2 items]"},
+		{"Found 3 rows: " + rows, Query{Path: "$.max"}, "1e17"},
+		{"Asked for: {\"a\":1}\n" + rows, Query{Path: "$.max"}, "1e17"},
+		{"{\n\"tags\": [1]\n  [2]\n", Query{Path: "$"}, "error: " + errNoJSON.Error()},
 		{`{"a":`, Query{Path: "$"}, "error: " + errNoJSON.Error()},
 		{strings.Repeat("[", 100_000), Query{Path: "$"}, "error: " + errNoJSON.Error()},
 	} {
@@ -141,6 +157,42 @@ func TestAnswers(t *testing.T) {
 	if got := ask(t.Context(), rows, Query{Path: "rows.0"}); !strings.Contains(got, "a path looks like $.rows[0].name") {
 		t.Errorf("a bad path gives %s", got)
 	}
+}
+
+func TestAPathTakesNoMemoryForTheItemsThatItPassesOver(t *testing.T) {
+	series := []byte("[" + strings.Repeat("1,", 1<<19) + "2]")
+	for _, path := range []string{"$[0]", "$[-1]", "$[5:9]", "$[:-3:-1]", "$[*]", "$[1:]", "$..none"} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := readPath(t.Context(), series, path, 0, 1000)
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || allocated > uint64(len(series)) {
+			t.Errorf("%s allocates %d bytes for a text of %d (%v)", path, allocated, len(series), err)
+		}
+	}
+}
+
+func TestIndexesAndSlicesSelectWhatTheLibraryDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var items []any
+		for i := range rapid.IntRange(0, 6).Draw(t, "items") {
+			items = append(items, i)
+		}
+		path := rapid.StringMatching(`\$\[(0|-?[1-8]|(0|-?[1-8])?:(0|-?[1-8])?:(0|-?[1-3])?)\]`).Draw(t, "path")
+		root := []byte(strings.ReplaceAll(fmt.Sprint(items), " ", ","))
+		query, err := parsePath(path, root)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		query.each(t.Context(), root, func(value []byte) bool {
+			got = append(got, string(value))
+			return true
+		})
+		if want := jsonpath.MustParse(path).Select(items); fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
 }
 
 func TestFiltersThatCouldNotBeStoppedAreRefused(t *testing.T) {
