@@ -3,6 +3,7 @@ package cut
 import (
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,24 @@ func TestACutResultFitsAndSaysWhatItLacks(t *testing.T) {
 				t.Errorf("%s in %s", c.unwanted, got)
 			}
 		})
+	}
+}
+
+func TestRepeatedContentIsCutWithFewCopies(t *testing.T) {
+	text := strings.Repeat(`Nothing to see.\n`, 1<<16)
+	rows := `{"rows":[` + strings.Repeat(`{"id":1,"name":"Ann"},`, 1<<16) + `{}]}`
+	for name, raw := range map[string]string{
+		"text":          `{"content":[` + say(text) + `],"structuredContent":{"content":"` + text + `"}}`,
+		"indented JSON": `{"content":[` + say(strings.NewReplacer(`"`, `\"`, ",", `,\n  `).Replace(rows)) + `],"structuredContent":` + rows + `}`,
+		"JSON":          `{"content":[` + say(strings.ReplaceAll(rows, `"`, `\"`)) + `],"structuredContent":` + rows + `}`,
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		Result([]byte(raw), options(`{"type":"object"}`))
+		runtime.ReadMemStats(&after)
+		if copies := (after.TotalAlloc - before.TotalAlloc) / uint64(len(raw)); copies > 16 {
+			t.Errorf("%s: the cut allocates %d times the result's size", name, copies)
+		}
 	}
 }
 

@@ -51,7 +51,7 @@ func shortenStrings(value []byte, limit int, note func(cut kept.Cut, size int) s
 		}
 		end := start + stringLength(value[start:])
 		shortened = append(shortened, value[:start]...)
-		if text, _ := jsonx.String(value[start:end]); len(text) > limit {
+		if text := jsonx.Lenient[string](value[start:end]); len(text) > limit {
 			cut := kept.Discard(text, limit)
 			cut.Note = note(cut, len(text))
 			shortened = jsonx.AppendString(shortened, cut.Apply(text))
