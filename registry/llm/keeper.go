@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -36,12 +37,16 @@ type Keeper struct {
 func (k *Keeper) Render(ctx context.Context, res *commands.Result, err error) Content {
 	limits := Limits{Text: k.textLimit(), Images: k.Limits.Images}
 	return render(res, err, limits, func(text string, limit int) kept.Cut {
-		return k.store.Cut(text, limit, kept.ToolName, kept.Terms{
+		cut := k.store.Cut(text, limit, kept.ToolName, kept.Terms{
 			Owner:        kept.Owner(commands.OwnerOf(ctx)),
 			TTL:          cmp.Or(k.TTL, kept.DefaultTTL),
 			SessionBytes: cmp.Or(k.MaxSessionBytes, 64<<20),
 			TotalBytes:   cmp.Or(k.MaxBytes, 256<<20),
 		})
+		if cut.ID != "" { // the model may have been given [registry.Registry.Meta], which lists no other tools
+			cut.Note += fmt.Sprintf(" [If you have %s and not %s, give it that name and these arguments]", registry.CallTool, kept.ToolName)
+		}
+		return cut
 	})
 }
 

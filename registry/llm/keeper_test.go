@@ -103,3 +103,11 @@ func TestTheReaderHasNothingThatIsOnlyForTheUser(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNoteNamesAToolThatAModelWithTheMetaToolsHas(t *testing.T) {
+	var k llm.Keeper
+	text := k.Render(t.Context(), registry.TextResult(strings.Repeat("x", 100_000)), nil).Text
+	if note := strings.Trim(text, "x"); !strings.Contains(note, registry.CallTool) {
+		t.Errorf("the note is %s", note)
+	}
+}
