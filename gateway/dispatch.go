@@ -102,8 +102,8 @@ func (d *dispatcher) answer(ctx context.Context, r *request) (serve.Result, *wir
 	if err := cmp.Or(panicked, err); err != nil {
 		result, failure = nil, d.errors.forClient(r, err)
 	}
-	if refusal := r.refuseOversized(result, failure); refusal != nil {
-		return nil, refusal
+	if err := r.checkReplySize(replySize(result, failure)); err != nil {
+		return nil, d.errors.forClient(r, err)
 	}
 	return result, failure
 }

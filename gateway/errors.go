@@ -42,6 +42,9 @@ func (w *errorWriter) forClient(r *request, err error) *wire.Error {
 		w.metrics.countRefusal(limit.Limit)
 		return &wire.Error{Code: serve.CodeLimited, Message: limit.Error()}
 	}
+	if oversized, ok := errors.AsType[oversizedError](err); ok {
+		return &wire.Error{Code: wire.CodeInternalError, Message: oversized.Error()}
+	}
 	if errors.Is(err, context.Canceled) {
 		return serve.ErrCancelled
 	}

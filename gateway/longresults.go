@@ -39,22 +39,30 @@ func (r *request) resultLimit() int {
 	return math.MaxInt
 }
 
-// refuseOversized returns the error that takes the place of a reply which could close a
-// client's stdio connection, or nil. A resource or a prompt is not cut, since a program would take the part for the whole.
-func (r *request) refuseOversized(result serve.Result, failure *wire.Error) *wire.Error {
-	size := 0
+// oversizedError takes the place of a reply that is too large for a client on stdio.
+type oversizedError struct{ size int }
+
+func (e oversizedError) Error() string {
+	return fmt.Sprintf(`the request has run, but its reply of %d bytes is too large for a client on stdio; "gateway.maxResultBytes" raises the limit`, e.size)
+}
+
+// checkReplySize refuses a reply that could close a client's stdio connection.
+// A resource or a prompt is not cut, since a program would take the part for the whole.
+func (r *request) checkReplySize(size int) error {
+	if r.OnStdio() && size-envelopeBytes > max(r.resultLimit(), stdioResultBytes) {
+		return oversizedError{size}
+	}
+	return nil
+}
+
+func replySize(result serve.Result, failure *wire.Error) (size int) {
+	if failure != nil {
+		return len(failure.Message) + len(failure.Data)
+	}
 	for _, piece := range result {
 		size += len(piece)
 	}
-	if failure != nil {
-		size = len(failure.Message) + len(failure.Data)
-	}
-	limit := max(r.resultLimit(), stdioResultBytes)
-	if size-envelopeBytes <= limit || !r.OnStdio() {
-		return nil
-	}
-	return &wire.Error{Code: wire.CodeInternalError, Message: fmt.Sprintf(
-		`the request has run, but its reply of %d bytes is too large for a client on stdio; "gateway.maxResultBytes" raises the limit`, size)}
+	return size
 }
 
 // longResults cuts tools' results, and holds their text for the session.
@@ -75,10 +83,7 @@ func (l *longResults) fit(ctx context.Context, r *request, tool string, result j
 	terms := kept.Terms{
 		Owner: keptOwner(r), TTL: kept.DefaultTTL, Account: r.Account.Budget(),
 		SessionBytes: r.config.MaxCallerBytes / 2, TotalBytes: r.config.MaxBytes / 2,
-		Readable: func(ctx context.Context) bool { // the profile may have changed, or be another token's
-			_, err := requestOf(ctx).catalogue.registries().tools.Inspect(ctx, tool)
-			return err == nil
-		},
+		Readable: r.mayStillRead(tool),
 	}
 	options := cut.Options{Limit: limit, Store: &l.store, Terms: terms, Reader: r.readerName(ctx)}
 	isIndirect := r.Params.Name == registry.CallTool && r.offersMetaTools() // call_tool has no output schema
@@ -95,6 +100,19 @@ func (l *longResults) fit(ctx context.Context, r *request, tool string, result j
 		l.announceReader(r)
 	}
 	return result
+}
+
+// mayStillRead returns the test of whether a later request may read the result of r's call
+// of a tool. By then the profile may have changed, or be another token's.
+func (r *request) mayStillRead(tool string) func(context.Context) bool {
+	if isMetaTool(tool) && tool == r.Params.Name && r.offersMetaTools() {
+		profile := r.profile.Name // no profile has a meta-tool, whose result tells of the profile's own tools
+		return func(ctx context.Context) bool { return requestOf(ctx).profile.Name == profile }
+	}
+	return func(ctx context.Context) bool {
+		_, err := requestOf(ctx).catalogue.registries().tools.Inspect(ctx, tool)
+		return err == nil
+	}
 }
 
 // announceReader tells the clients of r's session that their list of tools has changed.

@@ -197,6 +197,7 @@ func TestByDefaultOnlyAClientOnStdioIsSparedLargeReplies(t *testing.T) {
 	} {
 		contains(t, "the reply", fmt.Sprintf("%.300s", reply), "too large for a client on stdio")
 	}
+	equal(t, "the audit", r.audit.members("event outcome")[2:], []string{"read limited"})
 
 	web := r.dial(t, dialing{})
 	equal(t, "a result over HTTP is whole", len(web.call("s__read_result", "").Result) > size, true)
@@ -214,4 +215,13 @@ func TestByDefaultOnlyAClientOnStdioIsSparedLargeReplies(t *testing.T) {
 	for _, limit := range []int{-2, lowLimit - 1} {
 		contains(t, "a bad limit", fmt.Sprint(r.Reconfigure(gateway.Config{Settings: gateway.Settings{MaxResultBytes: limit}})), "maxResultBytes")
 	}
+}
+
+func TestAMetaToolsOwnResultCanBeRead(t *testing.T) {
+	server := scripted("s")
+	server.ToolDescriptions = map[string]string{"echo": longText}
+	r := serve(t, cutting(gateway.Config{Settings: gateway.Settings{MetaTools: true}}), server)
+	c := r.dial(t, dialing{})
+	kept := noteIn(t, c.call("inspect_tool", `{"name":"s__echo"}`).text())
+	contains(t, "a search", c.call(kept.reader, `{"id":"`+kept.id+`","search":"the key"}`).text(), "-the key-")
 }

@@ -80,6 +80,7 @@ func outcomeOf(err error) commands.Outcome {
 		return commands.OutcomeOK
 	}
 	_, limited := errors.AsType[*access.LimitError](err)
+	_, oversized := errors.AsType[oversizedError](err)
 	_, ownRefusal := err.(*wire.Error) //nolint:errorlint // one that is wrapped comes from a server
 	switch {
 	case errors.Is(err, registry.ErrFailed):
@@ -90,7 +91,7 @@ func outcomeOf(err error) commands.Outcome {
 		return audit.UnknownTool
 	case errors.Is(err, context.Canceled):
 		return audit.Cancelled
-	case limited:
+	case limited, oversized:
 		return audit.Limited
 	case errors.Is(err, commands.ErrOutcomeUnknown):
 		return commands.OutcomeUnknown

@@ -48,6 +48,9 @@ func (rs *resources) read(ctx context.Context, r *request) (serve.Result, error)
 	}
 	res, err := rs.relay.run(ctx, r, func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
 		res, err := call(ctx, opt)
+		if err == nil { // the dispatcher would refuse it too, but after the record
+			err = r.checkReplySize(replySize(r.passOnResource(res), nil))
+		}
 		if err := rs.recorder.recordRead(r, start, res, err); err != nil {
 			return serverResult{}, err
 		}
