@@ -131,6 +131,9 @@ type entry struct {
 	Lazy     bool     `json:"lazy,omitempty"`
 	Deferred bool     `json:"deferred,omitempty"`
 
+	ToolDescriptions map[string]string   `json:"tool_descriptions,omitempty"`
+	ToolExamples     map[string][]string `json:"tool_examples,omitempty"`
+
 	Stateless bool `json:"stateless,omitempty"`
 	Shared    bool `json:"shared,omitempty"`
 	PerUser   bool `json:"per_user,omitempty"`
@@ -155,6 +158,7 @@ func describeEntry(s config.Server) entry {
 		Command: s.Command, Args: slices.Repeat([]string{redact.Mask}, len(s.Args)), Cwd: s.Cwd,
 		Env: masked(s.Env), InheritEnv: s.InheritEnv, Headers: masked(s.Headers), OAuthClient: s.OAuth.ClientID,
 		Prefix: s.Prefix, Allow: s.Tools.Allow, Deny: s.Tools.Deny, Required: s.Required, Lazy: s.Lazy, Deferred: s.Deferred,
+		ToolDescriptions: s.ToolDescriptions, ToolExamples: s.ToolExamples,
 		Stateless: s.Stateless, Shared: s.Shared, PerUser: s.PerUser(),
 		StartTimeout: s.Timeouts.Start.Milliseconds(), CallTimeout: s.Timeouts.Call.Milliseconds(), timeouts: s.Timeouts,
 		Problems: problems, Warnings: append([]string{}, s.Warnings...),
@@ -250,7 +254,7 @@ func (e entry) facts() [][2]string {
 	if e.Allow != nil && allow == "" {
 		allow = "no tools"
 	}
-	return [][2]string{
+	facts := [][2]string{
 		{"from", e.Source}, {"transport", string(e.Transport)},
 		{"command", strings.Join(append([]string{e.Command}, e.Args...), " ")}, {"cwd", e.Cwd},
 		{"env", keys(e.Env)}, {"inherits", strings.Join(e.InheritEnv, ", ")},
@@ -259,4 +263,11 @@ func (e entry) facts() [][2]string {
 		{"allows", allow}, {"denies", strings.Join(e.Deny, ", ")}, {"options", strings.Join(marks, ", ")},
 		{"timeouts", fmt.Sprintf("start %s, call %s", brief(e.timeouts.Start), brief(e.timeouts.Call))},
 	}
+	for _, tool := range slices.Sorted(maps.Keys(e.ToolDescriptions)) {
+		facts = append(facts, [2]string{"describes", tool + ": " + e.ToolDescriptions[tool]})
+	}
+	for _, tool := range slices.Sorted(maps.Keys(e.ToolExamples)) {
+		facts = append(facts, [2]string{"examples", tool + ": " + strings.Join(e.ToolExamples[tool], " | ")})
+	}
+	return facts
 }
