@@ -100,9 +100,17 @@ func (u *user) callForModel(ctx context.Context, tools *registry.Registry, name,
 	return u.keeper.Render(ctx, res, err)
 }
 
-// latest returns the end of a conversation that fits in limit bytes. It starts
-// with a message of the user's, so that no result is parted from its call.
+// latest returns the end of a conversation that fits in limit bytes. If the last exchange
+// alone is too long, the tool calls go, so that the model still knows what it has just answered.
 func latest(messages []message, limit int) []message {
+	if firstToKeep(messages, limit) == len(messages) {
+		messages = slices.DeleteFunc(messages, func(m message) bool { return m.Role == "tool" || len(m.ToolCalls) > 0 })
+	}
+	return slices.Delete(messages, 0, firstToKeep(messages, limit))
+}
+
+// firstToKeep picks a message of the user's, so that no result is parted from its call.
+func firstToKeep(messages []message, limit int) int {
 	first, size := len(messages), 0
 	for i, m := range slices.Backward(messages) {
 		encoded, _ := json.Marshal(m)
@@ -114,5 +122,5 @@ func latest(messages []message, limit int) []message {
 			first = i
 		}
 	}
-	return slices.Delete(messages, 0, first)
+	return first
 }

@@ -111,6 +111,19 @@ func TestOldExchangesAreForgottenWhole(t *testing.T) {
 	}
 }
 
+func TestAnExchangeThatIsTooLongLosesOnlyItsToolCalls(t *testing.T) {
+	messages := []message{
+		{Role: "user", Content: "Sum up the log."},
+		{Role: "assistant", ToolCalls: []toolCall{{ID: "1"}}},
+		{Role: "tool", ToolCallID: "1", Content: strings.Repeat("x", 2000)},
+		{Role: "assistant", Content: "The disk is full."},
+	}
+	kept := latest(messages, 1000)
+	if len(kept) != 2 || kept[0].Content != "Sum up the log." || kept[1].Content != "The disk is full." {
+		t.Errorf("kept %v", kept)
+	}
+}
+
 // Each example has its own copy, so that either folder can be taken alone. The terminal chat tests them.
 func TestTheModelsClientIsTheTerminalChats(t *testing.T) {
 	for _, name := range []string{"model.go", "stream.go"} {
