@@ -127,3 +127,22 @@ func ExampleView_Answer() {
 	// close the form
 	// booked 2
 }
+
+func ExampleView_Source() {
+	ctx := context.Background()
+	rt, err := supervisor.MCP().RegisterInMemoryServer("greeter", newGreeter).Spawn(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer rt.Close()
+
+	reg, err := registry.New(registry.Config{Source: rt.Source(), Policy: registry.AllowRegistered()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer reg.Close()
+
+	_, err = reg.Invoke(ctx, "greeter__greet", json.RawMessage(`{"name":5}`))
+	fmt.Println(errors.Is(err, commands.ErrInvalidArguments)) // the server was not called
+	// Output: true
+}
