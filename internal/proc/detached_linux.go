@@ -47,7 +47,7 @@ func (d *detached) bearsMark(pid int) bool { return slices.Contains(marksOf(pid)
 // after the session has emptied, when nothing more can detach itself from that.
 func (d *detached) settle(ctx context.Context, kill bool) bool {
 	for !d.settled && ctx.Err() == nil {
-		living := d.survey(ctx)
+		living := slices.Concat(d.survey(ctx), d.exiting())
 		d.settled = len(living) == 0 && ctx.Err() == nil
 		if kill {
 			for _, pid := range living {
@@ -62,6 +62,18 @@ func (d *detached) settle(ctx context.Context, kill bool) bool {
 	}
 	d.reap()
 	return d.settled
+}
+
+// exiting returns the doomed processes that have begun to exit, and not finished. Such a
+// process has no environment any more, so a survey misses it if its stamp is an inner host's.
+func (d *detached) exiting() (pids []int) {
+	for pid, birth := range d.doomed {
+		s, err := statOf(pid)
+		if err == nil && s.birth == birth && s.flags&flagExiting != 0 && !s.isZombie() {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // reap clears the zombies that have become the host's children.

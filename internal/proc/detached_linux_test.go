@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,12 @@ func init() {
 	}
 	systemModes["stamped"] = func(args []string) {
 		awaitStamp()
+		play(args[0], args[1:])
+	}
+	// "large MODE..." has so many pages that its exit takes a while.
+	systemModes["large"] = func(args []string) {
+		_, err := unix.Mmap(-1, 0, 256<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+		must(err)
 		play(args[0], args[1:])
 	}
 	// "flagged FLAG MODE..." has the flag among its arguments, and does not pass it on.
@@ -198,6 +205,25 @@ func TestDetachedHelperGetsSIGTERMFirst(t *testing.T) {
 	p.Stop(time.Second)
 	if _, err := os.Stat(saved); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAHelperThatSomebodyElseHasKilledIsWaitedFor(t *testing.T) {
+	t.Setenv("DISPLAY", "")
+	t.Setenv("WAYLAND_DISPLAY", "")
+	p, pid := startReady(t, "stamped", "detach", "large", "stubborn")
+	hold(t, pid)
+	mark(0).stamp(pid) // as below an inner host, only its environment has this tree's mark
+	helpers := p.tree.detached
+	helpers.signal(t.Context(), unix.SIGTERM)
+
+	kill(pid) // as the inner host's watcher does
+	for helpers.bearsMark(pid) {
+		runtime.Gosched()
+	}
+	helpers.settle(t.Context(), true)
+	if running(pid) {
+		t.Error("the helper is still exiting")
 	}
 }
 
