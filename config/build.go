@@ -74,6 +74,8 @@ func (r *reader) conclude() {
 		r.Problems = append(r.Problems, unregistered)
 	case r.extension && r.Command == "" && r.URL == "" && len(r.Problems) == 0:
 		r.Problems = append(r.Problems, `the entry has only "settings", for an extension that Zed itself launches: it needs a "command" or a "url"`)
+	case r.servesOwnFile() && !slices.Contains(r.Problems, selfServing):
+		r.Problems = append(r.Problems, selfServing)
 	}
 	if len(r.Problems) == 0 {
 		r.Problems = r.faults()
