@@ -42,13 +42,19 @@ func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage
 
 func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage, opts []commands.CallOption) (res *commands.Result, err error) {
 	defer recoverInto(&err)
-	doc, err := parseArguments(args)
+	serverJudges := r.skipToolInput && op.Tool != nil
+	var doc schema.Document
+	if serverJudges {
+		err = vetArguments(args)
+	} else {
+		doc, err = parseArguments(args)
+	}
 	if err != nil {
 		return nil, invalidArguments(op, err)
 	}
 	for range maxDecisions {
 		req := Request{Action: Execute, Operation: op, Arguments: orEmpty(args), opts: opts, onElicitation: r.onElicitation}
-		if !r.skipToolInput || op.Tool == nil {
+		if !serverJudges {
 			req.Arguments, err = op.validArguments(doc)
 			if err != nil {
 				return nil, invalidArguments(op, err)
@@ -82,11 +88,23 @@ func orEmpty(args json.RawMessage) json.RawMessage {
 	return args
 }
 
+var errNoObject = errors.New("they must be a JSON object")
+
+// vetArguments is for arguments that go to their server as they are.
+func vetArguments(args json.RawMessage) error {
+	args = orEmpty(args)
+	err := schema.Vet(args)
+	if err == nil && !jsonx.IsObject(args) {
+		return errNoObject
+	}
+	return err
+}
+
 func parseArguments(args json.RawMessage) (schema.Document, error) {
 	args = orEmpty(args)
 	doc, err := schema.Parse(args)
 	if err == nil && !jsonx.IsObject(args) {
-		err = errors.New("they must be a JSON object")
+		err = errNoObject
 	}
 	return doc, err
 }

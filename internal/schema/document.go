@@ -19,6 +19,12 @@ const (
 	maxGrowth = 1 << 20
 )
 
+var errTooDeep = fmt.Errorf("nested more than %d levels deep", maxDepth)
+
+func repeatedKey(key []byte) error {
+	return fmt.Errorf("the key %q is given twice", text.Cut(string(key), 64))
+}
+
 // Document is a JSON value that every parser reads alike.
 type Document struct {
 	// Canonical has no white space, no repeated key, one spelling for each number
@@ -45,11 +51,8 @@ func (d Document) Key() string {
 
 // parse without strict reads repeated keys and broken Unicode as encoding/json does.
 func parse(raw []byte, strict bool) (Document, error) {
-	if !jsonx.Valid(raw) {
-		return Document{}, fmt.Errorf("not valid JSON: %w", json.Unmarshal(raw, new(json.RawMessage)))
-	}
-	if strict && !utf8.Valid(raw) {
-		return Document{}, errors.New("not valid UTF-8")
+	if err := checkSyntax(raw, strict); err != nil {
+		return Document{}, err
 	}
 	r := reader{in: raw, strict: strict}
 	value, err := r.value(0)
@@ -63,6 +66,17 @@ func parse(raw []byte, strict bool) (Document, error) {
 	return Document{Canonical: raw, value: value, nodes: r.nodes}, nil
 }
 
+// checkSyntax must pass before a reader is given raw.
+func checkSyntax(raw []byte, strict bool) error {
+	if !jsonx.Valid(raw) {
+		return fmt.Errorf("not valid JSON: %w", json.Unmarshal(raw, new(json.RawMessage)))
+	}
+	if strict && !utf8.Valid(raw) {
+		return errors.New("not valid UTF-8")
+	}
+	return nil
+}
+
 // reader decodes and canonicalises valid JSON in one pass. The canonical form
 // so far is always out followed by in[copied:at].
 type reader struct {
@@ -70,11 +84,13 @@ type reader struct {
 	at, copied int
 	nodes      int
 	strict     bool
+	// verbatim says that no canonical form is wanted.
+	verbatim bool
 }
 
 // replace puts with in the place of in[from:at].
 func (r *reader) replace(from int, with []byte) {
-	if bytes.Equal(r.in[from:r.at], with) {
+	if r.verbatim || bytes.Equal(r.in[from:r.at], with) {
 		return
 	}
 	if r.out == nil {
@@ -110,7 +126,7 @@ func (r *reader) more() bool {
 
 func (r *reader) value(depth int) (any, error) {
 	if depth > maxDepth {
-		return nil, fmt.Errorf("nested more than %d levels deep", maxDepth)
+		return nil, errTooDeep
 	}
 	r.nodes++
 	r.skipSpace()
@@ -131,43 +147,62 @@ func (r *reader) value(depth int) (any, error) {
 		}
 		return items, nil
 	case '"':
-		return r.string()
+		decoded, err := r.string()
+		return string(decoded), err
+	case 't', 'f', 'n':
+		return r.literal(), nil
+	default:
+		return r.canonicalNumber()
+	}
+}
+
+// literal reads true, false or null.
+func (r *reader) literal() any {
+	switch r.in[r.at] {
 	case 't':
 		r.at += len("true")
-		return true, nil
+		return true
 	case 'f':
 		r.at += len("false")
-		return false, nil
-	case 'n':
-		r.at += len("null")
-		return nil, nil
+		return false
 	default:
-		return r.number()
+		r.at += len("null")
+		return nil
 	}
 }
 
 func (r *reader) object(depth int) (map[string]any, error) {
 	members := map[string]any{}
 	for r.more() {
-		key, err := r.string()
+		key, err := r.key()
 		if err != nil {
 			return nil, err
 		}
-		if _, repeated := members[key]; repeated && r.strict {
-			return nil, fmt.Errorf("the key %q is given twice", text.Cut(key, 64))
+		if _, repeated := members[string(key)]; repeated && r.strict {
+			return nil, repeatedKey(key)
 		}
-		r.skipSpace()
-		r.at++ // the colon
-		if members[key], err = r.value(depth + 1); err != nil {
+		if members[string(key)], err = r.value(depth + 1); err != nil {
 			return nil, err
 		}
 	}
 	return members, nil
 }
 
-func (r *reader) number() (json.Number, error) {
+// key reads a member's name and its colon.
+func (r *reader) key() ([]byte, error) {
+	key, err := r.string()
+	if err != nil {
+		return nil, err
+	}
+	r.skipSpace()
+	r.at++
+	return key, nil
+}
+
+// number reads a number as it is written. whole says that it has no fraction or exponent.
+func (r *reader) number() (written []byte, whole bool) {
 	from := r.at
-	whole := true
+	whole = true
 	for r.at++; r.at < len(r.in); r.at++ {
 		if c := r.in[r.at]; c < '0' || c > '9' {
 			if c <= ' ' || c == ',' || c == ']' || c == '}' {
@@ -176,7 +211,12 @@ func (r *reader) number() (json.Number, error) {
 			whole = false
 		}
 	}
-	written := r.in[from:r.at]
+	return r.in[from:r.at], whole
+}
+
+func (r *reader) canonicalNumber() (json.Number, error) {
+	from := r.at
+	written, whole := r.number()
 	if whole && len(written) <= maxZeros && string(written) != "-0" {
 		return json.Number(written), nil
 	}

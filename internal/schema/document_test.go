@@ -26,20 +26,38 @@ func TestCanonicalForm(t *testing.T) {
 	}
 }
 
+// refusals has a part of the error for each document that is refused.
+var refusals = map[string]string{
+	`{"a":1,"\u0061":2}`:            `"a" is given twice`,
+	`[{"x":{"a":1,"a":1}}]`:         `"a" is given twice`,
+	`{"a":{"b":1},"z":[{}], "a":1}`: `"a" is given twice`,
+	`"\ud83d"`:                      "half of a Unicode character",
+	`{"\ud83d":1}`:                  "half of a Unicode character",
+	"\"\xff\"":                      "UTF-8",
+	`{"a":1}{}`:                     "not valid JSON",
+	`{"a":01}`:                      "not valid JSON",
+	``:                              "not valid JSON",
+	`[true,1e401]`:                  "out of range",
+	`[null,1E-402]`:                 "out of range",
+	strings.Repeat("9", 401):        "out of range",
+	strings.Repeat("[", 300) + strings.Repeat("]", 300):           "levels deep",
+	strings.Repeat(`{"a":`, 300) + "1" + strings.Repeat("}", 300): "levels deep",
+}
+
 func TestAmbiguousDocumentsAreRefused(t *testing.T) {
-	for in, want := range map[string]string{
-		`{"a":1,"\u0061":2}`:    `"a" is given twice`,
-		`[{"x":{"a":1,"a":1}}]`: `"a" is given twice`,
-		`"\ud83d"`:              "half of a Unicode character",
-		"\"\xff\"":              "UTF-8",
-		`{"a":1}{}`:             "not valid JSON",
-		`{"a":01}`:              "not valid JSON",
-		``:                      "not valid JSON",
-		strings.Repeat("[", 300) + strings.Repeat("]", 300): "levels deep",
-		"[" + strings.Repeat("1e80,", 20000) + "1]":         "large exponents",
-	} {
+	for in, want := range refusals {
 		_, err := Parse([]byte(in))
 		wantError(t, err, want)
+		wantError(t, Vet([]byte(in)), want)
+	}
+}
+
+func TestOnlyTheCanonicalFormCanOutgrowItsLimit(t *testing.T) {
+	in := []byte("[" + strings.Repeat("1e80,", 20000) + "1]")
+	_, err := Parse(in)
+	wantError(t, err, "large exponents")
+	if err := Vet(in); err != nil {
+		t.Errorf("Vet: %v", err)
 	}
 }
 

@@ -16,6 +16,15 @@ const (
 	maxZeros = 80
 )
 
+// checkRange refuses the valid JSON numbers that [respell] refuses.
+func checkRange(number []byte) error {
+	if len(number) <= maxDigits && !bytes.ContainsAny(number, "eE") {
+		return nil
+	}
+	_, err := respell(number)
+	return err
+}
+
 // respell returns the one spelling of a valid JSON number's value.
 func respell(number []byte) ([]byte, error) {
 	mantissa, negative := bytes.CutPrefix(number, []byte("-"))
