@@ -28,9 +28,8 @@ func (e *extensions) request(ctx context.Context, r *request) (serve.Result, err
 	if err := e.startup.await(ctx, r); err != nil {
 		return nil, err
 	}
-	c := &toolCall{view: r.view, Record: audit.Record{
-		Start: time.Now(), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name, Method: r.Method, Arguments: r.Params.Raw,
-	}}
+	c := &toolCall{view: r.view, Record: r.newRecord(time.Now())}
+	c.Method, c.Arguments = r.Method, r.Params.Raw
 	server, err := r.serverOfMethod()
 	c.Server = server
 	if err == nil {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 )
 
 // What a host needs that brings its own clients to the gateway.
@@ -39,6 +37,5 @@ func ClientName(ctx context.Context) string {
 	if r == nil {
 		return ""
 	}
-	name, _ := audit.ClientName(r.ClientInfo())
-	return name
+	return r.Software.Name
 }

@@ -47,12 +47,19 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 	return rec.write(&c.Record)
 }
 
+// newRecord begins a record with whom r is from.
+func (r *request) newRecord(start time.Time) audit.Record {
+	return audit.Record{
+		Start: start, Caller: r.Caller.ID, Profile: r.profile.Name,
+		Client: r.Software.Name, ClientVersion: r.Software.Version,
+	}
+}
+
 // recordRead is [recorder.record] for the read of a resource.
 func (rec *recorder) recordRead(r *request, start time.Time, res serverResult, err error) error {
-	read := &audit.Record{
-		Start: start, Took: time.Since(start), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name,
-		Method: r.Method, URI: r.Params.URI, Outcome: outcomeOf(err),
-	}
+	read := r.newRecord(start)
+	read.Method, read.URI = r.Method, r.Params.URI
+	read.Took, read.Outcome = time.Since(start), outcomeOf(err)
 	if t := r.target.Load(); t != nil {
 		read.Server = t.server
 	}
@@ -61,8 +68,8 @@ func (rec *recorder) recordRead(r *request, start time.Time, res serverResult, e
 	} else if res.resultType == wire.ResultInputRequired {
 		read.Outcome = audit.InputRequired
 	}
-	rec.metrics.observeRead(read)
-	return cmp.Or(rec.write(read), err)
+	rec.metrics.observeRead(&read)
+	return cmp.Or(rec.write(&read), err)
 }
 
 func (rec *recorder) write(c *audit.Record) error {

@@ -167,10 +167,10 @@ func (ts *tasks) recordCancellation(r *request, t *task) error {
 
 // record writes past the metrics, which have counted the call.
 func (ts *tasks) record(r *request, t *task, outcome error) error {
-	return ts.tools.recorder.write(&audit.Record{
-		Start: time.Now(), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name, Server: t.Server,
-		Method: r.Method, Task: t.digest(), Outcome: outcomeOf(outcome),
-	})
+	record := r.newRecord(time.Now())
+	record.Server, record.Task = t.Server, t.digest()
+	record.Method, record.Outcome = r.Method, outcomeOf(outcome)
+	return ts.tools.recorder.write(&record)
 }
 
 func (o taskOutcome) isToolError() bool { return string(jsonx.Field(o.result, "isError")) == "true" }

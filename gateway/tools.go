@@ -95,10 +95,8 @@ type toolCall struct {
 
 // newToolCall looks through call_tool, so that the record names the tool that runs.
 func newToolCall(r *request) *toolCall {
-	c := &toolCall{view: r.view, Record: audit.Record{
-		Start: time.Now(), Caller: r.Caller.ID, Client: r.ClientInfo(), Profile: r.profile.Name,
-		Tool: r.Params.Name, Arguments: r.Params.Arguments,
-	}}
+	c := &toolCall{view: r.view, Record: r.newRecord(time.Now())}
+	c.Tool, c.Arguments = r.Params.Name, r.Params.Arguments
 	c.isMeta = isMetaTool(c.Tool) && r.offersMetaTools()
 	if !c.isMeta {
 		c.Tool = r.catalogueName(c.Tool)

@@ -153,7 +153,7 @@ func describeTarget(span trace.Span, r *request) {
 	if r.Session != nil {
 		span.SetAttributes(spans.SessionID.String(r.Session.Name)) // the id in the HTTP header would give access
 	}
-	if client, _ := audit.ClientName(r.ClientInfo()); client != "" {
+	if client := r.Software.Name; client != "" {
 		span.SetAttributes(callersText(spans.Client, client))
 	}
 	if r.profile != nil && r.profile.Name != "" {

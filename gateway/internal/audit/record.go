@@ -41,8 +41,8 @@ type Record struct {
 	Took            time.Duration
 	Caller, Profile string
 	Server, Tool    string
-	// Client is the object in which the client has named itself, or nil.
-	Client json.RawMessage
+	// Client and ClientVersion are what the client has said of itself, at a bounded length.
+	Client, ClientVersion string
 	// Method is set in place of Tool for any request but a tool's call.
 	Method string
 	// URI is that of a read.
@@ -73,31 +73,15 @@ func (r *Record) appendLine(b []byte, withArguments bool) []byte {
 	}
 	b = append(b, `,"duration_us":`...)
 	b = strconv.AppendInt(b, r.Took.Microseconds(), 10)
-	if client, version := ClientName(r.Client); client != "" {
-		b = appendText(b, "client", client)
-		b = appendText(b, "client_version", version)
+	if r.Client != "" {
+		b = appendText(b, "client", r.Client)
+		b = appendText(b, "client_version", r.ClientVersion)
 	}
 	if withArguments && len(r.Arguments) > 0 {
 		b = append(b, `,"arguments":`...)
 		b = append(b, r.argumentsOnOneLine()...)
 	}
 	return append(b, lineEnd...)
-}
-
-// ClientName reads a client's description of itself, which may be any JSON of any size.
-func ClientName(info json.RawMessage) (name, version string) {
-	if info == nil {
-		return "", ""
-	}
-	_, _ = jsonx.ScanObject(info, func(key, value []byte) {
-		switch string(key) {
-		case "name":
-			name, _ = jsonx.String(value)
-		case "version":
-			version, _ = jsonx.String(value)
-		}
-	})
-	return text.Cut(name, MaxName), text.Cut(version, MaxName)
 }
 
 // ShownURI returns a resource's URI with no password, and of a bounded length.

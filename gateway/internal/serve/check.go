@@ -9,7 +9,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// maxQuoted is the length at which a client's words are cut in an error.
+// maxQuoted is the length at which a client's words are cut, for an error or a log.
 const maxQuoted = 128
 
 // ListTasks is a method that only the gateway's clients send, and the runtime never does.
@@ -48,7 +48,7 @@ var requestMethods = map[string]methodRules{
 	ListTasks:          {legacy: true},
 }
 
-// check says why r must not get to the handler, if so. Otherwise it fills in r's capabilities.
+// check says why r must not get to the handler, if so. Otherwise it fills in r's capabilities and software.
 func (r *Request) check() *wire.Error {
 	if r.Modern {
 		if err := checkModernMeta(&r.Params.Meta); err != nil {
@@ -72,8 +72,9 @@ func (r *Request) check() *wire.Error {
 	}
 	if r.Modern {
 		r.Capabilities = readCapabilities(r.Params.Meta.Capabilities)
+		r.Software = readSoftware(r.Params.Meta.ClientInfo)
 	} else if handshake != nil {
-		r.Capabilities = handshake.capabilities
+		r.Capabilities, r.Software = handshake.capabilities, handshake.software
 	}
 	if r.Modern && rules.needsTasks && !r.Capabilities.Tasks {
 		return ErrNeedsTasks

@@ -30,8 +30,9 @@ type Request struct {
 	Size int
 	// Modern says that the request names a protocol version without a handshake.
 	Modern bool
-	// Capabilities are the request's own if it is modern, and else its session's.
+	// Capabilities and Software are the request's own if it is modern, and else its session's.
 	Capabilities Capabilities
+	Software     Software
 	// OnUndelivered may be set by the handler. It is called if the client has gone
 	// or cancelled, or if the reply cannot be written.
 	OnUndelivered func()

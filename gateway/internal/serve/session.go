@@ -52,6 +52,7 @@ type handshake struct {
 	version      string
 	capabilities Capabilities
 	clientInfo   json.RawMessage
+	software     Software
 }
 
 func newSession(ctx context.Context, c Client, hooks SessionHooks) *Session {
@@ -80,6 +81,7 @@ func (s *Server) Initialize(r *Request) (version string, err error) {
 	settled := &handshake{version: params.Version, capabilities: readCapabilities(bytes.Clone(params.Capabilities))}
 	if jsonx.IsObject(params.ClientInfo) {
 		settled.clientInfo = bytes.Clone(params.ClientInfo)
+		settled.software = readSoftware(params.ClientInfo)
 	}
 	if !wire.Offers(settled.version) || wire.IsModern(settled.version) {
 		settled.version = wire.LastLegacy
@@ -93,11 +95,11 @@ func (s *Server) Initialize(r *Request) (version string, err error) {
 	if !r.Session.handshake.CompareAndSwap(nil, settled) {
 		return "", invalidRequest("duplicate %q: the session has begun already", wire.Initialize)
 	}
-	r.Capabilities = settled.capabilities
+	r.Capabilities, r.Software = settled.capabilities, settled.software
 	return settled.version, nil
 }
 
-// ClientInfo returns the name and version of r's client as a JSON object, or nil.
+// ClientInfo returns all that r's client has said of itself, as a JSON object, or nil.
 func (r *Request) ClientInfo() json.RawMessage {
 	if handshake := r.Session.currentHandshake(); handshake != nil && !r.Modern {
 		return handshake.clientInfo
