@@ -21,8 +21,8 @@ const (
 
 var errTooDeep = fmt.Errorf("nested more than %d levels deep", maxDepth)
 
-func repeatedKey(key []byte) error {
-	return fmt.Errorf("the key %q is given twice", text.Cut(string(key), 64))
+func repeatedKey(key string) error {
+	return fmt.Errorf("the key %q is given twice", text.Cut(key, 64))
 }
 
 // Document is a JSON value that every parser reads alike.
@@ -147,8 +147,7 @@ func (r *reader) value(depth int) (any, error) {
 		}
 		return items, nil
 	case '"':
-		decoded, err := r.string()
-		return string(decoded), err
+		return r.string()
 	case 't', 'f', 'n':
 		return r.literal(), nil
 	default:
@@ -174,29 +173,24 @@ func (r *reader) literal() any {
 func (r *reader) object(depth int) (map[string]any, error) {
 	members := map[string]any{}
 	for r.more() {
-		key, err := r.key()
+		key, err := r.string()
 		if err != nil {
 			return nil, err
 		}
-		if _, repeated := members[string(key)]; repeated && r.strict {
+		if _, repeated := members[key]; repeated && r.strict {
 			return nil, repeatedKey(key)
 		}
-		if members[string(key)], err = r.value(depth + 1); err != nil {
+		r.skipColon()
+		if members[key], err = r.value(depth + 1); err != nil {
 			return nil, err
 		}
 	}
 	return members, nil
 }
 
-// key reads a member's name and its colon.
-func (r *reader) key() ([]byte, error) {
-	key, err := r.string()
-	if err != nil {
-		return nil, err
-	}
+func (r *reader) skipColon() {
 	r.skipSpace()
 	r.at++
-	return key, nil
 }
 
 // number reads a number as it is written. whole says that it has no fraction or exponent.

@@ -3,49 +3,49 @@ package schema
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
 var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
-// string returns a string's text. One without escapes shares the input's memory.
-func (r *reader) string() ([]byte, error) {
+func (r *reader) string() (string, error) {
 	r.at++
 	end := closingQuote(r.in, r.at)
-	var decoded []byte
+	var decoded strings.Builder
 	for {
 		plain := bytes.IndexByte(r.in[r.at:end], '\\')
 		if plain < 0 {
 			break
 		}
-		decoded = slices.Grow(decoded, end-r.at)
-		decoded = append(decoded, r.in[r.at:r.at+plain]...)
+		decoded.Grow(end - r.at)
+		decoded.Write(r.in[r.at : r.at+plain])
 		from := r.at + plain
 		r.at = from + 2
 		switch kind := r.in[from+1]; kind {
 		case 'u':
 			char, whole := r.codePoint()
 			if !whole && r.strict {
-				return nil, fmt.Errorf("%s is half of a Unicode character", r.in[from:r.at])
+				return "", fmt.Errorf("%s is half of a Unicode character", r.in[from:r.at])
 			}
-			decoded = utf8.AppendRune(decoded, char)
+			decoded.WriteRune(char)
 			r.replace(from, spell(char))
 		case '/':
 			r.replace(from, []byte("/"))
 			fallthrough
 		default:
-			decoded = append(decoded, unescaped[kind])
+			decoded.WriteByte(unescaped[kind])
 		}
 	}
 	tail := r.in[r.at:end]
 	r.at = end + 1
-	if decoded == nil {
-		return tail, nil
+	if decoded.Len() == 0 {
+		return string(tail), nil
 	}
-	return append(decoded, tail...), nil
+	decoded.Write(tail)
+	return decoded.String(), nil
 }
 
 func closingQuote(in []byte, at int) int {

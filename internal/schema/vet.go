@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// maxSortedKeys is the size of an object up to which sorting its keys is cheaper than a set of them.
+const maxSortedKeys = 64
+
 // Vet is [Parse] for a caller that passes raw on as it is. It refuses the same
 // ambiguities, but builds neither the value nor its canonical form.
 func Vet(raw []byte) error {
@@ -33,8 +36,7 @@ func (v *vetter) skipValue(depth int) error {
 	case '[':
 		return v.skipArray(depth)
 	case '"':
-		_, err := v.string()
-		return err
+		return v.skipString()
 	case 't', 'f', 'n':
 		v.literal()
 		return nil
@@ -42,6 +44,34 @@ func (v *vetter) skipValue(depth int) error {
 		written, _ := v.number()
 		return checkRange(written)
 	}
+}
+
+func (v *vetter) skipString() error {
+	if _, isPlain := v.plainString(); isPlain {
+		return nil
+	}
+	_, err := v.string()
+	return err
+}
+
+// key returns a member's name with its escapes decoded, since two spellings are one key.
+func (v *vetter) key() ([]byte, error) {
+	if key, isPlain := v.plainString(); isPlain {
+		return key, nil
+	}
+	key, err := v.string()
+	return []byte(key), err
+}
+
+// plainString reads a string that has no escapes, without a copy. It leaves any other unread.
+func (v *vetter) plainString() (text []byte, isPlain bool) {
+	rest := v.in[v.at+1:]
+	text = rest[:bytes.IndexByte(rest, '"')]
+	if bytes.IndexByte(text, '\\') >= 0 {
+		return nil, false
+	}
+	v.at += len(text) + len(`""`)
+	return text, true
 }
 
 func (v *vetter) skipArray(depth int) error {
@@ -61,21 +91,35 @@ func (v *vetter) skipObject(depth int) error {
 			return err
 		}
 		v.keys = append(v.keys, key)
+		v.skipColon()
 		if err := v.skipValue(depth + 1); err != nil {
 			return err
 		}
 	}
 	own := v.keys[outer:]
 	v.keys = v.keys[:outer]
-	return checkDistinct(own)
+	if len(own) > maxSortedKeys {
+		return checkDistinctInSet(own)
+	}
+	return checkDistinctBySorting(own)
 }
 
-// checkDistinct reorders keys.
-func checkDistinct(keys [][]byte) error {
+func checkDistinctInSet(keys [][]byte) error {
+	seen := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		if seen[string(key)] {
+			return repeatedKey(string(key))
+		}
+		seen[string(key)] = true
+	}
+	return nil
+}
+
+func checkDistinctBySorting(keys [][]byte) error {
 	slices.SortFunc(keys, bytes.Compare)
 	for i := 1; i < len(keys); i++ {
 		if bytes.Equal(keys[i-1], keys[i]) {
-			return repeatedKey(keys[i])
+			return repeatedKey(string(keys[i]))
 		}
 	}
 	return nil
