@@ -197,7 +197,7 @@ func raceRelay(server canned) results {
 	a := cannedAccount(server)
 	defer a.down()
 	through := func(command string) contender {
-		return stdioCaller(command, "s__read", server, a.command(a.project(0), cli(), command, "-c", a.config))
+		return stdioCaller(command, "s__read", server, plainAgent, a.command(a.project(0), cli(), command, "-c", a.config))
 	}
 	return race(1, *turn, through("connect"), through("serve"))
 }

@@ -25,9 +25,14 @@ import (
 const (
 	gatewayCallers = 24
 	gatewayToken   = "a-token-for-the-benchmark-only-0123456789"
-	initialize     = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`
+	initialize     = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":%s}}`
 	initialized    = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
 )
+
+// agentScript is the JSON that a gateway's client sends: once of itself, and with each call.
+type agentScript struct{ clientInfo, arguments string }
+
+var plainAgent = agentScript{clientInfo: `{"name":"bench","version":"1"}`, arguments: `{"path":"src/main.go"}`}
 
 // benchGateways measures the CPU time of each gateway's own process. The
 // callers only check that the text came back, so that they leave it the machine.
@@ -44,7 +49,7 @@ func benchGateways() {
 			if over != "stdio" {
 				gateways = httpGateways
 			}
-			r := race(gatewayCallers, 3**turn, gateways(server)...)
+			r := race(gatewayCallers, 3**turn, gateways(server, plainAgent)...)
 			used := func(name string) string { return duration(r.median(name, cpu)) }
 			t.row(row, used("mcpvisor"), used("proxy"), used("supergateway"), r.lead("mcpvisor", cpu), r.lead("mcpvisor", seconds),
 				used("json"), strings.TrimPrefix(fmt.Sprintf("%.2fx", r.over("json", "mcpvisor", cpu)), "0.00x"), used("floor"))
@@ -63,47 +68,59 @@ func gatewayConfig(server canned) string {
 		"audit": {"file": %q}`, gatewayToken, filepath.Join(scratch, "audit.jsonl")))
 }
 
-func httpGateways(server canned) []contender {
-	onPort := func(name, tool string, command func(port string) *exec.Cmd) contender {
-		port := freePort()
-		cmd := command(port)
-		cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-		must(cmd.StdinPipe()) // supergateway ends when its stdin does
-		check(cmd.Start())
-		awaitPort(port)
-		return contender{name: name, peer: name != "mcpvisor", pid: cmd.Process.Pid, call: httpCaller("http://127.0.0.1:"+port+"/mcp", tool, server), stop: func() {
-			check(cmd.Process.Signal(syscall.SIGTERM))
-			_ = cmd.Wait()
-		}}
-	}
-	proxy := func(name, mode string) contender {
-		url, pid, stop := startHTTP(append([]string{"proxy", mode}, server.args("canned")...)...)
-		return contender{name: name, peer: mode == "http", pid: pid, call: httpCaller(url, "read", server), stop: stop}
-	}
+func httpGateways(server canned, agent agentScript) []contender {
 	gateways := []contender{
-		onPort("mcpvisor", "s__read", func(port string) *exec.Cmd {
-			return exec.Command(cli(), "serve", "--http", "127.0.0.1:"+port, "-c", gatewayConfig(server))
-		}),
-		proxy("proxy", "http"), proxy("json", "json"), proxy("floor", "floor"),
+		ownGateway(server, agent),
+		proxyGateway("proxy", "http", server, agent),
+		proxyGateway("json", "json", server, agent),
+		proxyGateway("floor", "floor", server, agent),
 	}
 	if server.modern {
 		return gateways // supergateway's stateful mode, its fastest, is for legacy sessions
 	}
-	return append(gateways,
-		onPort("supergateway", "read", func(port string) *exec.Cmd {
-			// The preload keeps it on loopback.
-			return exec.Command("node", "--require", must(filepath.Abs("../conformance/loopback.cjs")), "../../../.cache/bench/node_modules/.bin/supergateway",
-				"--stdio", self+" "+strings.Join(server.args("canned"), " "), "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port)
-		}))
+	return append(gateways, superGateway(server, agent))
 }
 
-func toolCall(id int64, tool string, server canned) string {
+func ownGateway(server canned, agent agentScript) contender {
+	return gatewayOnPort("mcpvisor", "s__read", server, agent, func(port string) *exec.Cmd {
+		return exec.Command(cli(), "serve", "--http", "127.0.0.1:"+port, "-c", gatewayConfig(server))
+	})
+}
+
+// proxyGateway takes a mode of [serveProxy].
+func proxyGateway(name, mode string, server canned, agent agentScript) contender {
+	url, pid, stop := startHTTP(append([]string{"proxy", mode}, server.args("canned")...)...)
+	return contender{name: name, peer: mode == "http", pid: pid, call: httpCaller(url, "read", server, agent), stop: stop}
+}
+
+func superGateway(server canned, agent agentScript) contender {
+	return gatewayOnPort("supergateway", "read", server, agent, func(port string) *exec.Cmd {
+		// The preload keeps it on loopback.
+		return exec.Command("node", "--require", must(filepath.Abs("../conformance/loopback.cjs")), "../../../.cache/bench/node_modules/.bin/supergateway",
+			"--stdio", self+" "+strings.Join(server.args("canned"), " "), "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port)
+	})
+}
+
+func gatewayOnPort(name, tool string, server canned, agent agentScript, command func(port string) *exec.Cmd) contender {
+	port := freePort()
+	cmd := command(port)
+	cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	must(cmd.StdinPipe()) // supergateway ends when its stdin does
+	check(cmd.Start())
+	awaitPort(port)
+	return contender{name: name, peer: name != "mcpvisor", pid: cmd.Process.Pid, call: httpCaller("http://127.0.0.1:"+port+"/mcp", tool, server, agent), stop: func() {
+		check(cmd.Process.Signal(syscall.SIGTERM))
+		_ = cmd.Wait()
+	}}
+}
+
+func (a agentScript) toolCall(id int64, tool string, server canned) string {
 	var meta string
 	if server.modern {
 		meta = `,"_meta":{"` + mcp.MetaKeyProtocolVersion + `":"2026-07-28","` + mcp.MetaKeyClientCapabilities + `":{}}`
 	}
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"path":"src/main.go"}%s}}`, id, tool, meta)
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s%s}}`, id, tool, a.arguments, meta)
 }
 
 func wantText(reply []byte, server canned) {
@@ -112,7 +129,7 @@ func wantText(reply []byte, server canned) {
 	}
 }
 
-func httpCaller(url, tool string, server canned) func() {
+func httpCaller(url, tool string, server canned, agent agentScript) func() {
 	client, buffers := pooled(), sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	header := http.Header{
 		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Authorization": {"Bearer " + gatewayToken},
@@ -128,7 +145,7 @@ func httpCaller(url, tool string, server canned) func() {
 	if server.modern {
 		maps.Copy(header, http.Header{"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool}})
 	} else {
-		session := post(initialize, io.Discard).Get("Mcp-Session-Id")
+		session := post(fmt.Sprintf(initialize, agent.clientInfo), io.Discard).Get("Mcp-Session-Id")
 		header = header.Clone()
 		maps.Copy(header, http.Header{"Mcp-Protocol-Version": {"2025-11-25"}, "Mcp-Session-Id": {session}})
 		post(initialized, io.Discard)
@@ -138,24 +155,24 @@ func httpCaller(url, tool string, server canned) func() {
 		reply, _ := buffers.Get().(*bytes.Buffer)
 		defer buffers.Put(reply)
 		reply.Reset()
-		post(toolCall(ids.Add(1), tool, server), reply)
+		post(agent.toolCall(ids.Add(1), tool, server), reply)
 		wantText(reply.Bytes(), server)
 	}
 }
 
-func stdioGateways(server canned) []contender {
+func stdioGateways(server canned, agent agentScript) []contender {
 	return []contender{
-		stdioCaller("mcpvisor", "s__read", server, exec.Command(cli(), "serve", "-c", gatewayConfig(server))),
-		stdioCaller("proxy", "read", server, exec.Command(self, append([]string{"proxy", "stdio"}, server.args("canned")...)...)),
+		stdioCaller("mcpvisor", "s__read", server, agent, exec.Command(cli(), "serve", "-c", gatewayConfig(server))),
+		stdioCaller("proxy", "read", server, agent, exec.Command(self, append([]string{"proxy", "stdio"}, server.args("canned")...)...)),
 	}
 }
 
-func stdioCaller(name, tool string, server canned, cmd *exec.Cmd) contender {
+func stdioCaller(name, tool string, server canned, agent agentScript, cmd *exec.Cmd) contender {
 	cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+scratch, "XDG_CONFIG_HOME="+scratch)
 	stdin, stdout := must(cmd.StdinPipe()), bufio.NewReaderSize(must(cmd.StdoutPipe()), 4<<20)
 	check(cmd.Start())
 	send := func(message string) { must(io.WriteString(stdin, message+"\n")) }
-	send(initialize)
+	send(fmt.Sprintf(initialize, agent.clientInfo))
 	must(stdout.ReadSlice('\n'))
 	send(initialized)
 
@@ -173,7 +190,7 @@ func stdioCaller(name, tool string, server canned, cmd *exec.Cmd) contender {
 	return contender{name: name, peer: name != "mcpvisor", pid: cmd.Process.Pid, call: func() {
 		id, done := ids.Add(1), make(chan struct{})
 		waiting.Store(strconv.FormatInt(id, 10), done)
-		send(toolCall(id, tool, server))
+		send(agent.toolCall(id, tool, server))
 		<-done
 	}, stop: func() {
 		stdin.Close()

@@ -44,6 +44,7 @@ func main() {
 
 	benchCalls()
 	benchGateways()
+	benchGatewayRequests()
 	benchStart()
 	benchSandbox()
 	benchDaemon()
