@@ -42,9 +42,9 @@ func (r *Registry) Invoke(ctx context.Context, name string, args json.RawMessage
 
 func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage, opts []commands.CallOption) (res *commands.Result, err error) {
 	defer recoverInto(&err)
-	serverJudges := r.skipToolInput && op.Tool != nil
+	passUnchanged := r.skipToolInput && op.Tool != nil
 	var doc schema.Document
-	if serverJudges {
+	if passUnchanged {
 		err = vetArguments(args)
 	} else {
 		doc, err = parseArguments(args)
@@ -54,7 +54,7 @@ func (r *Registry) run(ctx context.Context, op *Operation, args json.RawMessage,
 	}
 	for range maxDecisions {
 		req := Request{Action: Execute, Operation: op, Arguments: orEmpty(args), opts: opts, onElicitation: r.onElicitation}
-		if !serverJudges {
+		if !passUnchanged {
 			req.Arguments, err = op.validArguments(doc)
 			if err != nil {
 				return nil, invalidArguments(op, err)

@@ -181,6 +181,10 @@ func TestAProxyLeavesArgumentsToTheServer(t *testing.T) {
 	if seen != asWritten {
 		t.Errorf("the tool got %s", seen)
 	}
+	tooLongWrittenOut := `{"n":[` + strings.Repeat("1e80,", 20000) + `1]}`
+	if _, err := proxy.Invoke(t.Context(), "s__t", raw(tooLongWrittenOut)); err != nil {
+		t.Errorf("numbers that the proxy need not write out: %v", err)
+	}
 	for _, ambiguous := range []string{`{"n":1,"n":2}`, `{"s":"\ud800"}`, `[]`} {
 		if _, err := proxy.Invoke(t.Context(), "s__t", raw(ambiguous)); !errors.Is(err, commands.ErrInvalidArguments) {
 			t.Errorf("%s: got %v", ambiguous, err)

@@ -28,7 +28,7 @@ func (r *reader) string() (string, error) {
 		case 'u':
 			char, whole := r.codePoint()
 			if !whole && r.strict {
-				return "", fmt.Errorf("%s is half of a Unicode character", r.in[from:r.at])
+				return "", halfCharacter(r.in[from:r.at])
 			}
 			decoded.WriteRune(char)
 			r.replace(from, spell(char))
@@ -46,6 +46,10 @@ func (r *reader) string() (string, error) {
 	}
 	decoded.Write(tail)
 	return decoded.String(), nil
+}
+
+func halfCharacter(escape []byte) error {
+	return fmt.Errorf("%s is half of a Unicode character", escape)
 }
 
 func closingQuote(in []byte, at int) int {

@@ -1,12 +1,6 @@
 package schema
 
-import (
-	"bytes"
-	"slices"
-)
-
-// maxSortedKeys is the size of an object up to which sorting its keys is cheaper than a set of them.
-const maxSortedKeys = 64
+import "bytes"
 
 // Vet is [Parse] for a caller that passes raw on as it is. It refuses the same
 // ambiguities, but builds neither the value nor its canonical form.
@@ -14,16 +8,12 @@ func Vet(raw []byte) error {
 	if err := checkSyntax(raw, true); err != nil {
 		return err
 	}
-	v := vetter{reader: reader{in: raw, strict: true, verbatim: true}}
+	v := vetter{reader{in: raw, strict: true, verbatim: true}}
 	return v.skipValue(0)
 }
 
 // vetter steps over valid JSON.
-type vetter struct {
-	reader
-	// keys are those of the objects that are open, outermost first.
-	keys [][]byte
-}
+type vetter struct{ reader }
 
 func (v *vetter) skipValue(depth int) error {
 	if depth > maxDepth {
@@ -46,34 +36,6 @@ func (v *vetter) skipValue(depth int) error {
 	}
 }
 
-func (v *vetter) skipString() error {
-	if _, isPlain := v.plainString(); isPlain {
-		return nil
-	}
-	_, err := v.string()
-	return err
-}
-
-// key returns a member's name with its escapes decoded, since two spellings are one key.
-func (v *vetter) key() ([]byte, error) {
-	if key, isPlain := v.plainString(); isPlain {
-		return key, nil
-	}
-	key, err := v.string()
-	return []byte(key), err
-}
-
-// plainString reads a string that has no escapes, without a copy. It leaves any other unread.
-func (v *vetter) plainString() (text []byte, isPlain bool) {
-	rest := v.in[v.at+1:]
-	text = rest[:bytes.IndexByte(rest, '"')]
-	if bytes.IndexByte(text, '\\') >= 0 {
-		return nil, false
-	}
-	v.at += len(text) + len(`""`)
-	return text, true
-}
-
 func (v *vetter) skipArray(depth int) error {
 	for v.more() {
 		if err := v.skipValue(depth + 1); err != nil {
@@ -84,43 +46,80 @@ func (v *vetter) skipArray(depth int) error {
 }
 
 func (v *vetter) skipObject(depth int) error {
-	outer := len(v.keys)
+	var seen keySet
 	for v.more() {
 		key, err := v.key()
 		if err != nil {
 			return err
 		}
-		v.keys = append(v.keys, key)
+		if seen.has(key) {
+			return repeatedKey(string(key))
+		}
+		seen.add(key)
 		v.skipColon()
 		if err := v.skipValue(depth + 1); err != nil {
 			return err
 		}
 	}
-	own := v.keys[outer:]
-	v.keys = v.keys[:outer]
-	if len(own) > maxSortedKeys {
-		return checkDistinctInSet(own)
-	}
-	return checkDistinctBySorting(own)
-}
-
-func checkDistinctInSet(keys [][]byte) error {
-	seen := make(map[string]bool, len(keys))
-	for _, key := range keys {
-		if seen[string(key)] {
-			return repeatedKey(string(key))
-		}
-		seen[string(key)] = true
-	}
 	return nil
 }
 
-func checkDistinctBySorting(keys [][]byte) error {
-	slices.SortFunc(keys, bytes.Compare)
-	for i := 1; i < len(keys); i++ {
-		if bytes.Equal(keys[i-1], keys[i]) {
-			return repeatedKey(string(keys[i]))
+func (v *vetter) skipString() error {
+	v.at++
+	end := closingQuote(v.in, v.at)
+	for {
+		plain := bytes.IndexByte(v.in[v.at:end], '\\')
+		if plain < 0 {
+			v.at = end + 1
+			return nil
+		}
+		escape := v.at + plain
+		v.at = escape + 2
+		if v.in[escape+1] != 'u' {
+			continue
+		}
+		if _, whole := v.codePoint(); !whole {
+			return halfCharacter(v.in[escape:v.at])
 		}
 	}
-	return nil
+}
+
+// key returns a member's name with its escapes decoded, since two spellings are one key.
+func (v *vetter) key() ([]byte, error) {
+	rest := v.in[v.at+1:]
+	untilQuote := rest[:bytes.IndexByte(rest, '"')]
+	if bytes.IndexByte(untilQuote, '\\') < 0 {
+		v.at += len(untilQuote) + len(`""`)
+		return untilQuote, nil
+	}
+	decoded, err := v.string()
+	return []byte(decoded), err
+}
+
+// keySet holds the keys of one object. Most objects have few, and those need no allocation.
+type keySet struct {
+	first [16][]byte
+	count int // of first
+	later map[string]bool
+}
+
+func (s *keySet) has(key []byte) bool {
+	for _, known := range s.first[:s.count] {
+		if bytes.Equal(known, key) {
+			return true
+		}
+	}
+	return s.later[string(key)]
+}
+
+func (s *keySet) add(key []byte) {
+	if s.count < len(s.first) {
+		s.first[s.count] = key
+		s.count++
+		return
+	}
+	if s.later == nil {
+		s.later = map[string]bool{}
+	}
+	s.later[string(key)] = true
 }
