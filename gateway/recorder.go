@@ -47,7 +47,7 @@ func (rec *recorder) recordResult(c *toolCall, res serverResult, err error) erro
 	return rec.write(&c.Record)
 }
 
-// newRecord begins a record with whom r is from.
+// newRecord returns a record that names r's caller, profile and client.
 func (r *request) newRecord(start time.Time) audit.Record {
 	return audit.Record{
 		Start: start, Caller: r.Caller.ID, Profile: r.profile.Name,

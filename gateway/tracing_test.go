@@ -105,6 +105,23 @@ func TestASpanSaysHowItsRequestEnded(t *testing.T) {
 	contains(t, "the client span", describeSpan(spans.last(t, trace.SpanKindClient)), "rpc.status_code=-32000; error.type=-32000;")
 }
 
+func TestASpanNamesAClientThatHasNoSessionYet(t *testing.T) {
+	r, spans := serveTraced(t, scripted("s"))
+	c := r.dial(t, dialing{legacy: true})
+	c.session = ""
+	for method, params := range map[string]string{
+		"initialize": `"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"early","version":"1"}`,
+		"ping":       `"_meta":{"` + mcp.MetaKeyClientInfo + `":{"name":"early"}}`,
+	} {
+		resp, err := r.http.Do(c.request(t.Context(), http.MethodPost, c.body("1", method, params)))
+		must(t, err)
+		bodyOf(t, resp)
+		described := describeSpan(spans.last(t, trace.SpanKindServer))
+		contains(t, method, described, "name="+method+";")
+		contains(t, method, described, "mcpvisor.client=early;")
+	}
+}
+
 func TestAnHTTPHeadersTraceIsTheParentUnlessMetaHasOne(t *testing.T) {
 	const proxysSpan = "00f067aa0ba902b7"
 	r, spans := serveTraced(t, scripted("s"))

@@ -9,7 +9,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
-// maxQuoted is the length at which a client's words are cut, for an error or a log.
+// maxQuoted is the length at which a client's words are cut in an error.
 const maxQuoted = 128
 
 // ListTasks is a method that only the gateway's clients send, and the runtime never does.
@@ -72,9 +72,13 @@ func (r *Request) check() *wire.Error {
 	}
 	if r.Modern {
 		r.Capabilities = readCapabilities(r.Params.Meta.Capabilities)
-		r.Software = readSoftware(r.Params.Meta.ClientInfo)
 	} else if handshake != nil {
-		r.Capabilities, r.Software = handshake.capabilities, handshake.software
+		r.Capabilities = handshake.capabilities
+	}
+	if r.Modern || handshake == nil {
+		r.Software = readSoftware(r.Params.Meta.ClientInfo)
+	} else {
+		r.Software = handshake.software
 	}
 	if r.Modern && rules.needsTasks && !r.Capabilities.Tasks {
 		return ErrNeedsTasks

@@ -7,6 +7,9 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/text"
 )
 
+// maxSoftwareName is the length at which a client's name and version are cut, for audit records and traces.
+const maxSoftwareName = 128
+
 // Software is what a client says that it is. Either part may be empty, and a long one is cut.
 type Software struct{ Name, Version string }
 
@@ -23,5 +26,5 @@ func readSoftware(clientInfo json.RawMessage) Software {
 			version, _ = jsonx.String(value)
 		}
 	})
-	return Software{Name: text.Cut(name, maxQuoted), Version: text.Cut(version, maxQuoted)}
+	return Software{Name: text.Cut(name, maxSoftwareName), Version: text.Cut(version, maxSoftwareName)}
 }
