@@ -68,7 +68,7 @@ func (c *Call) setRawParams(params json.RawMessage, limit int) error {
 		return fmt.Errorf("%w: the params must be one JSON object", commands.ErrInvalidArguments)
 	}
 	for _, m := range given {
-		encoded := append(jsonx.AppendString(nil, m.Key), ':')
+		encoded := append(jsonx.Quote(m.Key), ':')
 		encoded = append(encoded, m.Value...)
 		switch m.Key {
 		case "_meta":

@@ -30,11 +30,11 @@ func (f Field) Value(typed string) (json.RawMessage, error) {
 	kind := kindOf(raw)
 	switch {
 	case f.Is("string") && (!f.Is(kind) || kind != "array" && kind != "object"):
-		return jsonx.AppendString(nil, typed), nil
+		return jsonx.Quote(typed), nil
 	case f.Is(kind), kind == "number" && f.Is("integer"), len(f.Types) == 0 && kind != "":
 		return raw, nil
 	case len(f.Types) == 0:
-		return jsonx.AppendString(nil, typed), nil
+		return jsonx.Quote(typed), nil
 	case f.Is("array") && !bytes.HasPrefix(raw, []byte(`["`)): // such text is a mistyped array, not one element
 		var item Field
 		if f.Items != nil {

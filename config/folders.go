@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/mcpvisor/mcpvisor/internal/folders"
 )
 
 var (
@@ -70,7 +72,7 @@ func findUserFolders(env func(string) (string, bool)) userFolders {
 func (u userFolders) exposedBy(dir string) bool {
 	holdsHome := func(home string) bool { return holds(dir, home) }
 	touchesOurs := func(config string) bool {
-		ours := filepath.Join(config, "mcpvisor")
+		ours := filepath.Join(config, folders.Own)
 		return holds(dir, ours) || holds(ours, dir)
 	}
 	return slices.ContainsFunc(u.homes, holdsHome) || slices.ContainsFunc(u.configs, touchesOurs)

@@ -178,12 +178,8 @@ func (d *loginDialogue) result(turn loginTurn) serverResult {
 
 // inputRequired asks a modern client. The state is no secret: it only names the step and the server.
 func (d *loginDialogue) inputRequired(turn loginTurn) serverResult {
-	asking := wire.InputRequired{
-		Type:     wire.ResultInputRequired,
-		Requests: map[string]wire.InputRequest{answerKey: {Method: wire.Elicit, Params: turn.question}},
-		State:    loginStatePrefix + d.r.stateStem() + string(turn.step) + "." + d.server.Server,
-	}
-	return serverResult{serve.Encode(asking), asking.Type}
+	state := loginStatePrefix + d.r.stateStem() + string(turn.step) + "." + d.server.Server
+	return resultThatAsks(wire.InputRequest{Method: wire.Elicit, Params: turn.question}, state)
 }
 
 // loginRound returns the login's question that r answers, if it answers one.

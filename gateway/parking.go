@@ -120,12 +120,7 @@ func (r *request) resultOfStep(step suspend.Step[*question, serverResult], err e
 	if step.Token == "" {
 		return step.Result, step.Err
 	}
-	asking := wire.InputRequired{
-		Type:     wire.ResultInputRequired,
-		Requests: map[string]wire.InputRequest{answerKey: step.Question.InputRequest},
-		State:    r.stateStem() + step.Token,
-	}
-	return serverResult{serve.Encode(asking), asking.Type}, nil
+	return resultThatAsks(step.Question.InputRequest, r.stateStem()+step.Token), nil
 }
 
 func (r *request) parkingError(err error) error {
@@ -173,6 +168,16 @@ func (r *request) resumesParkedCall() bool { return r.Modern && r.isParkedState(
 
 func (r *request) stateToken() string {
 	return strings.TrimPrefix(r.Params.RequestState, r.stateStem())
+}
+
+// resultThatAsks puts one question to a modern client, which repeats its request with the state and the answer.
+func resultThatAsks(question wire.InputRequest, state string) serverResult {
+	asking := wire.InputRequired{
+		Type:     wire.ResultInputRequired,
+		Requests: map[string]wire.InputRequest{answerKey: question},
+		State:    state,
+	}
+	return serverResult{raw: serve.Encode(asking), resultType: asking.Type}
 }
 
 // answer returns what r says to the gateway's question, or nil.

@@ -170,6 +170,10 @@ func unanswered(method string) (json.RawMessage, error) {
 	return nil, &commands.ServerError{Code: wire.CodeMethodNotFound, Message: "the client cannot answer " + method}
 }
 
+// canGoInResult reports whether a server's request can be passed to a modern
+// client. Such a client is asked in a result, which has no place for an extension's request.
+func canGoInResult(method string) bool { return method == wire.Elicit || method == wire.Sample }
+
 func (r *request) itself() *request { return r }
 
 // callOption makes a call on behalf of r's client. ask gets only what the client
@@ -181,8 +185,7 @@ func (r *request) callOption(waiting func() *request, ask askFunc) commands.Call
 	}
 	relay := &bridge.Relay{Capabilities: r.Capabilities.Raw, LogLevel: r.LogLevel()}
 	relay.Serve = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-		fitsARound := method == wire.Elicit || method == wire.Sample
-		if !r.Capabilities.CanAnswer(method, params) || (r.Modern && !fitsARound) {
+		if !r.Capabilities.CanAnswer(method, params) || (r.Modern && !canGoInResult(method)) {
 			return unanswered(method)
 		}
 		return ask(ctx, method, params)

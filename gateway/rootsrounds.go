@@ -29,12 +29,8 @@ func (cs *clients) rootsRound(ctx context.Context, r *request) (asking serverRes
 	case r.resumesParkedCall(), !isAnswer && !r.mayGoToLegacyServer():
 		return serverResult{}, nil
 	case r.Method == wire.CallTool, r.Method == wire.GetPrompt, r.Method == wire.ReadResource:
-		question := wire.InputRequired{
-			Type:     wire.ResultInputRequired,
-			Requests: map[string]wire.InputRequest{answerKey: {Method: wire.ListRoots, Params: json.RawMessage("{}")}},
-			State:    ownState,
-		}
-		return serverResult{raw: serve.Encode(question), resultType: question.Type}, nil
+		question := wire.InputRequest{Method: wire.ListRoots, Params: json.RawMessage("{}")}
+		return resultThatAsks(question, ownState), nil
 	case r.Session == nil && cs.views.byRoots.hasSeveral(r.Caller.User): // the protocol lets no other method ask
 		return serverResult{}, notStartedError{errWhoseRoots}
 	}

@@ -64,7 +64,7 @@ func (qs *taskQuestions) answer(responses json.RawMessage) {
 
 // ask returns the answer that a tasks/update brings.
 func (e *taskEntry) ask(ctx context.Context, capabilities serve.Capabilities, method string, params json.RawMessage) (json.RawMessage, error) {
-	if (method != wire.Elicit && method != wire.Sample) || !capabilities.CanAnswer(method, params) {
+	if !canGoInResult(method) || !capabilities.CanAnswer(method, params) {
 		return unanswered(method)
 	}
 	if err := e.account.Take(access.Questions); err != nil {

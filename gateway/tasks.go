@@ -173,7 +173,7 @@ func (ts *tasks) record(r *request, t *task, outcome error) error {
 	return ts.tools.recorder.write(&record)
 }
 
-func (o taskOutcome) isToolError() bool { return string(jsonx.Field(o.result, "isError")) == "true" }
+func (o taskOutcome) isToolError() bool { return commands.NewResult(o.result).IsError }
 
 // isFinal reports whether the outcome is the task's own, and not a failure to fetch it.
 func (o taskOutcome) isFinal() bool {

@@ -179,7 +179,7 @@ func describeOutcome(span trace.Span, r *request, result serve.Result, err *wire
 		if !slices.Contains(callersFaults, err.Code) {
 			errorType = code
 		}
-	case r.Method == wire.CallTool && string(jsonx.Field(result.Join(), "isError")) == "true":
+	case r.Method == wire.CallTool && commands.NewResult(result.Join()).IsError:
 		errorType = string(commands.OutcomeToolError)
 	}
 	if errorType != "" {

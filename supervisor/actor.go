@@ -285,12 +285,16 @@ func isRoutine(kind lifecycle.Kind) bool {
 	}
 }
 
+func (a *actor) lastJobEnd() time.Time {
+	return a.rt.board.born.Add(time.Duration(a.load.lastJobEnd.Load()))
+}
+
 func (a *actor) facts() lifecycle.Facts {
 	facts := lifecycle.Facts{
 		Now: time.Now(), Jitter: rand.Float64(),
 		Restart: a.server.Restart, IdleAfter: a.server.Timeouts.Idle, Lazy: a.lazy(), HasTokenStore: a.rt.hostHasStore,
 		HasCalls: a.load.hasCalls(), CallsWait: len(a.waiting) > 0, HeldUp: a.heldUp(),
-		LastUsed: a.rt.board.born.Add(time.Duration(a.load.lastJobEnd.Load())),
+		LastUsed: a.lastJobEnd(),
 	}
 	if facts.HasCalls || a.subscriptions.any() || a.load.tasks.anyOpen() {
 		facts.LastUsed = facts.Now

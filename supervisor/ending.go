@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 
 var (
 	errSessionEnded = errors.New("the session has ended")
+	// errAfterSession refuses a command of a session that has ended.
+	errAfterSession = fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded)
 	// errMoved sends the calls that wait at an actor back to the manager.
 	errMoved = errors.New("the instance has made way for another")
 )

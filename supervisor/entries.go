@@ -42,7 +42,7 @@ func (m *manager) addByCommand(c *commands.Add) error {
 		return fmt.Errorf("server %q: %w", name, err)
 	}
 	m.noteEntries(server)
-	outcome := newReply(answerer(m, &c.Future))
+	outcome := replyFor(m, &c.Future)
 	if existing != nil {
 		m.reconfigure(existing, server, true, outcome)
 	} else {

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
@@ -60,7 +59,7 @@ func (a *actor) addUsage(facts *lifecycle.Facts) {
 	}
 	latest := a.tree().read()
 	facts.Limits, facts.Usage, facts.InFlight = a.server.Limits, latest.usage, a.load.inFlight()
-	facts.LastCallEnd = a.rt.board.born.Add(time.Duration(a.load.lastJobEnd.Load()))
+	facts.LastCallEnd = a.lastJobEnd()
 	if latest.err != nil {
 		facts.Unmeasured = fmt.Errorf("limits.memory and limits.processes cannot be applied, since the server cannot be measured: %w", latest.err)
 	}

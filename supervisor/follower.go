@@ -49,7 +49,7 @@ func (m *manager) startFollower(f *follower) {
 	m.board.mu.RLock()
 	e := m.board.entries[j.task.Server]
 	if e != nil {
-		f.timeouts, f.remote = e.server.WithDefaults().Timeouts, e.sharing.remote
+		f.timeouts, f.remote = e.server.Timeouts, e.sharing.remote
 	}
 	m.board.mu.RUnlock()
 	if j.options.Timeout > 0 {
@@ -183,7 +183,7 @@ func (f *follower) checkSession() error {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if bd := f.binding.Load(); bd != nil && bd.ended {
-		return fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded)
+		return errAfterSession
 	}
 	return nil
 }

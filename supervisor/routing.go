@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/mcpvisor/mcpvisor/commands"
@@ -125,7 +124,7 @@ func (m *manager) reroute(msg rerouteMsg) {
 		return
 	}
 	if j.binding != nil && j.binding.ended {
-		j.refuse(fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded))
+		j.refuse(errAfterSession)
 		return
 	}
 	if msg.login != loginUnknown && m.board.has(j.entries[0]) {

@@ -121,7 +121,7 @@ func (m *manager) dispatchAboutTask(j *job) {
 	case holder != nil:
 		j.forwardTo(holder, bd)
 	case j.task.onBehalfOf != nil && j.task.onBehalfOf.ended:
-		j.refuse(fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded))
+		j.refuse(errAfterSession)
 	default:
 		m.place(j)
 	}

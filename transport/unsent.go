@@ -6,9 +6,9 @@ import (
 	"errors"
 	"net"
 	"net/http/httptrace"
-	"regexp"
-	"sync"
 	"sync/atomic"
+
+	"github.com/mcpvisor/mcpvisor/internal/lazy"
 )
 
 // What an error of net/http says about a request that got no response.
@@ -42,11 +42,12 @@ func (w *dialWatch) foundNoConnection() bool { return w != nil && w.sought.Load(
 // net/http gives HTTP/2's two refusals only as text. The pattern is for the whole
 // text, none of which a server can choose. If a later Go words it otherwise, such
 // a call fails as "outcome unknown", which is safe, and a test says so.
-var http2Refusal = sync.OnceValue(func() *regexp.Regexp {
-	const refusedStream = `stream error: stream ID \d+; REFUSED_STREAM; received from peer`
-	const pastGoAway = `http2: Transport received Server's graceful shutdown GOAWAY`
-	return regexp.MustCompile(`^http2: Transport: cannot retry err \[(` + refusedStream + `|` + pastGoAway + `)\] after Request.Body was written;`)
-})
+var http2Refusal = lazy.Regexp(`^http2: Transport: cannot retry err \[(` + refusedStream + `|` + pastGoAway + `)\] after Request.Body was written;`)
+
+const (
+	refusedStream = `stream error: stream ID \d+; REFUSED_STREAM; received from peer`
+	pastGoAway    = `http2: Transport received Server's graceful shutdown GOAWAY`
+)
 
 // refusedUnread reports whether an HTTP/2 server has promised that it did not act
 // on a request: by REFUSED_STREAM, or by a GOAWAY from before it (RFC 9113, section 8.7).

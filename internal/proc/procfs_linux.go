@@ -103,12 +103,11 @@ func running(pid int) bool {
 // runningByLinks needs no descriptor. A process loses the link to its program
 // as it exits, and its task folder has two links and one more for each thread.
 func runningByLinks(pid int) bool {
-	dir := "/proc/" + strconv.Itoa(pid)
 	var tasks unix.Stat_t
-	if unix.Stat(dir+"/task", &tasks) != nil {
+	if unix.Stat(procFile(pid, "task"), &tasks) != nil {
 		return false
 	}
-	_, err := os.Readlink(dir + "/exe")
+	_, err := os.Readlink(procFile(pid, "exe"))
 	return !errors.Is(err, os.ErrNotExist) || tasks.Nlink > 3
 }
 

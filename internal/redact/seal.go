@@ -45,7 +45,7 @@ func sealedValues(s Entry) []string {
 	values = append(values, urlSecrets(s.URL)...)
 	values = slices.DeleteFunc(values, func(s string) bool { return len(s) < shortest })
 	for _, value := range values { // and as each would stand in JSON
-		values = append(values, strings.Trim(string(jsonx.AppendString(nil, value)), `"`))
+		values = append(values, strings.Trim(string(jsonx.Quote(value)), `"`))
 	}
 	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	return slices.Compact(values)

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -42,6 +43,17 @@ type Caller struct {
 
 // NewLocal returns the caller that stands for everyone who needs no token.
 func NewLocal() *Caller { return &Caller{ID: localID} }
+
+// nameAfterJWT sets the names of a caller whose issuer is set. The client's id counts only if there is no subject.
+func (c *Caller) nameAfterJWT(subject, clientID string) {
+	c.subject = cmp.Or(subject, clientID)
+	c.ID = "jwt:" + c.subject
+	if subject == "" {
+		c.User = "client:" + c.issuer.url + "#" + clientID
+	} else {
+		c.User = "jwt:" + c.issuer.url + "#" + subject
+	}
+}
 
 // IsLocal reports whether c needed no token.
 func (c *Caller) IsLocal() bool { return c.ID == localID }

@@ -133,15 +133,10 @@ func (i *issuer) verify(ctx context.Context, token string) (*Caller, error) {
 		return nil, err
 	}
 	clientID := cmp.Or(c.claims.values("client_id")...)
-	c.subject = cmp.Or(jwt.Subject, clientID)
-	if c.subject == "" {
+	if jwt.Subject == "" && clientID == "" {
 		return nil, errors.New("the token has neither sub nor client_id")
 	}
-	c.ID = "jwt:" + c.subject
-	c.User = "jwt:" + i.url + "#" + c.subject
-	if jwt.Subject == "" {
-		c.User = "client:" + i.url + "#" + clientID
-	}
+	c.nameAfterJWT(jwt.Subject, clientID)
 	granted := c.claims.scopes()
 	for _, scope := range i.scopes {
 		if !slices.Contains(granted, scope) {

@@ -23,7 +23,8 @@ func (a *Authenticator) Pretend(subject string, values map[string][]string) (*Ca
 	if a == nil || a.issuer == nil {
 		return nil, errors.New(`without "auth.issuer", no JWT is taken`)
 	}
-	c := &Caller{ID: "jwt:" + subject, User: "jwt:" + a.issuer.url + "#" + subject, issuer: a.issuer, subject: subject, claims: claims{}}
+	c := &Caller{issuer: a.issuer, claims: claims{}}
+	c.nameAfterJWT(subject, "")
 	c.claims["sub"], _ = json.Marshal(subject) // strings always encode
 	for name, list := range values {
 		c.claims[name], _ = json.Marshal(list)

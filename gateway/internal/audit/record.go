@@ -95,7 +95,7 @@ var uriPassword = lazy.Regexp(`(://[^/?#:]*:)[^/?#]*@`)
 func (r *Record) argumentsOnOneLine() []byte {
 	arguments := bytes.ToValidUTF8(r.Arguments, []byte("\uFFFD")) // a copy
 	if r.Indirect && !json.Valid(arguments) {
-		return jsonx.AppendString(nil, string(arguments))
+		return jsonx.Quote(string(arguments))
 	}
 	wire.OneLine(arguments)
 	return arguments

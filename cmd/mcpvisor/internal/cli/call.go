@@ -67,10 +67,7 @@ func (r *request) call(ctx context.Context, rt backend, name string, words []str
 		if detach {
 			r.note("The server ran the call without a task, so this is its result.")
 		}
-		if res.IsError {
-			r.output = "" // an account of a failure must not replace a file
-		}
-		undelivered = r.deliver(op.Group, res.Raw, res.Text(), blocksBesideText(res))
+		undelivered = r.deliverToolResult(op.Group, res)
 		if res.Restarted {
 			r.note("%s", commands.RestartNotice)
 		}

@@ -82,5 +82,5 @@ func asJSON(payload string) json.RawMessage {
 	if payload == "" || json.Valid([]byte(payload)) {
 		return json.RawMessage(payload)
 	}
-	return jsonx.AppendString(nil, payload)
+	return jsonx.Quote(payload)
 }

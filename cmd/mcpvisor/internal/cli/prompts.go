@@ -84,7 +84,7 @@ func findPrompt(rt backend, name string) commands.Prompt {
 // promptSchema describes a prompt's arguments as a tool's would be.
 func promptSchema(rt backend, name string) json.RawMessage {
 	return fmt.Appendf(nil, `{"properties":%s}`, jsonx.Object(collect(findPrompt(rt, name).Arguments, func(arg commands.PromptArgument) jsonx.Member {
-		return jsonx.Member{Key: arg.Name, Value: fmt.Appendf(nil, `{"type":"string","description":%s}`, jsonx.AppendString(nil, arg.Description))}
+		return jsonx.Member{Key: arg.Name, Value: fmt.Appendf(nil, `{"type":"string","description":%s}`, jsonx.Quote(arg.Description))}
 	})))
 }
 

@@ -51,6 +51,14 @@ func (r *request) deliver(server string, raw json.RawMessage, content string, bl
 	return nil
 }
 
+// deliverToolResult is deliver for the result of a call or a task.
+func (r *request) deliverToolResult(server string, res *commands.Result) error {
+	if res.IsError {
+		r.output = "" // an account of a failure must not replace a file
+	}
+	return r.deliver(server, res.Raw, res.Text(), blocksBesideText(res))
+}
+
 // blocksBesideText returns none for a result that has only text, which saves decoding a large one twice.
 func blocksBesideText(res *commands.Result) []commands.Content {
 	onlyText := true

@@ -91,10 +91,7 @@ func (r *request) awaitTask(ctx context.Context, rt backend, task commands.Task)
 	if err != nil {
 		return r.taskFailed(rt, task, err)
 	}
-	if res.IsError {
-		r.output = "" // an account of a failure must not replace a file
-	}
-	if err := r.deliver(task.Server, res.Raw, res.Text(), res.Content()); err != nil || !res.IsError {
+	if err := r.deliverToolResult(task.Server, res); err != nil || !res.IsError {
 		return err
 	}
 	return failed(errors.New("the task reported a failure"))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -109,11 +110,11 @@ func (s *Session) forward(ctx context.Context, r control.ServerRequest, opts []c
 	reply, err := conn.Exchange(waiting, req, listener.take)
 	switch {
 	case !reply.Last && ctx.Err() != nil:
-		return control.Result{}, fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, ctx.Err())
+		return control.Result{}, callerr.OutcomeUnknown(ctx.Err())
 	case !reply.Last:
-		return control.Result{}, fmt.Errorf("%w: %w", commands.ErrOutcomeUnknown, err)
+		return control.Result{}, callerr.OutcomeUnknown(err)
 	case reply.Result == nil:
-		return control.Result{}, fmt.Errorf("%w: %w", commands.ErrNotSent, err)
+		return control.Result{}, callerr.NotSent(err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
