@@ -45,7 +45,7 @@ func FollowTask(ctx context.Context, task commands.Task, started *StartedTask, o
 	f := &taskFollower{send: send, answered: map[string]bool{}, progress: taskProgress{report: opts.OnProgress}}
 	f.cause = &Call{Context: ctx, Options: &opts, Tool: &Tool{Tool: &commands.Tool{Name: task.Tool}}}
 	defer f.progress.flush()
-	defer func() { _ = f.stopErrand() }()
+	defer func() { _ = f.stopJob() }()
 
 	if started != nil {
 		f.progress.takeOver(started)
@@ -74,8 +74,8 @@ func FollowTask(ctx context.Context, task commands.Task, started *StartedTask, o
 			return result, err
 		}
 		f.wait(ctx, &state, peer.core)
-		if e := f.errand; e != nil && e.isDone() && e.result != nil {
-			return e.result, nil // a server need not keep a task whose result was fetched
+		if job := f.job; job != nil && job.isDone() && job.result != nil {
+			return job.result, nil // a server need not keep a task whose result was fetched
 		}
 	}
 }
@@ -86,12 +86,12 @@ type taskFollower struct {
 	progress taskProgress
 	polls    int
 	answered map[string]bool // the keys of a modern task's questions
-	errand   *errand         // or nil
+	job      *backgroundJob  // or nil
 }
 
-// errand is what takes long and so runs beside the polls: answering a modern
-// task's question, or a legacy task's tasks/result, which brings its questions.
-type errand struct {
+// backgroundJob is work that can take long, and so runs while the polls go on. For a modern task it
+// gets the answer to a question. For a legacy task it is the request tasks/result, which brings the questions.
+type backgroundJob struct {
 	key    string // of the question
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -99,40 +99,40 @@ type errand struct {
 	err    error
 }
 
-func (e *errand) isDone() bool {
+func (job *backgroundJob) isDone() bool {
 	select {
-	case <-e.done:
+	case <-job.done:
 		return true
 	default:
 		return false
 	}
 }
 
-func (f *taskFollower) startErrand(ctx context.Context, on *core, key string, work func(context.Context) (json.RawMessage, error)) {
-	e := &errand{key: key, done: make(chan struct{})}
-	ctx, e.cancel = context.WithCancel(ctx)
-	f.errand = e
+func (f *taskFollower) startJob(ctx context.Context, on *core, key string, work func(context.Context) (json.RawMessage, error)) {
+	job := &backgroundJob{key: key, done: make(chan struct{})}
+	ctx, job.cancel = context.WithCancel(ctx)
+	f.job = job
 	go func() {
-		defer close(e.done)
-		if panicked := guard.Run(on.log, "following a task", func() { e.result, e.err = work(ctx) }); panicked != nil {
-			e.err = panicked
+		defer close(job.done)
+		if panicked := guard.Run(on.log, "following a task", func() { job.result, job.err = work(ctx) }); panicked != nil {
+			job.err = panicked
 		}
 	}()
 }
 
-// stopErrand ends the errand, if there is one, and returns its error.
-func (f *taskFollower) stopErrand() error {
-	e := f.errand
-	if e == nil {
+// stopJob ends the background job, if there is one, and returns its error.
+func (f *taskFollower) stopJob() error {
+	job := f.job
+	if job == nil {
 		return nil
 	}
-	f.errand = nil
-	e.cancel()
-	<-e.done
-	return e.err
+	f.job = nil
+	job.cancel()
+	<-job.done
+	return job.err
 }
 
-// wait returns when the next poll is due. That is at once if the session is lost or an errand is done.
+// wait returns when the next poll is due. That is at once if the session is lost or the background job is done.
 func (f *taskFollower) wait(ctx context.Context, state *wire.Task, on *core) {
 	interval := backoff.Delay(shortestPoll, defaultPoll, f.polls)
 	if state.PollInterval > 0 {
@@ -140,13 +140,13 @@ func (f *taskFollower) wait(ctx context.Context, state *wire.Task, on *core) {
 		interval = max(time.Duration(milliseconds)*time.Millisecond, shortestPoll)
 	}
 	f.polls++
-	var errandDone <-chan struct{}
-	if f.errand != nil {
-		errandDone = f.errand.done
+	var jobDone <-chan struct{}
+	if f.job != nil {
+		jobDone = f.job.done
 	}
 	select {
 	case <-time.After(interval):
-	case <-errandDone:
+	case <-jobDone:
 	case <-on.usable.Done():
 	case <-ctx.Done():
 	}
@@ -158,25 +158,25 @@ func (f *taskFollower) advanceLegacy(ctx context.Context, state *wire.Task, peer
 		result, _, err := f.send(ctx, wire.TaskResult, nil)
 		return result, err
 	}
-	e := f.errand
+	job := f.job
 	switch {
 	case state.Status == wire.TaskCompleted || state.Status == wire.TaskFailed:
-		if e == nil || (state.Status == wire.TaskCompleted && e.isDone() && e.err != nil) {
-			_ = f.stopErrand()
-			f.startErrand(ctx, peer.core, "", fetch)
+		if job == nil || (state.Status == wire.TaskCompleted && job.isDone() && job.err != nil) {
+			_ = f.stopJob()
+			f.startJob(ctx, peer.core, "", fetch)
 		}
-		<-f.errand.done
-		result, err := f.errand.result, f.errand.err
+		<-f.job.done
+		result, err := f.job.result, f.job.err
 		if state.Status == wire.TaskCompleted && IsUnknownTask(err) {
 			return nil, ErrTaskForgotten // the error of a tool would have made it fail
 		}
 		return result, err
-	case e != nil && e.isDone() && e.result != nil:
-		return e.result, nil
-	case e != nil && e.isDone():
-		_ = f.stopErrand() // the task has not ended, so this is not its outcome
-	case e == nil && state.Status == wire.TaskInputRequired:
-		f.startErrand(ctx, peer.core, "", fetch)
+	case job != nil && job.isDone() && job.result != nil:
+		return job.result, nil
+	case job != nil && job.isDone():
+		_ = f.stopJob() // the task has not ended, so this is not its outcome
+	case job == nil && state.Status == wire.TaskInputRequired:
+		f.startJob(ctx, peer.core, "", fetch)
 	}
 	return nil, checkGoesOn(state, peer.core)
 }
@@ -192,12 +192,12 @@ func (f *taskFollower) advanceModern(ctx context.Context, state *wire.Task, peer
 	if err := checkGoesOn(state, peer.core); err != nil {
 		return nil, err
 	}
-	if e := f.errand; e != nil {
-		_, stillAsked := state.Requests[e.key]
-		if stillAsked && !e.isDone() {
+	if job := f.job; job != nil {
+		_, stillAsked := state.Requests[job.key]
+		if stillAsked && !job.isDone() {
 			return nil, nil
 		}
-		if err := f.stopErrand(); err != nil && stillAsked {
+		if err := f.stopJob(); err != nil && stillAsked {
 			return nil, err
 		}
 	}
@@ -209,7 +209,7 @@ func (f *taskFollower) advanceModern(ctx context.Context, state *wire.Task, peer
 			return nil, fmt.Errorf("the task still asks for input after %d questions", maxTaskQuestions)
 		}
 		f.answered[key] = true
-		f.startErrand(ctx, peer.core, key, func(ctx context.Context) (json.RawMessage, error) {
+		f.startJob(ctx, peer.core, key, func(ctx context.Context) (json.RawMessage, error) {
 			return nil, f.answer(ctx, peer, key, state.Requests[key])
 		})
 		break

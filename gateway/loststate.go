@@ -14,7 +14,7 @@ import (
 // How a client is told that a server which it had written to has restarted blank.
 
 // wordsForLostState does not say that a refused call did not run. A model takes
-// that as leave to repeat it, without the steps before it.
+// that as permission to repeat it, without the steps before it.
 func wordsForLostState(err error) string {
 	if errors.Is(err, commands.ErrOutcomeUnknown) {
 		return "the request may or may not have run; " + commands.ErrStateLost.Error()

@@ -28,7 +28,7 @@ var errPanicked = errors.New("the supervisor panicked; the log has the stack")
 
 // actor supervises a server's instances for one row, one after another. It is a
 // thin loop around its lifecycle. It hands calls to its peer without waiting
-// for them, and leaves whatever can block to its connection and its tasks.
+// for them, and leaves whatever can block to its connection and to background work.
 type actor struct {
 	*actorCore
 	gone latch // set when the actor has ended, and its server has no process
@@ -76,7 +76,7 @@ type history struct {
 	noSessionID, anonymous bool
 }
 
-// actorCore is the part of an actor that its connection, jobs and tasks use too.
+// actorCore is the part of an actor that its connection, jobs and background work use too.
 // It is safe on any goroutine.
 type actorCore struct {
 	spared sparedList
@@ -94,7 +94,7 @@ type actorCore struct {
 	load          *load
 	credentials   *credentials
 	subscriptions *subscriptions
-	tasks         sync.WaitGroup
+	background    sync.WaitGroup
 	// hasMoved says that the actor has retired, and that another will take its jobs.
 	hasMoved atomic.Bool
 }
@@ -194,7 +194,7 @@ func (a *actor) recoverFromPanic() {
 func (a *actor) finish() {
 	a.connection.close()
 	a.predecessors.Store(nil)
-	a.tasks.Wait()
+	a.background.Wait()
 	a.load.tasks.close()
 	a.credentials.close()
 	a.oldAttempts.close()
@@ -212,11 +212,11 @@ func (a *actorCore) send(m message) {
 	}
 }
 
-// startTask runs work beside the actor, which waits for it before it ends. If work
+// inBackground runs work beside the actor, which waits for it before it ends. If work
 // panics, the message that it is for is abandoned.
-func (a *actorCore) startTask(m message, work func()) {
-	a.tasks.Go(func() {
-		if err := guard.Run(a.log, "a task of the supervisor", work); err != nil {
+func (a *actorCore) inBackground(m message, work func()) {
+	a.background.Go(func() {
+		if err := guard.Run(a.log, "background work of the supervisor", work); err != nil {
 			m.abandon(callerr.OutcomeUnknown(a.masker.Error(err)))
 		}
 	})

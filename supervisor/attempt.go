@@ -91,7 +91,7 @@ func (at *attempt) run() error {
 	// A remote server's calls can end in their own time, beside the next connection.
 	remote := at.peer.Transport() == config.HTTP || at.peer.Transport() == config.SSE
 	if remote && (err != nil || at.unhurried.Load()) {
-		at.actor.startTask(notice{}, at.closePeer)
+		at.actor.inBackground(notice{}, at.closePeer)
 	} else {
 		at.closePeer()
 	}

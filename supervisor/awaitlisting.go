@@ -25,7 +25,7 @@ const roomWait = 20 * time.Millisecond
 var errSlowToList = fmt.Errorf("%w: it has not listed in time", commands.ErrUnavailable)
 
 // AwaitListing implements [bridge.View].
-func (v bridgeView) AwaitListing(ctx context.Context, server string, patience time.Duration) error {
+func (v bridgeView) AwaitListing(ctx context.Context, server string, maxWait time.Duration) error {
 	entries, err := v.rt.board.named([]string{server})
 	if err != nil {
 		return err
@@ -36,9 +36,9 @@ func (v bridgeView) AwaitListing(ctx context.Context, server string, patience ti
 		return nil
 	}
 	wasSlow := e.slow.Load() || v.rt.cache.wasSlow(*need.server)
-	giveUp := need.since.Add(patience)
+	giveUp := need.since.Add(maxWait)
 	if wasSlow {
-		giveUp = need.since.Add(min(patience, cacheReadWait))
+		giveUp = need.since.Add(min(maxWait, cacheReadWait))
 	}
 	wait, cancel := context.WithDeadline(ctx, giveUp)
 	defer cancel()

@@ -90,9 +90,9 @@ func (a *actor) stopForExcess(effects lifecycle.Effects) {
 func (a *actor) kill(at *attempt, cause error) {
 	process, peer := at.tree.Load().process, at.connectedPeer
 	if peer != nil {
-		a.startTask(notice{}, func() { peer.Abort(cause) })
+		a.inBackground(notice{}, func() { peer.Abort(cause) })
 	}
-	a.startTask(notice{}, func() { killOnceLost(process, peer) })
+	a.inBackground(notice{}, func() { killOnceLost(process, peer) })
 }
 
 func killOnceLost(process *proc.Process, peer *client.Session) {

@@ -63,9 +63,9 @@ func (m *manager) startFollower(f *follower) {
 	case f.started == nil:
 		m.unanswered.Add(1)
 		f.release = func() { m.unanswered.Add(-1) }
-		m.tasks.Go(f.run)
+		m.background.Go(f.run)
 	default:
-		m.tasks.Go(f.run)
+		m.background.Go(f.run)
 	}
 }
 

@@ -22,7 +22,7 @@ func (a *actor) checkStore() {
 	if authorizer == nil {
 		return
 	}
-	a.startTask(notice{}, func() {
+	a.inBackground(notice{}, func() {
 		ctx, cancel := context.WithTimeout(a.credentials.logins, storeWait)
 		defer cancel()
 		found, _ := guard.Call(ctx, a.log, "the token store", func() (bool, error) { return authorizer.HasNewToken(ctx), nil })
@@ -75,7 +75,7 @@ func (a *actor) logout(m logoutMsg) {
 // Either the order gets the error of change, or connected the outcome of connecting.
 func (a *actor) changeLogin(ctx context.Context, o order, connected *reply, change func(context.Context, config.Server) error) {
 	entry := a.server
-	a.startTask(o, func() {
+	a.inBackground(o, func() {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(a.credentials.logins, cancel)()

@@ -29,7 +29,7 @@ type manager struct {
 	board      *board
 	mail       *queue.Queue[message]
 	unanswered atomic.Int64
-	tasks      sync.WaitGroup
+	background sync.WaitGroup
 	closing    context.Context // ends when new commands are refused
 	refuse     context.CancelFunc
 
@@ -138,7 +138,7 @@ func (m *manager) receive(msg message) {
 	case actorGoneMsg:
 		m.forget(msg.actor)
 	case watchFilesMsg:
-		m.tasks.Go(m.watchFiles)
+		m.background.Go(m.watchFiles)
 	case filesChangedMsg:
 		m.take(commands.NewReload(m.closing))
 	case configReadMsg:

@@ -74,7 +74,7 @@ type (
 	closeMsg    struct{ notice }
 )
 
-// What the actor's timer, jobs and tasks tell it.
+// What the actor's timer, jobs and background work tell it.
 type (
 	alarmMsg        struct{ notice }
 	jobEndedMsg     struct{ notice }

@@ -37,7 +37,7 @@ func (m *manager) watchFiles() {
 func (m *manager) readConfig(ctx context.Context, load func(context.Context) ([]config.Server, error), msg configReadMsg) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(m.closing, func() { cancel(commands.ErrClosed) })
-	m.tasks.Go(func() {
+	m.background.Go(func() {
 		defer cancel(nil)
 		defer stop()
 		m.rt.sources.reading <- struct{}{}

@@ -150,7 +150,7 @@ func (m *manager) checkLogin(j *job) {
 	}
 	server := *j.entries[0].server
 	m.unanswered.Add(1)
-	m.tasks.Go(func() {
+	m.background.Go(func() {
 		defer m.unanswered.Add(-1)
 		ctx, cancel := context.WithTimeout(j.cmd.Context(), storeWait)
 		defer cancel()

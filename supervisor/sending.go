@@ -91,7 +91,7 @@ func (j *job) start(on target) {
 		j.stopRunning() // it only waits, for as long as the task takes
 	}
 	ctx := j.contextOn(on)
-	a.startTask(j, func() {
+	a.inBackground(j, func() {
 		resolve, err := j.request(ctx, on.peer, on.catalogue)
 		if j.finished(err) {
 			j.record(commands.OutcomeOK, nil)
@@ -105,7 +105,7 @@ func (j *job) start(on target) {
 // must not take the others for writes that ran.
 func (j *job) postpone() {
 	j.postponed += postponeStep
-	j.actor.startTask(j, func() {
+	j.actor.inBackground(j, func() {
 		if !backoff.Sleep(j.cmd.Context(), postponeStep) {
 			j.finished(callerr.NotSent(j.cmd.Context().Err()))
 			return

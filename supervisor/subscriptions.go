@@ -111,7 +111,7 @@ func (m *manager) unsubscribe(c *commands.Unsubscribe, owner commands.Owner) {
 
 func (a *actor) unsubscribe(m unsubscribeMsg) {
 	peer := a.peer
-	a.startTask(m, func() {
+	a.inBackground(m, func() {
 		for uri, count := range m.uris {
 			a.subscriptions.remove(m.ctx, peer, uri, count)
 		}
@@ -121,7 +121,7 @@ func (a *actor) unsubscribe(m unsubscribeMsg) {
 
 func (a *actor) adoptSubscriptions(m adoptSubscriptionsMsg) {
 	s, peer := a.subscriptions, a.peer
-	a.startTask(m, func() {
+	a.inBackground(m, func() {
 		s.turn <- struct{}{}
 		defer a.send(subscriptionsAddedMsg{peer: peer})
 		defer s.unlock()
@@ -149,7 +149,7 @@ func (a *actor) resubscribe(ctx context.Context, peer *client.Session) {
 	if !s.any() && len(s.turn) == 0 {
 		return
 	}
-	a.startTask(notice{}, func() {
+	a.inBackground(notice{}, func() {
 		s.turn <- struct{}{}
 		defer s.unlock()
 		for uri := range s.counts {

@@ -55,13 +55,13 @@ func newTelemetry(rt *Runtime) (*telemetry, error) {
 	queued, errs[4] = meter.Int64ObservableGauge("mcpvisor.calls.queued", metric.WithDescription("Calls that wait for a server."))
 	running, errs[5] = meter.Int64ObservableGauge("mcpvisor.calls.running", metric.WithDescription("Calls in flight."))
 	t.gauges, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for _, u := range rt.board.usage() {
-			name := spans.Server.String(u.server)
+		for _, totals := range rt.board.totalsByEntry() {
+			name := spans.Server.String(totals.server)
 			server := metric.WithAttributes(name)
-			o.ObserveInt64(restarts, u.restarts, server)
-			o.ObserveInt64(queued, u.queued, server)
-			o.ObserveInt64(running, u.running, server)
-			for in, count := range u.states {
+			o.ObserveInt64(restarts, totals.restarts, server)
+			o.ObserveInt64(queued, totals.queued, server)
+			o.ObserveInt64(running, totals.running, server)
+			for in, count := range totals.states {
 				o.ObserveInt64(state, count, metric.WithAttributes(name, stateKey.String(string(in))))
 			}
 		}
@@ -70,26 +70,26 @@ func newTelemetry(rt *Runtime) (*telemetry, error) {
 	return t, errors.Join(errs[:]...)
 }
 
-// usage sums up the rows of an entry.
-type usage struct {
+// entryTotals sums up the rows of an entry.
+type entryTotals struct {
 	server                    string
 	restarts, queued, running int64
 	states                    map[commands.State]int64
 }
 
-func (b *board) usage() (all []usage) {
+func (b *board) totalsByEntry() (all []entryTotals) {
 	b.eachEntry(commands.Owner{}, func(e *entry, plain *session) {
-		u := usage{server: e.name, restarts: int64(b.restarts[e.name]), states: map[commands.State]int64{}}
+		totals := entryTotals{server: e.name, restarts: int64(b.restarts[e.name]), states: map[commands.State]int64{}}
 		for _, r := range e.rows {
 			running := r.actor.load.running.Load()
-			u.running += running
-			u.queued += max(0, r.actor.load.admitted.Load()-running)
-			u.states[r.status.State]++
+			totals.running += running
+			totals.queued += max(0, r.actor.load.admitted.Load()-running)
+			totals.states[r.status.State]++
 		}
 		if len(e.rows) == 0 {
-			u.states[e.stateFor(plain)] = 1
+			totals.states[e.stateFor(plain)] = 1
 		}
-		all = append(all, u)
+		all = append(all, totals)
 	})
 	return all
 }

@@ -30,7 +30,7 @@ func (rt *Runtime) run() {
 	_ = rt.tree.Serve(context.Background()) // the error only says that the manager has ended it
 
 	rt.force(commands.ErrClosed)
-	rt.manager.tasks.Wait()
+	rt.manager.background.Wait()
 	rt.meter.close()
 	rt.telemetry.close()
 	if rt.http == nil {

@@ -18,9 +18,9 @@ import (
 
 const (
 	registrationVersion = 1
-	// maxDoubt is how long a client is kept while every login with it fails. It
+	// maxFailingTime is how long a client is kept while every login with it fails. It
 	// ends the use of one that the issuer has dropped without saying so.
-	maxDoubt = time.Hour
+	maxFailingTime = time.Hour
 )
 
 // registration is the record of a client that all logins of a namespace share.
@@ -61,7 +61,7 @@ func (r registration) encode() []byte {
 
 // isCurrent reports whether r is a client that is not yet due to be replaced.
 func (r registration) isCurrent() bool {
-	givenUp := !r.FailingSince.IsZero() && time.Since(r.FailingSince) > maxDoubt
+	givenUp := !r.FailingSince.IsZero() && time.Since(r.FailingSince) > maxFailingTime
 	return r.ClientID != "" && !passed(r.ReplaceAt) && !givenUp
 }
 

@@ -18,7 +18,7 @@ type Client struct {
 	// While they are nil they are not known, and a server that asks waits up to 5 s for them.
 	Roots []*mcp.Root
 	// Remote says that the client is on another machine. Its roots then go only to servers
-	// that have a URL, since a process of ours may take them as leave to open those folders.
+	// that have a URL, since a process of ours may take them as permission to open those folders.
 	Remote bool
 
 	// Serve and OnLog get what belongs to no call, from an instance that only this

@@ -24,9 +24,9 @@ type View interface {
 	// AwaitListing returns when a server has listed for the view, or was found in the
 	// cache. It starts the server if need be, also a lazy one.
 	//
-	// It gives up once the server has been starting for patience. Until that server has
+	// It gives up once the server has been starting for maxWait. Until that server has
 	// listed it is then not waited for again, not even by a later runtime with the same cache.
-	AwaitListing(ctx context.Context, server string, patience time.Duration) error
+	AwaitListing(ctx context.Context, server string, maxWait time.Duration) error
 
 	// Restarts returns, by server, how many attempts have followed a failure since the runtime
 	// began. Unlike [commands.Status.Restarts], a count covers all instances, and outlasts them and

@@ -107,7 +107,7 @@ func Start(spec Spec) (*Process, error) {
 		releaseBox()
 		return nil, fmt.Errorf("start %q: %w", spec.Command, err)
 	}
-	patience, hurry := context.WithCancel(context.Background())
+	unhurried, hurry := context.WithCancel(context.Background())
 	p := &Process{
 		Stdin:  pipes.input(),
 		tree:   tree,
@@ -124,24 +124,24 @@ func Start(spec Spec) (*Process, error) {
 		defer close(logged)
 		readLines(p.stderr, spec.Stderr)
 	}()
-	go p.supervise(patience, logged)
+	go p.supervise(unhurried, logged)
 	return p, nil
 }
 
 func hasNUL(s string) bool { return strings.Contains(s, "\x00") }
 
 // supervise alone signals and reaps the tree, so no signal can follow the
-// reaping that frees the leader's id for reuse.
-func (p *Process) supervise(patience context.Context, logged <-chan struct{}) {
+// reaping that frees the leader's id for reuse. When unhurried ends, so does every grace.
+func (p *Process) supervise(unhurried context.Context, logged <-chan struct{}) {
 	defer close(p.done)
 	select {
 	case <-p.tree.exited:
-	case <-patience.Done():
+	case <-unhurried.Done():
 	case grace := <-p.stop:
 		_ = p.pipes.stdin.Close()
-		if !p.goneWithin(patience, grace) && patience.Err() == nil {
+		if !p.goneWithin(unhurried, grace) && unhurried.Err() == nil {
 			p.tree.terminate()
-			p.goneWithin(patience, grace)
+			p.goneWithin(unhurried, grace)
 		}
 	}
 	limit, cancel := context.WithTimeout(context.Background(), killWait)
@@ -155,8 +155,8 @@ func (p *Process) supervise(patience context.Context, logged <-chan struct{}) {
 	<-logged
 }
 
-func (p *Process) goneWithin(patience context.Context, grace time.Duration) bool {
-	ctx, cancel := context.WithTimeout(patience, grace)
+func (p *Process) goneWithin(unhurried context.Context, grace time.Duration) bool {
+	ctx, cancel := context.WithTimeout(unhurried, grace)
 	defer cancel()
 	return await(ctx, p.tree.exited) && p.tree.awaitRest(ctx)
 }

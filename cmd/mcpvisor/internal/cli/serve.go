@@ -26,8 +26,8 @@ import (
 const (
 	// clientWait is how long servers wait for the client on stdio, so that they start once and are told of it.
 	clientWait = time.Second
-	// lastWordsWait is how long the last responses get to leave.
-	lastWordsWait = time.Second
+	// lastResponsesWait is how long the last responses get to leave.
+	lastResponsesWait = time.Second
 	// heapFloor is counted as live, and never touched. The heap is otherwise so
 	// small that under load the collector would run every few hundred calls.
 	heapFloor = 32 << 20
@@ -195,7 +195,7 @@ func gatewayLogins() (logins gateway.Logins) {
 }
 
 func closeHTTP(web *http.Server) {
-	ctx, cancel := context.WithTimeout(context.Background(), lastWordsWait)
+	ctx, cancel := context.WithTimeout(context.Background(), lastResponsesWait)
 	defer cancel()
 	if web.Shutdown(ctx) != nil {
 		_ = web.Close()

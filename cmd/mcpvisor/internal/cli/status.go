@@ -46,7 +46,8 @@ config, these are its instances. Otherwise the servers are started to find out.`
 	return cmd
 }
 
-// printStatus takes ongoing for servers that go on running.
+// printStatus prints the statuses. ongoing says that the servers outlast this command, so
+// the table shows their uptime, process and restarts in place of their transport and versions.
 func (a *app) printStatus(all []commands.Status, ongoing bool) error {
 	switch {
 	case a.json:

@@ -63,21 +63,27 @@ func (o *Observed) runtimesWith(server string) []*supervisor.Runtime {
 
 // statuses gives one for each instance, and one for each server that has none.
 func (o *Observed) statuses(servers []string) control.Reply {
-	var all, standIns []commands.Status
+	// A server with no instance at work is shown by the first of its fallbacks: a stopped instance, or else its own status.
+	var all, fallbacks []commands.Status
 	for _, rt := range o.Runtimes() {
-		instances := rt.Instances()
-		isIdle := func(s commands.Status) bool { return s.State == commands.Idle || s.State == commands.Disabled }
-		standIns = slices.Concat(standIns, slices.DeleteFunc(slices.Clone(instances), func(s commands.Status) bool { return !isIdle(s) }), rt.Statuses())
-		all = append(all, slices.DeleteFunc(instances, isIdle)...)
+		for _, s := range rt.Instances() {
+			if s.State == commands.Idle || s.State == commands.Disabled {
+				fallbacks = append(fallbacks, s)
+			} else {
+				all = append(all, s)
+			}
+		}
+		fallbacks = append(fallbacks, rt.Statuses()...)
 	}
 	shown := map[string]bool{}
 	for _, s := range all {
 		shown[s.Server] = true
 	}
-	for _, s := range standIns {
+	for _, s := range fallbacks {
 		if !shown[s.Server] {
 			s.Sessions = nil
-			all, shown[s.Server] = append(all, s), true
+			all = append(all, s)
+			shown[s.Server] = true
 		}
 	}
 	slices.SortStableFunc(all, func(a, b commands.Status) int { return cmp.Compare(a.Server, b.Server) })

@@ -30,7 +30,7 @@ func (c *served) openShell(ctx context.Context, x *control.Exchange) (control.Re
 	return control.Reply{Listing: listingOf(m.view, x.Servers, x.Shell.Tool)}, ctx.Err()
 }
 
-// await leaves a failure to the server's status.
+// await waits until a server has started or listed, as the command asks. It returns no error, since the server's status tells of one.
 func await(ctx context.Context, view *supervisor.View, server string, named *control.Shell) {
 	status, _ := view.Status(server)
 	switch {

@@ -46,13 +46,13 @@ type History struct {
 func (h *History) Middleware(clientOf func(context.Context) string) supervisor.Middleware {
 	return func(next registry.CallFunc) registry.CallFunc {
 		return func(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
-			call := Call{Time: time.Now(), Client: clientOf(ctx), Tool: tool, Arguments: start(args)}
+			call := Call{Time: time.Now(), Client: clientOf(ctx), Tool: tool, Arguments: keptPart(args)}
 			res, err := next(ctx, tool, args, opts...)
 			call.Took, call.Outcome = time.Since(call.Time), commands.OutcomeOf(err)
 			if err != nil {
 				call.Error = text.Cut(err.Error(), MaxPayload)
 			} else if res != nil {
-				call.Result = start(res.Raw)
+				call.Result = keptPart(res.Raw)
 			}
 			if res != nil && res.IsError {
 				call.Outcome = commands.OutcomeToolError
@@ -63,8 +63,8 @@ func (h *History) Middleware(clientOf func(context.Context) string) supervisor.M
 	}
 }
 
-// start copies what is kept of a payload, so that the rest can be freed.
-func start(payload []byte) string {
+// keptPart copies what is kept of a payload, so that the rest can be freed.
+func keptPart(payload []byte) string {
 	if len(payload) <= MaxPayload {
 		return string(payload)
 	}

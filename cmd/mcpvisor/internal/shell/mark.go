@@ -96,11 +96,11 @@ func OpenMark(path string) (*Mark, []string) {
 	return &Mark{path: path, written: written}, written
 }
 
-// Update makes the file say what present does.
-func (m *Mark) Update(present func() []string) error {
+// Update stores the servers that written returns. It calls that under its lock, so that an older list never replaces a newer.
+func (m *Mark) Update(written func() []string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now := present()
+	now := written()
 	if slices.Equal(now, m.written) {
 		_ = os.Chtimes(m.path, time.Time{}, time.Now()) // so that it does not expire; there may be none
 		return nil
