@@ -87,7 +87,7 @@ func (c *client) ask(tool, arguments string) (q asked) {
 			m = receive(c.t, c.inbox)
 		}
 		return asked{Method: m.Method, Params: m.Params, answer: func(answer string) wire {
-			c.send(c.ctx, `{"jsonrpc":"2.0","id":`+string(m.ID)+`,"result":`+answer+`}`)
+			c.reply(m, answer)
 			return p.wait()
 		}}
 	}

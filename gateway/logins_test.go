@@ -149,7 +149,7 @@ func TestALoginAsksAClientThatCanBeAsked(t *testing.T) {
 			if d.legacy {
 				question := alice.expect("elicitation/create")
 				contains(t, "the question", string(question.Params), wantInQuestion)
-				alice.send(alice.ctx, `{"jsonrpc":"2.0","id":`+string(question.ID)+`,"result":`+answer+`}`)
+				alice.reply(question, answer)
 				return
 			}
 			reply := next.wait()
@@ -258,9 +258,7 @@ func TestALoginOutlastsItsSession(t *testing.T) {
 	r := newLoginWorld(t, true).replica(t)
 	first := r.dial(t, dialing{legacy: true, token: aliceToken})
 	reply := first.call("s__hello", "")
-	resp, err := r.http.Do(first.request(t.Context(), http.MethodDelete, ""))
-	must(t, err)
-	resp.Body.Close()
+	first.endSession()
 	r.logIn(t, r.dial(t, dialing{legacy: true, token: aliceToken}), reply)
 }
 

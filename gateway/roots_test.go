@@ -149,7 +149,7 @@ func TestAModernServerGetsOnlyTheRootsThatItMayHave(t *testing.T) {
 		contains(t, "the answer in a call", inCall, inTask)
 		return inTask
 	}
-	contains(t, "with the profile's leave", sent(supervisor.MCP(), guarded(trusted), aliceToken), "file:///wide")
+	contains(t, "with the profile's permission", sent(supervisor.MCP(), guarded(trusted), aliceToken), "file:///wide")
 	equal(t, "without it", sent(supervisor.MCP(), guarded(everything), aliceToken), `{"roots":[]}`)
 	equal(t, "with the host's", sent(supervisor.MCP().WithRoots("file:///host"), gateway.Config{}, ""), `{"roots":[{"uri":"file:///host"}]}`)
 }

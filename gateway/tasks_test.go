@@ -142,7 +142,7 @@ func TestATaskAsksItsClient(t *testing.T) {
 			waiting := c.start("tasks/result", `"taskId":`+quote(id))
 			q := c.nextRequest()
 			equal(t, "the question's task", protocol.RelatedTask(q.Params), id)
-			c.send(c.ctx, `{"jsonrpc":"2.0","id":`+string(q.ID)+`,"result":`+accepted+`}`)
+			c.reply(q, accepted)
 			contains(t, "the result", waiting.wait().text(), accepted)
 			return
 		}
@@ -164,7 +164,7 @@ func TestALegacyTaskMayAskBeforeItsResultIsAwaited(t *testing.T) {
 			if d.legacy {
 				q := c.nextRequest()
 				equal(t, "the question's task", protocol.RelatedTask(q.Params), id)
-				c.send(c.ctx, `{"jsonrpc":"2.0","id":`+string(q.ID)+`,"result":`+accepted+`}`)
+				c.reply(q, accepted)
 			} else {
 				for key := range c.awaitStatus(id, "input_required").Requests {
 					c.do("tasks/update", fmt.Sprintf(`"taskId":%q,"inputResponses":{%q:%s}`, id, key, accepted))
@@ -205,9 +205,7 @@ func TestALegacyClientThatAsksForATaskGetsOneOrAnError(t *testing.T) {
 	equal(t, "a result that came at once", c.taskResult(c.startTask("new__write", `{"key":"k"}`)), "k")
 	contains(t, "a tool without tasks", c.callAsTask("old__write", "").String(), "error -32601")
 
-	alone := r.connect(t, dialing{legacy: true}.withTasks())
-	alone.url += "/none"
-	alone.greet()
+	alone := r.dialAt(t, "none", dialing{legacy: true}.withTasks())
 	lacks(t, "a server without tasks", alone.greeting.String(), "tasks")
 	equal(t, "it ignores the wish", alone.callAsTask("write", `{"key":"k"}`).text(), "k")
 }
@@ -226,11 +224,9 @@ func TestATaskIsOnlyItsUsersAndOnlyWhileTheProfileHasItsTool(t *testing.T) {
 	equal(t, "bob's tasks", bob.listedTasks(), nil)
 	equal(t, "alice's tasks", alice.listedTasks(), []string{id})
 
-	for path, want := range map[string][]string{"/s": {id}, "/other": nil} {
-		alone := r.connect(t, alice.dialing)
-		alone.url += path
-		alone.greet()
-		equal(t, "her tasks at "+path, alone.listedTasks(), want)
+	for server, want := range map[string][]string{"s": {id}, "other": nil} {
+		alone := r.dialAt(t, server, alice.dialing)
+		equal(t, "her tasks at "+server, alone.listedTasks(), want)
 	}
 	must(t, r.Reconfigure(guarded(gateway.Profile{Servers: words("s"), Tools: words("s__write")})))
 	equal(t, "without the tool", alice.aboutTask("get", id).String(), unknownTask)

@@ -23,7 +23,7 @@ func TestAReadInFlightDoesNotSeeAnotherSessionsChange(t *testing.T) {
 	changes := map[string]func(*testing.T, *supervisor.View){
 		"write": func(t *testing.T, v *supervisor.View) { wantText(t, v, "add", "1") },
 		"roots": func(t *testing.T, v *supervisor.View) {
-			must(t, v.SetRoots(t.Context(), "file:///own"))
+			mustDo(t, v.SetRoots(t.Context(), "file:///own"))
 			wantText(t, v, "roots", "file:///own")
 		},
 	}
@@ -38,7 +38,7 @@ func TestAReadInFlightDoesNotSeeAnotherSessionsChange(t *testing.T) {
 					t.Errorf("the change was made on instance %d, beside the read", status.Instance)
 				}
 				_, err := read.Wait()
-				must(t, err)
+				mustDo(t, err)
 			})
 		})
 	}
@@ -47,13 +47,13 @@ func TestAReadInFlightDoesNotSeeAnotherSessionsChange(t *testing.T) {
 func TestASubscriberThatMustMoveDoesNotEvictTheWriter(t *testing.T) {
 	withCounter(t, config.Server{Limits: config.Limits{Instances: 1}}, func(t *testing.T, rt *supervisor.Runtime, c *counter) {
 		reader, writer := rt.Session("reader"), rt.Session("writer")
-		must(t, reader.Subscribe(t.Context(), "s", countURI))
+		mustDo(t, reader.Subscribe(t.Context(), "s", countURI))
 		wantText(t, writer, "add", "1")
 		wantText(t, writer, "add", "2")
 
 		// Once there is room, the subscription goes on with no call of its session's.
 		events := reader.WatchEvents(t.Context())
-		must(t, writer.End(t.Context()))
+		mustDo(t, writer.End(t.Context()))
 		time.Sleep(2 * time.Minute)
 		receive(t, events)
 		c.wantAlive(t, 1)
@@ -64,7 +64,7 @@ func TestAnUpdateReachesOnlyThoseWhoSubscribedToItOrItsParent(t *testing.T) {
 	withCounter(t, config.Server{Stateless: true}, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
 		for uri, want := range map[string]int{countURI: 1, "test://": 1, "test://cou": 0} {
 			user := rt.User(uri)
-			must(t, user.Subscribe(t.Context(), "s", uri))
+			mustDo(t, user.Subscribe(t.Context(), "s", uri))
 			events := user.WatchEvents(t.Context())
 			defer func() {
 				if len(events) != want {
@@ -82,7 +82,7 @@ func TestANewFirstInstanceDoesNotShowTheRuntimesOwnListing(t *testing.T) {
 		wantText(t, &rt.View, "unlock", "")
 		time.Sleep(time.Second)
 		_, err := rt.SetServers(t.Context(), config.Server{Name: "s", Stateless: true, Lazy: true})
-		must(t, err)
+		mustDo(t, err)
 		if _, listed := rt.User("ann").Tool("s__unlocked"); listed {
 			t.Error("she is shown a tool that another's write has brought")
 		}
@@ -103,11 +103,11 @@ func TestAListingThatFollowsAUsersCallIsNotShownToOthers(t *testing.T) {
 
 		ann, bob := rt.User("ann"), rt.User("bob")
 		_, err := ann.Restart(t.Context(), "s") // which gives her one of her own
-		must(t, err)
+		mustDo(t, err)
 		_, err = ann.Call(t.Context(), "s__sign_in", nil)
-		must(t, err)
+		mustDo(t, err)
 		time.Sleep(10 * time.Second)
-		must(t, bob.SetRoots(t.Context())) // so that he cannot be a guest
+		mustDo(t, bob.SetRoots(t.Context())) // so that he cannot be a guest
 		_, hers := ann.Tool("s__private")
 		_, his := bob.Tool("s__private")
 		if !hers || his {
@@ -122,7 +122,7 @@ func TestALoweredLimitHoldsFromTheNextNewInstance(t *testing.T) {
 			wantText(t, rt.Session(session), "add", "1")
 		}
 		_, err := rt.SetServers(t.Context(), config.Server{Name: "s", Limits: config.Limits{Instances: 2}})
-		must(t, err)
+		mustDo(t, err)
 		wantText(t, rt.Session("5"), "add", "1")
 		c.wantAlive(t, 2)
 	})
@@ -148,7 +148,7 @@ func TestARemovedServerStaysRemovedForAGuestWhoIsRefused(t *testing.T) {
 		call := startCall(commands.WithOwner(t.Context(), commands.Owner{User: "ann"}), rt, "s__echo", json.RawMessage(`{}`))
 		synctest.Wait()
 		_, err := rt.SetServers(t.Context())
-		must(t, err)
+		mustDo(t, err)
 		_, err = call.Wait()
 		wantFailure(t, err, commands.ErrNotSent)
 		changes := rt.WatchStatus(t.Context())
@@ -163,7 +163,7 @@ func TestARemovedServerLeavesNoRecordUnlessItWasWrittenTo(t *testing.T) {
 	withCounter(t, config.Server{}, func(t *testing.T, rt *supervisor.Runtime, _ *counter) {
 		wantText(t, &rt.View, "peek", "0")
 		_, err := rt.Remove(t.Context(), "s")
-		must(t, err)
+		mustDo(t, err)
 		if left := rt.Records(); left != 0 {
 			t.Errorf("%d records are left", left)
 		}
@@ -182,11 +182,4 @@ func TestAServerWithNoInstanceEndsAsStopped(t *testing.T) {
 			t.Errorf("its last state is %q", last.State)
 		}
 	})
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

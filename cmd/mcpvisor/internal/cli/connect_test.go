@@ -377,35 +377,22 @@ func TestAnotherAccountsFolderIsRefused(t *testing.T) {
 
 func TestAnIdleDaemonEndsUnlessItWasAskedFor(t *testing.T) {
 	a := newAccount(t)
-	start := func() (pid []string) {
-		daemon := a.command(a.home, "daemon", "--idle", "3s")
-		a.check(daemon.Start())
-		t.Cleanup(func() {
-			_ = daemon.Process.Kill()
-			_ = daemon.Wait()
-		})
-		a.await("the socket", func() bool {
-			_, err := os.Stat(filepath.Join(a.home, ".mcpvisor", "daemon.sock"))
-			return err == nil
-		})
-		return []string{strconv.Itoa(daemon.Process.Pid)}
-	}
-	outlastsItsLimit := func(pid []string) {
+	outlastsItsLimit := func(hasEnded func() bool) {
 		t.Helper()
 		time.Sleep(4500 * time.Millisecond)
-		if len(termtest.Running(pid)) == 0 {
+		if hasEnded() {
 			t.Fatal("the daemon has ended")
 		}
 	}
-	pid := start()
+	hasEnded := a.startDaemon("--idle", "3s")
 	e := a.launch("project", false)
-	outlastsItsLimit(pid)
+	outlastsItsLimit(hasEnded)
 	a.check(e.in.Close())
-	a.await("the daemon's end", func() bool { return len(termtest.Running(pid)) == 0 })
+	a.await("the daemon's end", hasEnded)
 
-	pid = start()
+	hasEnded = a.startDaemon("--idle", "3s")
 	a.run("up")
-	outlastsItsLimit(pid)
+	outlastsItsLimit(hasEnded)
 }
 
 func TestOneDaemonIsFoundWithAndWithoutTheRuntimeFolder(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -30,12 +29,6 @@ import (
 )
 
 func TestServeWithTLSAnAdminAddressAndTraces(t *testing.T) {
-	ok := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	has := func(what, got, want string) {
 		t.Helper()
 		if !strings.Contains(got, want) {
@@ -50,9 +43,9 @@ func TestServeWithTLSAnAdminAddressAndTraces(t *testing.T) {
 
 	dir, pair, entry := t.TempDir(), certtest.New(t, time.Hour, "localhost"), testserver.Entry("a", testserver.Script{})
 	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env})
-	ok(err)
-	ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}}`, server), 0o600))
-	ok(os.WriteFile(filepath.Join(dir, "both.pem"), slices.Concat(pair.Cert, pair.Key), 0o600))
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}}`, server), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "both.pem"), slices.Concat(pair.Cert, pair.Key), 0o600))
 	cmd := exec.CommandContext(ctx, "mcpvisor", "serve", "-c", "mcp.json", "--http", ":0", "--tls-cert", "both.pem", "--admin", ":0")
 	cmd.Dir, cmd.Env = dir, []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
@@ -60,38 +53,28 @@ func TestServeWithTLSAnAdminAddressAndTraces(t *testing.T) {
 		"OTEL_BSP_SCHEDULE_DELAY=600000", // so that only the end of the process sends them
 	}
 	stderr, err := cmd.StderrPipe()
-	ok(err)
-	ok(cmd.Start())
+	must(t, err)
+	must(t, cmd.Start())
 	log := bufio.NewScanner(stderr)
-	await := func(pattern string) string {
-		t.Helper()
-		for log.Scan() {
-			if found := regexp.MustCompile(pattern).FindString(log.Text()); found != "" {
-				return found
-			}
-		}
-		t.Fatalf("serve ended before it logged %s", pattern)
-		return ""
-	}
-	admin, url := await(`http://127.0.0.1:\d+`), await(`https://localhost:\d+/mcp`)
+	admin, url := awaitLog(t, log, `http://127.0.0.1:\d+`), awaitLog(t, log, `https://localhost:\d+/mcp`)
 
 	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pair.Pool()}}}
 	defer web.CloseIdleConnections()
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: web}, nil)
-	ok(err)
+	must(t, err)
 	const traceID = "0af7651916cd43dd8448eb211c80319c"
 	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "a__echo", Meta: mcp.Meta{"traceparent": "00-" + traceID + "-b7ad6b7169203331-01"}})
-	ok(err)
-	ok(session.Close())
+	must(t, err)
+	must(t, session.Close())
 	resp, err := web.Get(admin + "/metrics")
-	ok(err)
+	must(t, err)
 	defer resp.Body.Close()
 	metrics, err := io.ReadAll(resp.Body)
-	ok(err)
+	must(t, err)
 	has("the metrics", string(metrics), `mcpvisor_tool_calls_total{outcome="ok",server="a",tool="a__echo"} 1`)
 
-	ok(cmd.Process.Signal(syscall.SIGTERM))
-	ok(cmd.Wait())
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	must(t, cmd.Wait())
 	if len(exports) != 1 {
 		t.Fatalf("the collector got %d exports", len(exports))
 	}

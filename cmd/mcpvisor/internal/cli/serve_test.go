@@ -22,13 +22,27 @@ import (
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
-func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
-	ok := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// awaitLog reads serve's log up to a line that matches, and returns the match.
+func awaitLog(t *testing.T, log *bufio.Scanner, pattern string) string {
+	t.Helper()
+	for log.Scan() {
+		t.Log(log.Text())
+		if found := regexp.MustCompile(pattern).FindString(log.Text()); found != "" {
+			return found
 		}
 	}
+	t.Fatalf("serve ended before it logged %s", pattern)
+	return ""
+}
+
+func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	dir := t.TempDir()
@@ -36,16 +50,16 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 	entry := testserver.Entry("a", script)
 	// It is shared, or it would also be started anew for the client.
 	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env, "shared": true})
-	ok(err)
+	must(t, err)
 	hung := testserver.Entry("b", testserver.Script{Modes: []testserver.Mode{testserver.HangsAtStart}})
 	allow := func(tool string, hungServer bool) {
 		servers, names := `"a": `+string(server), `"a"`
 		if hungServer {
 			b, err := json.Marshal(map[string]any{"command": []string{hung.Command}, "env": hung.Env, "startTimeout": "1h", "stopTimeout": "1ms"})
-			ok(err)
+			must(t, err)
 			servers, names = servers+`, "b": `+string(b), `"a", "b"`
 		}
-		ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {%s}, "audit": {"file": "audit"}, "gateway": {"drain": "1m"},
+		must(t, os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {%s}, "audit": {"file": "audit"}, "gateway": {"drain": "1m"},
 			"authorization": {"profiles": {"p": {"servers": [%s], "tools": [%q]}}, "callers": [{"local": true, "profile": "p"}]}}`, servers, names, tool), 0o600))
 	}
 	await := func(file, pattern string) string {
@@ -62,11 +76,11 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 
 	allow("a__echo", false)
 	log, err := os.Create(filepath.Join(dir, "log"))
-	ok(err)
+	must(t, err)
 	defer log.Close()
 	cmd := exec.CommandContext(ctx, "mcpvisor", "serve", "-c", "mcp.json", "--http", ":0", "--json")
 	cmd.Dir, cmd.Stderr, cmd.Env = dir, log, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
-	ok(cmd.Start())
+	must(t, cmd.Start())
 
 	web := &http.Client{Transport: &http.Transport{}}
 	defer web.CloseIdleConnections()
@@ -78,7 +92,7 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 			return &mcp.ElicitResult{Action: "decline"}, nil
 		},
 	}).Connect(ctx, &mcp.StreamableClientTransport{Endpoint: await("log", `http://127.0.0.1:\d+/mcp`), HTTPClient: web}, nil)
-	ok(err)
+	must(t, err)
 	defer session.Close()
 	call := func(tool string) error {
 		_, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool})
@@ -87,7 +101,7 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 
 	allow("a__ecko", false)
 	await("log", `keeps its previous tokens.*a__ecko`)
-	ok(call("a__echo"))
+	must(t, call("a__echo"))
 	allow("a__ask", true) // the profile holds at once, though the reload never ends
 	await("log", `config was reloaded`)
 	if call("a__echo") == nil {
@@ -101,11 +115,11 @@ func TestServeReloadsProfilesAndDrainsOnSIGTERM(t *testing.T) {
 	case err := <-called:
 		t.Fatalf("the call asked nothing: %v", err)
 	}
-	ok(cmd.Process.Signal(syscall.SIGTERM))
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
 	await("log", "stopping once")
 	close(answer)
-	ok(<-called)
-	ok(cmd.Wait())
+	must(t, <-called)
+	must(t, cmd.Wait())
 	await("audit", `(?s)a__echo","outcome":"ok.*a__echo","outcome":"denied.*a__ask","outcome":"ok`)
 	if pids := script.Noted("start "); len(pids) != 1 || len(termtest.Running(pids)) > 0 {
 		t.Errorf("the server must start once and be gone; it ran as %v", pids)
@@ -132,18 +146,7 @@ func TestServeReloadsOnSIGHUPAndWhenItsOwnIncludedFileChanges(t *testing.T) {
 		t.Fatal(err)
 	}
 	log := bufio.NewScanner(stderr)
-	await := func(pattern string) string {
-		t.Helper()
-		for log.Scan() {
-			t.Log(log.Text())
-			if found := regexp.MustCompile(pattern).FindString(log.Text()); found != "" {
-				return found
-			}
-		}
-		t.Fatalf("serve ended before it logged %s", pattern)
-		return ""
-	}
-	url := await(`http://127.0.0.1:\d+/mcp`)
+	url := awaitLog(t, log, `http://127.0.0.1:\d+/mcp`)
 	refuses := func(token string) bool {
 		t.Helper()
 		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
@@ -158,52 +161,46 @@ func TestServeReloadsOnSIGHUPAndWhenItsOwnIncludedFileChanges(t *testing.T) {
 	}
 
 	_ = cmd.Process.Signal(syscall.SIGHUP)
-	await("config was reloaded")
+	awaitLog(t, log, "config was reloaded")
 	save("token", "the-rotated-secret-token")
-	await("config was reloaded")
+	awaitLog(t, log, "config was reloaded")
 	if !refuses("the-first-secret-token") || refuses("the-rotated-secret-token") {
 		t.Error("the rotated token is not the one in force")
 	}
 	_ = cmd.Process.Signal(syscall.SIGTERM)
-	await("stopping once")
+	awaitLog(t, log, "stopping once")
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestServeGoesOnWhenNobodyReadsItsLog(t *testing.T) {
-	ok := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	dir := t.TempDir()
 	entry := testserver.Entry("a", testserver.Script{})
 	server, err := json.Marshal(map[string]any{"command": []string{entry.Command}, "env": entry.Env})
-	ok(err)
-	ok(os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}}`, server), 0o600))
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": %s}}`, server), 0o600))
 
 	unread, fullPipe, err := os.Pipe()
-	ok(err)
+	must(t, err)
 	defer unread.Close()
 	defer fullPipe.Close()
-	ok(fullPipe.SetWriteDeadline(time.Now().Add(200 * time.Millisecond)))
+	must(t, fullPipe.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
 	_, _ = fullPipe.Write(make([]byte, 4<<20)) // it times out once the pipe is full
-	ok(syscall.SetNonblock(int(fullPipe.Fd()), false))
+	must(t, syscall.SetNonblock(int(fullPipe.Fd()), false))
 
 	cmd := exec.CommandContext(ctx, "mcpvisor", "serve", "-c", "mcp.json")
 	cmd.Dir, cmd.Stderr, cmd.Env = dir, fullPipe, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
 	stdin, err := cmd.StdinPipe()
-	ok(err)
+	must(t, err)
 	stdout, err := cmd.StdoutPipe()
-	ok(err)
-	ok(cmd.Start())
+	must(t, err)
+	must(t, cmd.Start())
 	fmt.Fprintln(stdin, `{"jsonrpc":"2.0","id":1,"method":"ping"}`)
 	_, err = bufio.NewReader(stdout).ReadString('\n')
-	ok(err)
-	ok(cmd.Process.Signal(syscall.SIGTERM))
-	ok(cmd.Wait())
+	must(t, err)
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	must(t, cmd.Wait())
 }
