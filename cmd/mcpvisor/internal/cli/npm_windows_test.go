@@ -20,7 +20,7 @@ func TestAnNpmServerRunsInTheDaemonThroughNpx(t *testing.T) {
 	if packages == "" {
 		t.Skip("make test-windows installs the server, and sets MCPVISOR_NPM_DIR")
 	}
-	a := newSerialAccount(t) // process ids are soon used again, so no other test may start any
+	a := newSerialAccount(t) // so that no other test slows Node's start
 	config, err := json.Marshal(map[string]any{"mcpServers": map[string]any{"a": map[string]any{
 		"command": "npx", "args": []string{"--offline", "mcp-server-memory"}, "cwd": packages,
 		"startTimeout": "3m", // Node starts slowly under Wine
@@ -55,8 +55,22 @@ func TestAnNpmServerRunsInTheDaemonThroughNpx(t *testing.T) {
 	}
 }
 
+// hold keeps a process's id from being used again until the test ends, and returns when the process began.
+// That is 0 for one that has ended or is another account's.
+func (a *account) hold(pid uint32) (began int64) {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, pid)
+	if err != nil {
+		return 0
+	}
+	a.Cleanup(func() { _ = windows.CloseHandle(process) })
+	var created, unused windows.Filetime
+	a.check(windows.GetProcessTimes(process, &created, &unused, &unused, &unused))
+	return created.Nanoseconds()
+}
+
 // descendants returns the ids of the processes below one, and their programs' names.
 func (a *account) descendants(parent uint32) (pids, programs []string) {
+	parentBegan := a.hold(parent)
 	snapshot, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0)
 	a.check(err)
 	defer func() { _ = windows.CloseHandle(snapshot) }()
@@ -66,6 +80,9 @@ func (a *account) descendants(parent uint32) (pids, programs []string) {
 		program := windows.UTF16ToString(entry.ExeFile[:])
 		if entry.ParentProcessID != parent || program == "conhost.exe" { // a console is the system's
 			continue
+		}
+		if a.hold(entry.ProcessID) < parentBegan {
+			continue // its parent was an earlier process with the same id
 		}
 		morePIDs, morePrograms := a.descendants(entry.ProcessID)
 		pids = append(append(pids, strconv.Itoa(int(entry.ProcessID))), morePIDs...)
