@@ -6,8 +6,12 @@ run:
   build-tags: [interop, soak]
 linters:
   default: standard
-  enable: [errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  enable: [errorlint, forbidigo, misspell, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use bubble.Test, which the race detector survives
     revive:
       rules:
         - name: exported

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -18,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/transport"
 )
@@ -112,7 +112,7 @@ func TestTimeLimits(t *testing.T) {
 		{"progress", `{"steps":9,"ms":9000}`, "after 1m0s in all"},
 		{"ask", "{}", "<nil>"},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			entry := config.Server{Name: "s", Transport: config.InMemory, Timeouts: config.Timeouts{Call: 10 * time.Second, Total: time.Minute}}
 			p := connect(t, entry, client.Options{Elicit: decline, Options: transport.Options{Factory: testserver.Factory}})
 			if _, err := p.call(t.Context(), c.tool, c.arguments, slowly); !strings.HasSuffix(fmt.Sprint(err), c.want) {
@@ -125,7 +125,7 @@ func TestTimeLimits(t *testing.T) {
 
 func TestServerIsHungOnlyIfItAnswersNoProbe(t *testing.T) {
 	for ignored, want := range map[string]error{"": nil, "ping": nil, "ping tools/list": client.ErrHung} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var listed atomic.Bool
 			conn := &stagedConn{onWrite: func(r *jsonrpc.Request) error {
 				if listed.Load() && strings.Contains(ignored, r.Method) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -247,7 +248,7 @@ func TestOneCallersUnfinishedBodiesAreLimited(t *testing.T) {
 }
 
 func TestAClientOnStdioThatDoesNotReadIsNotReadFrom(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		gw, err := gateway.NewServer(t.Context(), spawn(t, supervisor.MCP()), gateway.Config{})
 		must(t, err)
 		defer gw.Close()

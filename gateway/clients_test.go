@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -101,7 +101,7 @@ func TestALegacyClientsRootsAndTheirChangesReachItsServer(t *testing.T) {
 }
 
 func TestAClientThatIsSlowToTellItsRootsIsStillServed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", inquisitive))
 		c := serveWithoutSockets(t, rt).dial(t, dialing{legacy: true, stdio: true, capabilities: `{"roots":{}}`})
 		question := c.expect("roots/list")
@@ -143,7 +143,7 @@ func TestAHungServerHoldsUpOnlyTheFirstListingAndNotForLong(t *testing.T) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		start := time.Now()
 		b := supervisor.MCP().RegisterInMemoryServer("s", inquisitive).RegisterInMemoryServer("hung", hung)
 		r := serveWithoutSockets(t, spawn(t, b.WithStartWait(0)))

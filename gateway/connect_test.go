@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -78,7 +78,7 @@ func TestConnectUsesTheViewsOwnInstanceAndLeavesIt(t *testing.T) {
 }
 
 func TestConnectListsOnlyTheViewsOwnTools(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		slowAndPersonal := func(_ context.Context, entry config.Server) (*mcp.Server, error) {
 			time.Sleep(20 * time.Second) // longer than a gateway waits for other clients
 			server := mcp.NewServer(&mcp.Implementation{Name: "own"}, nil)
@@ -111,7 +111,7 @@ func TestConnectLeavesQuestionsToTheView(t *testing.T) {
 }
 
 func TestConnectGivesEachCallItsOptions(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var steps []float64
 		session := connectTo(t, &spawn(t, withNotes()).View,
 			commands.WithTimeout(time.Hour),
@@ -152,7 +152,7 @@ func TestConnectPassesLongMessagesWhole(t *testing.T) {
 }
 
 func TestConnectHasNoLimitOnCallsOfItsOwn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		session := connectTo(t, &spawn(t, withNotes()).View)
 		var calls sync.WaitGroup
 		for range 300 {
@@ -167,7 +167,7 @@ func TestConnectHasNoLimitOnCallsOfItsOwn(t *testing.T) {
 }
 
 func TestConnectTellsOfLostStateAndOfAMissingLogin(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		cart := supervisortest.NewLegacyServer("cart", "add")
 		defer cart.Close()
 		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), cart))
@@ -194,7 +194,7 @@ func TestConnectServesPromptsResourcesAndInstructions(t *testing.T) {
 }
 
 func TestConnectKeepsItsViewsInstancesWhileItIsOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		session := connectTo(t, spawn(t, withNotes()).User("ann"))
 		equal(t, "the first write", session.text("notes__write", `{"key":"1"}`), "1")
 		time.Sleep(48 * time.Hour)
@@ -227,7 +227,7 @@ func TestConnectsSessionLeavesNoGoroutine(t *testing.T) {
 }
 
 func TestConnectFailsForWhatHasEnded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { // which fails if a goroutine is left
+	bubble.Test(t, func(t *testing.T) { // which fails if a goroutine is left
 		rt := spawn(t, withNotes())
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 func TestTheSessionsForRootsAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var rs rootsSessions
 		folder := func(n int) []*mcp.Root { return []*mcp.Root{{URI: fmt.Sprint("file:///", n)}} }
 		var owners []commands.Owner

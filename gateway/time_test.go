@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -40,7 +41,7 @@ func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 
 // inBubble runs a test on a fake clock, with a legacy server and alice as its caller.
 func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *rig), opts ...gateway.Option) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {
 			return testserver.Script{Legacy: true}.SDK(), nil
 		}))

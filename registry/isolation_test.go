@@ -6,11 +6,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -124,7 +124,7 @@ func TestAPanicInHostCodeCostsOneCall(t *testing.T) {
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestUnclaimedResultsAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const size = 1 << 20
 		impatient := echo("impatient")
 		impatient.Handler = func(ctx context.Context, req registry.Request) (*commands.Result, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
 
@@ -98,7 +99,7 @@ func TestATokenCannotRunAnOperationTwice(t *testing.T) {
 }
 
 func TestSuspendedCallsAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var b booking
 		cfg := b.config()
 		cfg.ResumeTTL, cfg.MaxSuspended = time.Minute, 1
@@ -126,7 +127,7 @@ func TestSuspendedCallsAreBounded(t *testing.T) {
 }
 
 func TestQuestionsAndStartedCallsEnd(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		cfg, slow := new(booking).config(), echo("slow")
 		slow.Handler = func(ctx context.Context, _ registry.Request) (*commands.Result, error) {
 			<-ctx.Done()
@@ -213,7 +214,7 @@ func TestLogMessagesGoToWhoeverWaits(t *testing.T) {
 }
 
 func TestATokenLastsNoLongerThanAQuestion(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		cfg := new(booking).config()
 		cfg.ResumeTTL = time.Hour
 		s := must(newRegistry(t, cfg).Start(t.Context(), "book", nil)).Suspended

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -141,7 +141,7 @@ func TestStoppingByCommandGivesCallsAShortGrace(t *testing.T) {
 		"remove": (*supervisor.Runtime).Remove, "restart": (*supervisor.Runtime).Restart, "disable": (*supervisor.Runtime).Disable,
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				rt := spawn(t, inMemory(config.Server{Name: "a"}))
 				short := startCall(t.Context(), rt, "a__sleep", args(`{"ms":1000}`))
 				long := startCall(t.Context(), rt, "a__sleep", args(`{"ms":60000}`))

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -33,7 +34,7 @@ type counter struct {
 
 // withCounter runs a test under synctest, on a runtime with a counter.
 func withCounter(t *testing.T, entry config.Server, test func(*testing.T, *supervisor.Runtime, *counter)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := &counter{}
 		test(t, spawn(t, c.builder(entry)), c)
 	})

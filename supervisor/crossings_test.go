@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
 )
@@ -90,7 +91,7 @@ func TestANewFirstInstanceDoesNotShowTheRuntimesOwnListing(t *testing.T) {
 }
 
 func TestAListingThatFollowsAUsersCallIsNotShownToOthers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewServer("s")
 		server.AddTool(&mcp.Tool{Name: "sign_in"}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			server.AddTool(&mcp.Tool{Name: "private"}, nil) // as if for the cookie that this call sets
@@ -129,7 +130,7 @@ func TestALoweredLimitHoldsFromTheNextNewInstance(t *testing.T) {
 }
 
 func TestARemovedServerStaysRemovedForAGuestWhoIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewServer("s", "echo")
 		var refuse atomic.Bool
 		server.Wrap(func(next http.Handler) http.Handler {

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -24,7 +25,7 @@ import (
 // withObserver runs a test on a counter that also acts on what it is told of its
 // client. It lists "sample" only to one that can sample, and applies roots in its own time.
 func withObserver(t *testing.T, adjust func(*supervisor.Builder), test func(*testing.T, *supervisor.Runtime, *counter)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := &counter{}
 		b := supervisor.MCP().RegisterInMemoryServer("s", func(life context.Context, entry config.Server) (*mcp.Server, error) {
 			server, err := c.start(life, entry)

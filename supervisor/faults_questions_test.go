@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -20,7 +21,7 @@ import (
 func inVirtualTime(t *testing.T, test func(*testing.T, *supervisor.Runtime)) {
 	for _, protocol := range []string{legacy, modern} {
 		t.Run(protocol, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				test(t, spawn(t, supervisor.MCP().RegisterInMemoryServer("s", testserver.Factory).
 					WithServers(config.Server{Name: "s", Protocol: protocol})))
 			})
@@ -122,7 +123,7 @@ func TestProgressHoldsOffTheTimeoutUpToTheHardLimit(t *testing.T) {
 }
 
 func TestServerThatIsMuteWhileItAsksIsLeftAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		turn := make(chan struct{}, 1)
 		rt := spawn(t, supervisor.MCP().WithServers(config.Server{Name: "s", Protocol: legacy}).
 			RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {

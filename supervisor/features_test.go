@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -258,7 +259,7 @@ func TestServerLogsReachZapAndTheirCaller(t *testing.T) {
 }
 
 func TestCallThatNeedsAVisitRunsAfterIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var paid atomic.Bool
 		var session atomic.Pointer[mcp.ServerSession]
 		rt := spawn(t, oneTool(supervisor.MCP(), func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -80,7 +80,7 @@ var waysToSave = map[string]func(t *testing.T, path string, n int){
 func TestWatchFilesFollowsEveryWayToSave(t *testing.T) {
 	for name, save := range waysToSave {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				path := filepath.Join(t.TempDir(), "mcp.json")
 				save(t, path, 0)
 				b, starts := counting(config.Server{Name: "a"})
@@ -98,7 +98,7 @@ func TestWatchFilesFollowsEveryWayToSave(t *testing.T) {
 }
 
 func TestWatchFilesReportsAHalfWrittenFileOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		path := saveFile(t, filepath.Join(t.TempDir(), "mcp.json"), versionFile(1))
 		core, logs := observer.New(zap.ErrorLevel)
 		b, starts := counting(config.Server{Name: "a"})
@@ -129,7 +129,7 @@ func TestWatchFilesReportsAHalfWrittenFileOnce(t *testing.T) {
 }
 
 func TestWatchFilesWatchesEachFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		base := saveFile(t, filepath.Join(dir, "base.json"), versionFile(1))
 		overrides := saveFile(t, filepath.Join(dir, "overrides.json"), `{"mcpServers":{}}`)
@@ -142,7 +142,7 @@ func TestWatchFilesWatchesEachFile(t *testing.T) {
 }
 
 func TestFilesAreWatchedOnlyOnRequest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		path := saveFile(t, filepath.Join(t.TempDir(), "mcp.json"), versionFile(1))
 		rt := spawn(t, inMemory(config.Server{Name: "a"}).FromJSONFiles(path))
 		saveFile(t, path, versionFile(20))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -116,7 +117,7 @@ func checkOpenQuestion(t *testing.T, rt *supervisor.Runtime, user *supervisor.Vi
 }
 
 func TestACallsOwnTimeoutOutlastsIdlenessAndEveryDefault(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		entry := config.Server{Name: "a", Timeouts: config.Timeouts{Idle: time.Minute}}
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", testserver.Factory).WithServers(entry))
 		threeHours := args(`{"ms":%d}`, (3 * time.Hour).Milliseconds())
@@ -151,7 +152,7 @@ func TestAStatusesJSONHasNoSecretThatAServerRepeats(t *testing.T) {
 }
 
 func TestOpenQuestionsAreListedOldestFirstUntilEachEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		entry := config.Server{Name: "a", Protocol: "2026-07-28"}
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("a", testserver.Factory).WithServers(entry))
 		open := func() (messages string) {

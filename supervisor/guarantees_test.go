@@ -20,6 +20,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -157,7 +158,7 @@ func TestGuaranteeAtMostOnce(t *testing.T) {
 }
 
 func TestGuaranteeBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", testserver.Factory).RegisterInMemoryServer("other", testserver.Factory))
 		unread := rt.WatchStatus(t.Context())
 		const restarts = 400

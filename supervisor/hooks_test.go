@@ -10,13 +10,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
@@ -50,7 +50,7 @@ func TestAFailureOfPrepareFailsOneAttempt(t *testing.T) {
 		"in time":             func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) },
 	} {
 		t.Run(cause, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				var tried atomic.Bool
 				rt := spawn(t, inMemory(config.Server{Name: "a"}).OnPrepare(func(ctx context.Context, s config.Server) (config.Server, error) {
 					if tried.Swap(true) {
@@ -107,7 +107,7 @@ func TestHeadersComeFromEachCallersContext(t *testing.T) {
 }
 
 func TestTheRuntimesOwnRequestsHaveNoCallersValues(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewServer("a", "echo")
 		entry := server.Entry()
 		entry.Lazy = true

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -18,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
 )
@@ -182,7 +182,7 @@ func TestAVersion1LoginThatFitsTwoEntriesIsNotTaken(t *testing.T) {
 }
 
 func TestAServerThatNeedsALoginIsAskedAgainOnlyWithANewToken(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server, store := supervisortest.NewServer("a", "echo"), oauth.NewFileStore(t.TempDir())
 		server.RequireLogin()
 		host := func() *supervisor.Builder {

@@ -16,13 +16,14 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // Under synctest the clock moves only when all goroutines wait, so any wait on a call's way shows.
 func TestGuaranteeIsolationAddsNoWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		stuck := make(chan struct{})
 		defer close(stuck)
 		core, _ := observer.New(zap.DebugLevel)
@@ -50,7 +51,7 @@ func TestGuaranteeIsolationAddsNoWait(t *testing.T) {
 }
 
 func TestTheArgumentsThatWaitForAServerAreBoundedInBytes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		never := func(ctx context.Context, _ config.Server) (*mcp.Server, error) { <-ctx.Done(); return nil, ctx.Err() }
 		rt := spawn(t, inMemory(config.Server{Name: "good"}).RegisterInMemoryServer("slow", never).WithStartWait(0))
 		large := args(`{"text":"%s"}`, strings.Repeat("x", 4<<20-11))
@@ -86,7 +87,7 @@ func notifier(uris int) func(context.Context, config.Server) (*mcp.Server, error
 }
 
 func TestALoudServerCrowdsOutOnlyItsOwnEvents(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const loud = 900
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("loud", notifier(loud)).RegisterInMemoryServer("quiet", notifier(1)))
 		for i := range loud {

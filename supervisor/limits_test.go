@@ -4,13 +4,13 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -25,7 +25,7 @@ func TestCallsPastTheLimitsAreBusy(t *testing.T) {
 		"default":  {config.Limits{}, 256, 1024},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				rt := spawn(t, inMemory(config.Server{Name: "a", Limits: c.limits}, config.Server{Name: "b"}))
 				var calls []*commands.CallTool
 				for range c.running + c.queued {
@@ -48,7 +48,7 @@ func TestCallsPastTheLimitsAreBusy(t *testing.T) {
 }
 
 func TestACancelledCallLeavesTheQueue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a", Limits: config.Limits{Concurrent: 1, Queued: 1}}))
 		startCall(t.Context(), rt, "a__sleep", args(`{"ms":60000}`))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -98,7 +98,7 @@ func TestALazyServerStartsOnceOnItsFirstCalls(t *testing.T) {
 }
 
 func TestAnIdleServerStopsAndComesBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b, starts := counting(config.Server{Name: "a", Timeouts: config.Timeouts{Idle: time.Minute}})
 		rt := spawn(t, b)
 		tools := len(rt.Tools())
@@ -117,7 +117,7 @@ func TestAnIdleServerStopsAndComesBack(t *testing.T) {
 }
 
 func TestACallAtTheMomentOfIdlingSucceeds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a", Timeouts: config.Timeouts{Idle: time.Second}}))
 		for range 50 {
 			time.Sleep(time.Second)
@@ -127,7 +127,7 @@ func TestACallAtTheMomentOfIdlingSucceeds(t *testing.T) {
 }
 
 func TestNoServerIdlesByDefault(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b, starts := counting(config.Server{Name: "a", Lazy: true})
 		rt := spawn(t, b)
 		mustEcho(t, rt, "a")

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -31,7 +31,7 @@ func TestMiddlewareThatReturnsNothingFailsTheCall(t *testing.T) {
 }
 
 func TestMiddlewareCanGiveADefaultThatACallOverrides(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		oneSecond := func(next registry.CallFunc) registry.CallFunc {
 			return func(ctx context.Context, tool string, args json.RawMessage, opts ...commands.CallOption) (*commands.Result, error) {
 				return next(ctx, tool, args, append([]commands.CallOption{commands.WithTimeout(time.Second)}, opts...)...)

@@ -3,10 +3,10 @@ package supervisor_test
 import (
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 )
 
@@ -48,7 +48,7 @@ func TestACommandThatIsSentTwiceRunsOnceAndIsThenRefused(t *testing.T) {
 }
 
 func TestWaitAfterTheReplyWasReadIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a"}))
 		waited, received := startCall(t.Context(), rt, "a__echo", nil), startCall(t.Context(), rt, "a__echo", nil)
 		if _, err := waited.Wait(); err != nil {

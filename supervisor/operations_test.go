@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -180,7 +181,7 @@ func slowDesk(d *desk, lazy bool) *supervisor.Builder {
 
 func TestTheRegistryCallsAServerThatHasNotListedYet(t *testing.T) {
 	for _, c := range []struct{ lazy, writes bool }{{true, false}, {true, true}, {false, false}, {false, true}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var d desk
 			d.writes.Store(c.writes)
 			reg := registryOn(t, spawn(t, slowDesk(&d, c.lazy)), registry.AllowRegistered().ReadOnly())
@@ -194,7 +195,7 @@ func TestTheRegistryCallsAServerThatHasNotListedYet(t *testing.T) {
 }
 
 func TestTheRegistryListsALazyServerThatHasNoCache(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, slowDesk(new(desk), true))
 		synctest.Wait() // the server is idle
 		if _, err := registryOn(t, rt, registry.AllowRegistered().Deny("desk__*")).Invoke(t.Context(), "desk__stamp", paper); err == nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -62,7 +63,7 @@ func (c wiredContext) Err() error {
 func TestAPanicAtAnyPointLeavesEveryCommandAnswered(t *testing.T) {
 	nth := 1
 	for tripped := true; tripped; nth++ {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			wire := newTripwire(nth)
 			useEveryCommand(t, wiredContext{context.Background(), wire}, zap.New(wire))
 			tripped = wire.tripped()
@@ -159,7 +160,7 @@ func TestWithEnvThatBlocksOrPanicsCostsOnlyItsServer(t *testing.T) {
 }
 
 func TestAnInputThatIsNeverGivenHoldsUpNoLaterReload(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		stuck := make(chan struct{})
 		defer close(stuck)
 		var asked atomic.Int64

@@ -6,8 +6,6 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +17,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 // TestGuaranteesHoldUnderRandomHistories plays random commands and faults, and
@@ -28,11 +27,7 @@ func TestGuaranteesHoldUnderRandomHistories(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		_ = seed.Set("1")
 	}
-	if info, _ := debug.ReadBuildInfo(); info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		// Go 1.26 runs a bubble's timers on one race context, which two threads must
-		// not use at once. The detector finds races without running them in parallel.
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	}
+	defer bubble.OneThread()()
 	file := filepath.Join(t.TempDir(), "mcp.json")
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {

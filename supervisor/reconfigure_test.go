@@ -18,6 +18,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
@@ -33,7 +34,7 @@ func TestOurOwnSettingsRestartNothing(t *testing.T) {
 		"policy":      func(s *config.Server) { s.Restart.Policy = config.RestartNever },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				entry := config.Server{Name: "a"}
 				b, starts := counting(entry)
 				rt := spawn(t, b)
@@ -50,7 +51,7 @@ func TestOurOwnSettingsRestartNothing(t *testing.T) {
 }
 
 func TestNewTimeLimitsHoldForALiveServer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		entry := config.Server{Name: "a"}
 		rt := spawn(t, inMemory(entry))
 		time.Sleep(time.Hour)
@@ -70,7 +71,7 @@ func TestNewTimeLimitsHoldForALiveServer(t *testing.T) {
 }
 
 func TestAFilterSetDuringTheStartHolds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		slow := func(ctx context.Context, s config.Server) (*mcp.Server, error) {
 			backoff.Sleep(ctx, time.Second)
 			return testserver.Factory(ctx, s)
@@ -86,7 +87,7 @@ func TestAFilterSetDuringTheStartHolds(t *testing.T) {
 func TestACallIsToldWhyAnOldProcessHoldsItUp(t *testing.T) {
 	for name, lazy := range map[string]bool{"eager": false, "lazy": true} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				b, starts := counting(config.Server{Name: "a"})
 				rt := spawn(t, b)
 				long := startCall(t.Context(), rt, "a__sleep", args(`{"ms":240000}`))
@@ -112,7 +113,7 @@ func TestACallIsToldWhyAnOldProcessHoldsItUp(t *testing.T) {
 }
 
 func TestACallIsToldWhenARemovedServerHoldsUpItsSuccessor(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a", Timeouts: config.Timeouts{Stop: time.Hour}}))
 		startCall(t.Context(), rt, "a__sleep", args(`{"ms":60000}`))
 		rt.Commands() <- commands.NewRemove(t.Context(), "a")
@@ -124,7 +125,7 @@ func TestACallIsToldWhenARemovedServerHoldsUpItsSuccessor(t *testing.T) {
 }
 
 func TestAChangedRemoteServerIsServedBesideItsOldCalls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewServer("a", "echo")
 		server.AddTool(&mcp.Tool{Name: "long"}, func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			backoff.Sleep(ctx, time.Minute)

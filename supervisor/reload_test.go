@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
@@ -176,7 +177,7 @@ func TestReloadFollowsTheFilesSwitch(t *testing.T) {
 }
 
 func TestReloadDrainsBeforeItRestarts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b, starts := counting(config.Server{Name: "a"})
 		rt := spawn(t, b)
 		inFlight := startCall(t.Context(), rt, "a__sleep", args(`{"ms":240000}`))
@@ -199,7 +200,7 @@ func TestReloadDrainsBeforeItRestarts(t *testing.T) {
 }
 
 func TestReloadDrainsAServerThatItRemoves(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewServer("a", "echo")
 		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), server))
 		server.Hang()
@@ -212,7 +213,7 @@ func TestReloadDrainsAServerThatItRemoves(t *testing.T) {
 }
 
 func TestReloadAppliesAToolFilterToCallsThatWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		entry := config.Server{Name: "a", Limits: config.Limits{Concurrent: 1}}
 		rt := spawn(t, inMemory(entry))
 		startCall(t.Context(), rt, "a__sleep", args(`{"ms":1000}`))

@@ -5,19 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
 )
 
 func TestACountOfRestartsNeverGoesDown(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewServer("a", "echo")
 		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), server))
 		expect := func(after string, want int) {
@@ -49,7 +49,7 @@ func TestACountOfRestartsNeverGoesDown(t *testing.T) {
 }
 
 func TestTheRestartsOfManyRemovedServersAreAddedUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const servers = 300
 		b := supervisor.MCP()
 		for i := range servers {

@@ -6,11 +6,11 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -53,7 +53,7 @@ func TestASaveInProgressChangesNothing(t *testing.T) {
 	}
 	for name, content := range cuttable {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				path := saveFile(t, filepath.Join(t.TempDir(), name), content.start+content.denial)
 				rt := spawn(t, inMemory(config.Server{Name: "a"}).FromJSONFiles(path).WatchFiles())
 				file := beginSave(t, path, content.start)
@@ -80,7 +80,7 @@ func TestAFileThatStaysOpenIsNamedAndReadOnceClosed(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells that a file is open")
 	}
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		content := cuttable["config.toml"]
 		path := saveFile(t, filepath.Join(t.TempDir(), "config.toml"), content.start)
 		b := inMemory(config.Server{Name: "a"}).FromJSONFiles(path).WatchFiles()
@@ -119,7 +119,7 @@ func TestIncludedFilesAreWatched(t *testing.T) {
 }
 
 func TestAnIncludedFileIsReadOnlyWhenWhole(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		included := saveFile(t, filepath.Join(dir, "prefix"), "v10")
 		path := saveFile(t, filepath.Join(dir, "mcp.json"), `{"mcpServers":{"a":{"prefix":"${file:prefix}"}}}`)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -20,7 +21,7 @@ func beginShutdown(ctx context.Context, rt *supervisor.Runtime) <-chan error {
 }
 
 func TestShutdownFinishesWhatWasTakenAndRefusesTheRest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a", Limits: config.Limits{Concurrent: 1}}, config.Server{Name: "lazy", Lazy: true}))
 		start := time.Now()
 		taken := []*commands.CallTool{
@@ -51,7 +52,7 @@ func TestShutdownFinishesWhatWasTakenAndRefusesTheRest(t *testing.T) {
 }
 
 func TestShutdownLetsAQuestionBeAnswered(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a"}))
 		call := startCall(t.Context(), rt, "a__ask", nil)
 		question := <-rt.Elicitations()
@@ -65,7 +66,7 @@ func TestShutdownLetsAQuestionBeAnswered(t *testing.T) {
 }
 
 func TestShutdownClosesWhenItsContextEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a"}))
 		call := startCall(t.Context(), rt, "a__sleep", args(`{"ms":60000}`))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -80,7 +81,7 @@ func TestShutdownClosesWhenItsContextEnds(t *testing.T) {
 }
 
 func TestShutdownWaitsForACallOnAReplacedConnection(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, inMemory(config.Server{Name: "a"}))
 		call := startCall(t.Context(), rt, "a__sleep", args(`{"ms":60000}`))
 		rt.Commands() <- commands.NewSetServers(t.Context(), config.Server{Name: "a", Deferred: true})

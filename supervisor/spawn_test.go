@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -17,6 +16,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/internal/backoff"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -30,7 +30,7 @@ func startsAfter(d time.Duration, err error) func(context.Context, config.Server
 }
 
 func TestSpawnStartsAllAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		start := time.Now()
 		rt := spawn(t, supervisor.MCP().
 			RegisterInMemoryServer("a", startsAfter(3*time.Second, nil)).
@@ -50,7 +50,7 @@ func TestSpawnStartsAllAtOnce(t *testing.T) {
 }
 
 func TestStragglersJoinThroughTheChannels(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		start := time.Now()
 		rt, err := supervisor.MCP().RegisterInMemoryServer("slow", startsAfter(10*time.Second, nil)).WithStartWait(time.Second).Spawn(ctx)
@@ -86,7 +86,7 @@ func TestRequiredFailureStopsTheRest(t *testing.T) {
 		"required":   func(b *supervisor.Builder) { b.FromJSON([]byte(`{"mcpServers":{"bad":{"required":true}}}`)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { // which fails if a goroutine is left
+			bubble.Test(t, func(t *testing.T) { // which fails if a goroutine is left
 				b := supervisor.MCP().WithStartWait(0).
 					RegisterInMemoryServer("good", startsAfter(0, nil)).
 					RegisterInMemoryServer("slow", startsAfter(20*time.Second, nil)).
@@ -103,7 +103,7 @@ func TestRequiredFailureStopsTheRest(t *testing.T) {
 }
 
 func TestSpawnEndsWithItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, err := supervisor.MCP().RegisterInMemoryServer("s", startsAfter(time.Minute, nil)).Spawn(ctx); !errors.Is(err, context.DeadlineExceeded) {

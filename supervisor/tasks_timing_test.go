@@ -5,11 +5,11 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
@@ -39,7 +39,7 @@ func (h *socketlessHost) RoundTrip(req *http.Request) (*http.Response, error) {
 // withLongTask runs a test while a call follows a held task, under the default settings.
 func withLongTask(t *testing.T, test func(*testing.T, *socketlessHost, *commands.CallTool)) {
 	inBothEras(t, []testserver.Mode{testserver.StoresTasks, testserver.RefusesListen}, func(t *testing.T, s testserver.Script) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			s.PollInterval = 10 * time.Second
 			h := &socketlessHost{HTTP: testserver.HTTP{Script: s, JSON: true}}
 			rt := spawn(t, supervisor.MCP().WithHTTPClient(&http.Client{Transport: h}).WithServers(config.Server{Name: "s", URL: "https://jobs.test/mcp"}))

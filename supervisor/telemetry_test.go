@@ -7,7 +7,6 @@ import (
 	"maps"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -19,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
@@ -101,7 +101,7 @@ func series(t testing.TB, reader sdkmetric.Reader) map[string]float64 {
 }
 
 func TestMetricsCountCallsAndQueues(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		reader := sdkmetric.NewManualReader()
 		rt := spawn(t, inMemory(config.Server{Name: "a", Limits: config.Limits{Concurrent: 1}}).
 			WithTelemetry(nil, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
@@ -125,7 +125,7 @@ func TestMetricsCountCallsAndQueues(t *testing.T) {
 }
 
 func TestMetricsFollowAServersLife(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		reader, server := sdkmetric.NewManualReader(), supervisortest.NewServer("a", "echo")
 		rt := spawn(t, supervisortest.Connect(supervisor.MCP(), server).WithTelemetry(nil, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
 		series(t, reader)
@@ -146,7 +146,7 @@ func TestMetricsFollowAServersLife(t *testing.T) {
 }
 
 func TestACallRefusedAsBusyHasASpan(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		tracers, spans := recordSpans()
 		rt := spawn(t, inMemory(config.Server{Name: "a", Limits: config.Limits{Concurrent: 1, Queued: -1}}).WithTelemetry(tracers, nil))
 		startCall(t.Context(), rt, "a__sleep", args(`{"ms":1000}`))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/supervisor"
@@ -117,7 +118,7 @@ func TestAStatelessServerIsSharedByAllWithTheSameEntry(t *testing.T) {
 }
 
 func TestHooksLearnWhoseInstanceTheyPrepare(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := &counter{}
 		rt := spawn(t, c.builder(config.Server{Stateless: true}).OnPrepare(func(ctx context.Context, s config.Server) (config.Server, error) {
 			s.Args = []string{"key-of-" + commands.OwnerOf(ctx).User}
@@ -302,7 +303,7 @@ func TestAtALimitTheUsersLongestIdleInstanceMakesRoom(t *testing.T) {
 }
 
 func TestASecondInstanceThatCannotStartNamesShared(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rt := spawn(t, (&counter{onlyOne: true}).builder(config.Server{}))
 		wantText(t, rt.User("ann"), "add", "1")
 		_, err := rt.User("bob").Call(t.Context(), "s__peek", nil)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -245,7 +246,7 @@ func (s *spaces) Read(p []byte) (int, error) {
 func TestLargeRepliesTakeTurnsAndSmallOnesPass(t *testing.T) {
 	const replies, size = 8, 12 << 20
 	for contentType, prefix := range map[string]string{wire.ContentJSON: "", wire.ContentEvents: "data: "} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var read atomic.Int64
 			open := make(chan struct{})
 			network := roundTripper(func(r *http.Request) (*http.Response, error) {

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/transport"
@@ -162,7 +162,7 @@ func TestRefusedRedirectNamesItsTarget(t *testing.T) {
 }
 
 func TestServerStreamWaitsAsLongAsTheServerAsks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		opened := make(chan string, 16)
 		start := time.Now()
 		c := dial(t, staged, inMemory(func(w http.ResponseWriter, r *http.Request) {

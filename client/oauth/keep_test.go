@@ -4,13 +4,13 @@ import (
 	"errors"
 	"net/http"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
@@ -109,7 +109,7 @@ func TestFlushDoesNotUndoALogout(t *testing.T) {
 }
 
 func TestALaterRequestSavesATokenThatTheDiskRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		disk := &fullDisk{full: true}
 		opts := oauth.Options{Store: disk}
 		a := oauth.New(opts)

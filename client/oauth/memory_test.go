@@ -7,10 +7,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 func TestTheMemoryStoreUpdatesAKeyAtATime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		store, ctx, key := NewMemoryStore(), t.Context(), Key{Server: "a"}
 		var updates sync.WaitGroup
 		for range 10 {

@@ -11,13 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/oauth2"
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
@@ -76,7 +76,7 @@ func storedLogins(t *testing.T, dir string, wantVersion int) map[string]any {
 }
 
 func TestOnlyTheRuntimesOwnUserTakesAVersion1Login(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir, entries := version1Store(t)
 		own := entries[0].options(oauth.NewFileStore(dir))
 		other := own
@@ -89,7 +89,7 @@ func TestOnlyTheRuntimesOwnUserTakesAVersion1Login(t *testing.T) {
 }
 
 func TestAVersion1StoreOpensWhole(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir, entries := version1Store(t)
 		before := storedLogins(t, dir, 1)
 		for _, e := range entries {
@@ -106,7 +106,7 @@ func TestAVersion1StoreOpensWhole(t *testing.T) {
 }
 
 func TestAMigratedLoginKeepsItsIDUntilItIsReplaced(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir, entries := version1Store(t)
 		opts := entries[0].options(oauth.NewFileStore(dir))
 		first, migrated := loginID(t, oauth.New(opts))
@@ -128,7 +128,7 @@ func TestAMigratedLoginKeepsItsIDUntilItIsReplaced(t *testing.T) {
 }
 
 func TestAVersion1LoginThatFitsSeveralEntriesWaits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir, entries := version1Store(t)
 		sole := false
 		work := entries[0].options(oauth.NewFileStore(dir))
@@ -171,7 +171,7 @@ func (s *hostStore) Update(ctx context.Context, key oauth.Key, change func([]byt
 
 func TestAMigrationThatIsCutShortLosesNothing(t *testing.T) {
 	for writes := range 4 {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			dir, entries := version1Store(t)
 			before := storedLogins(t, dir, 1)
 			for _, e := range entries {

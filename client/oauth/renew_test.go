@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -17,6 +16,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/internal/testing/conformance/authtest"
 )
 
@@ -233,7 +233,7 @@ func tokenAnswer(n int32) *http.Response {
 }
 
 func TestRenewalComesEarlyAndItsFailureSparesAGoodToken(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var requests atomic.Int32
 		a := expiredLogin(func(*http.Request) (*http.Response, error) {
 			if n := requests.Add(1); n != 3 {
@@ -254,7 +254,7 @@ func TestRenewalComesEarlyAndItsFailureSparesAGoodToken(t *testing.T) {
 }
 
 func TestAHungIssuerCostsOneTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a := expiredLogin(func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()
 			return nil, req.Context().Err()

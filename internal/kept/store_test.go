@@ -5,12 +5,12 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/mcpvisor/mcpvisor/internal/budget"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -108,7 +108,7 @@ func TestTextsTakeHalfOfAnAccount(t *testing.T) {
 }
 
 func TestTextsEndWithTheirSessionOrTheirTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var s shelf
 		s.put('a', roomy(Owner{"ann", "1"}))
 		s.put('b', roomy(Owner{"ann", "2"}))

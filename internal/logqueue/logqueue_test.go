@@ -8,6 +8,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 // account adds up the entries that were written and those that were said to be dropped.
@@ -23,7 +25,7 @@ func account(logs *observer.ObservedLogs) (written, dropped int64) {
 }
 
 func TestBlockedLogHoldsNobodyUpAndCountsWhatItLost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		host, logs := observer.New(zap.InfoLevel)
 		open := make(chan struct{})
 		log, stop := New(zap.New(host, zap.Hooks(func(zapcore.Entry) error {
@@ -54,7 +56,7 @@ func TestPanicInTheLogCostsOneEntry(t *testing.T) {
 }
 
 func TestShareHasARateAndCountsTheRest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		host, logs := observer.New(zap.InfoLevel)
 		log, flush := Share(zap.New(host))
 		for range 10 {

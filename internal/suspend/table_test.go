@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/internal/budget"
 	"github.com/mcpvisor/mcpvisor/internal/suspend"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 const mib = 1 << 20
@@ -33,7 +34,7 @@ type fixture struct {
 
 // scenario runs test on a fake clock, and checks that a closed table holds nothing.
 func scenario(t *testing.T, test func(f *fixture)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, limits: suspend.Limits{Open: 2, Bytes: 4 * mib, Budget: budget.New(7*mib, nil)}}
 		f.table = suspend.New[string](config{
 			TTL:     time.Minute,

@@ -3,11 +3,11 @@ package suspend_test
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/internal/budget"
 	"github.com/mcpvisor/mcpvisor/internal/suspend"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 type newsError struct{ undelivered bool }
@@ -17,7 +17,7 @@ func (e *newsError) Undelivered() { e.undelivered = true }
 
 func TestAnErrorThatNoRequestWaitsForIsUndelivered(t *testing.T) {
 	for _, parks := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			table := suspend.New[string](config{
 				TTL: time.Minute, QuestionSize: func(*question) int { return 0 }, ResultSize: func(string, error) int { return 0 },
 			})

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/registry"
 	"github.com/mcpvisor/mcpvisor/registry/llm"
 )
@@ -71,7 +71,7 @@ func TestAKeptResultIsItsSessionsUntilThatEnds(t *testing.T) {
 }
 
 func TestAKeeperKeepsToItsBounds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		long := registry.TextResult(strings.Repeat("x", 100_000))
 		for _, k := range []*llm.Keeper{{MaxSessionBytes: 90_000}, {MaxBytes: 90_000}} {
 			if !strings.Contains(k.Render(t.Context(), long, nil).Text, "too large to keep") {

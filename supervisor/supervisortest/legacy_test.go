@@ -3,16 +3,16 @@ package supervisortest_test
 import (
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
 )
 
 func playLegacy(t *testing.T, test func(*testing.T, *supervisor.Runtime, *supervisortest.Server)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := supervisortest.NewLegacyServer("a", "echo")
 		defer server.Close()
 		rt, err := supervisortest.Connect(supervisor.MCP(), server).RequireAll().Spawn(t.Context())

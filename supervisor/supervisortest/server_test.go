@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 	"github.com/mcpvisor/mcpvisor/supervisor/supervisortest"
 )
@@ -30,7 +31,7 @@ type scene struct {
 }
 
 func play(t *testing.T, test func(scene)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, b := supervisortest.NewServer("a", "echo"), supervisortest.NewServer("b", "echo")
 		rt, err := supervisortest.Connect(supervisor.MCP(), a, b).RequireAll().Spawn(t.Context())
 		if err != nil {

@@ -12,13 +12,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 // replica is Logins with a runtime that only goes through a handler's steps, so
@@ -46,7 +46,7 @@ func (s *cuttableStore) Update(ctx context.Context, key oauth.Key, change func([
 
 // withReplicas runs a test with two replicas on one store.
 func withReplicas(t *testing.T, test func(t *testing.T, a, b *replica)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var running sync.WaitGroup
 		t.Cleanup(running.Wait)
 		spawn := func(f func()) bool {

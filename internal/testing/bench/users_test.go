@@ -16,13 +16,14 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
 // TestInactiveUsers prints a table as the command does. It is a test because it
 // needs the clock of testing/synctest, which moves only among in-memory servers.
 func TestInactiveUsers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		// A wave fits under an entry's 256 instances, so none is evicted. All waves
 		// fit in a day, after which the runtime would forget a part of each user.
 		const wave, pause = 250, 32 * time.Minute

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 	"github.com/mcpvisor/mcpvisor/supervisor/internal/feed"
 )
 
@@ -16,7 +17,7 @@ type note struct {
 
 // readLate publishes posts to a watcher that reads nothing until all are out.
 func readLate(t *testing.T, posts []feed.Post[note]) (read []note) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := feed.Feed[note]{MarkMissed: func(n *note, missed int) { n.missed = missed }}
 		defer f.Close()
 		notes := f.Watch(t.Context(), nil)

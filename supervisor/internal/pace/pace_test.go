@@ -5,8 +5,9 @@ import (
 	"errors"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 func system(isBusy bool) System {
@@ -49,7 +50,7 @@ func TestTurns(t *testing.T) {
 		"spinning starts lose their turn": {true, time.Hour, 4 * longestTurn},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				if got := lastBegin(t, system(c.busy), c.each); got < c.wait || got > c.wait+100*time.Millisecond {
 					t.Errorf("the last waited %v, want about %v", got, c.wait)
 				}
@@ -59,7 +60,7 @@ func TestTurns(t *testing.T) {
 }
 
 func TestThoseInLineCanGiveUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := New(1, system(true))
 		holder, _ := p.Begin(t.Context())
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -82,7 +83,7 @@ func TestThoseInLineCanGiveUp(t *testing.T) {
 
 func TestTheLimitDoesNotCountTheWaitForACore(t *testing.T) {
 	for starvedShare, want := range map[float64]time.Duration{0: 30 * time.Second, 0.5: time.Minute, 0.99: 2 * time.Minute} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			began, tooSlow := time.Now(), errors.New("too slow")
 			starved := func(int) time.Duration { return time.Duration(starvedShare * float64(time.Since(began))) }
 			start, _ := New(1, System{Starved: starved}).Begin(t.Context())

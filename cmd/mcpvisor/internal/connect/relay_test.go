@@ -9,9 +9,9 @@ import (
 	"net"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
+	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
 )
 
 // The cases here need a daemon that ends at an exact point. The others are the CLI's, with real processes.
@@ -60,7 +60,7 @@ const (
 )
 
 func TestACallThatNoDaemonGotGoesToTheNext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		editor, daemons := relayed(t, 3)
 		editor.send(call)
 		(<-daemons).Close()
@@ -72,7 +72,7 @@ func TestACallThatNoDaemonGotGoesToTheNext(t *testing.T) {
 }
 
 func TestHalfAReplyIsNotPassedOnAndAListIsAskedAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		editor, daemons := relayed(t, 2)
 		editor.send(list)
 		first := <-daemons
@@ -87,7 +87,7 @@ func TestHalfAReplyIsNotPassedOnAndAListIsAskedAgain(t *testing.T) {
 }
 
 func TestADaemonThatKeepsEndingIsNotStartedWithoutEnd(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		editor, daemons := relayed(t, 10)
 		editor.send(list)
 		for range maxBriefLives {
@@ -100,7 +100,7 @@ func TestADaemonThatKeepsEndingIsNotStartedWithoutEnd(t *testing.T) {
 }
 
 func TestAnEditorKeepsItsConnectionWhenNoDaemonCanStart(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		editor, daemons := relayed(t, 1)
 		editor.send(list)
 		(<-daemons).Close()
