@@ -56,7 +56,7 @@ func TestAnNpmServerRunsInTheDaemonThroughNpx(t *testing.T) {
 }
 
 // hold keeps a process's id from being used again until the test ends, and returns when the process began.
-// That is 0 for one that has ended or is another account's.
+// That is 0 if it cannot be opened.
 func (a *account) hold(pid uint32) (began int64) {
 	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, pid)
 	if err != nil {
@@ -81,7 +81,7 @@ func (a *account) descendants(parent uint32) (pids, programs []string) {
 		if entry.ParentProcessID != parent || program == "conhost.exe" { // a console is the system's
 			continue
 		}
-		if a.hold(entry.ProcessID) < parentBegan {
+		if began := a.hold(entry.ProcessID); began != 0 && began < parentBegan {
 			continue // its parent was an earlier process with the same id
 		}
 		morePIDs, morePrograms := a.descendants(entry.ProcessID)
