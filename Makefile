@@ -42,15 +42,20 @@ WINDOWSFLAGS ?= -timeout 20m ./...
 test-windows: ## Test the Windows build under Wine (needs root, debootstrap, micromamba and Node)
 	@.ci/windows.sh $(WINDOWSFLAGS)
 
-lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module for Linux, macOS and Windows
-	@status=0; for module in $(MODULES); do for os in linux darwin windows; do ( \
-		echo "lint $$module for $$os"; \
-		export GOOS=$$os CGO_ENABLED=0; \
-		cd $$module && \
-		go build -o /dev/null ./... && \
-		go vet -tags interop,soak ./... && \
-		"$(CURDIR)/$<" run --config "$(CURDIR)/.golangci.yml" ./... \
-	) || status=1; done; done; exit $$status
+# An example with a module of its own has the same files on every system, and its
+# model SDK takes minutes to compile, so one system is enough for it.
+lint: $(LINT_DIR)/bin/golangci-lint ## Build, vet and lint every module, and the product for Linux, macOS and Windows
+	@status=0; for module in $(MODULES); do \
+		case $$module in ./examples/*) systems=linux ;; *) systems='linux darwin windows' ;; esac; \
+		for os in $$systems; do ( \
+			echo "lint $$module for $$os"; \
+			export GOOS=$$os CGO_ENABLED=0; \
+			cd $$module && \
+			go build -o /dev/null ./... && \
+			go vet -tags interop,soak ./... && \
+			"$(CURDIR)/$<" run --config "$(CURDIR)/.golangci.yml" ./... \
+		) || status=1; done; \
+	done; exit $$status
 
 fuzz: ## Run each fuzz target briefly; FUZZTIME=10m is longer
 	@.ci/fuzz.sh $(FUZZTIME) $(FUZZED)
