@@ -93,17 +93,15 @@ func editableCopy(server config.Server) config.Server {
 
 // withAddressOf returns server with the fields of completed that say how to reach it.
 func withAddressOf(server, completed config.Server) config.Server {
-	server.Command, server.Args, server.Cwd, server.InheritEnv = completed.Command, completed.Args, completed.Cwd, completed.InheritEnv
-	server.URL, server.OAuth, server.Input = completed.URL, completed.OAuth, completed.Input
-	server.Sandbox = completed.Sandbox
+	result := bridge.WithAddressOf(server, completed)
 	// A nil map that the hook left empty stays nil, so the entry keeps its place in the cache.
-	if len(server.Env)+len(completed.Env) > 0 {
-		server.Env = completed.Env
+	if len(server.Env)+len(completed.Env) == 0 {
+		result.Env = server.Env
 	}
-	if len(server.Headers)+len(completed.Headers) > 0 {
-		server.Headers = completed.Headers
+	if len(server.Headers)+len(completed.Headers) == 0 {
+		result.Headers = server.Headers
 	}
-	return server
+	return result
 }
 
 // hostHeaders returns what the host adds to one request.

@@ -8,7 +8,7 @@
 //   - registry.Source holds a [Source]. That of a supervisor.View is also a [View]. See [ViewOf].
 //
 // [Declare] and [TaskRequest] go on the command channel like any other command.
-// [Sensitive] needs no field, since it only reads public ones.
+// [Sensitive] and [WithAddressOf] need no field, since they use only public ones.
 //
 // This is the only package under internal/ that imports public ones: commands and config.
 package bridge

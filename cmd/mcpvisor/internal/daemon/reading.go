@@ -11,6 +11,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/cmd/mcpvisor/internal/control"
 	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
+	"github.com/mcpvisor/mcpvisor/internal/bridge"
 	"github.com/mcpvisor/mcpvisor/internal/filewatch"
 	"github.com/mcpvisor/mcpvisor/internal/proc"
 )
@@ -73,13 +74,11 @@ func (r *reading) fitsWith(other *reading) bool {
 		reflect.DeepEqual(r.gateway.Audit, other.gateway.Audit)
 }
 
-// withAddressOf returns s with the fields of other that say how to reach a server.
-// They must be those that [supervisor.View.UseEntries] takes from each session.
+// withAddressOf returns s with the fields of other that say how to reach a server. Those
+// include the variables and the problems of the session that has read the entry.
 func withAddressOf(s, other config.Server) config.Server {
-	s.Command, s.Args, s.Cwd = other.Command, other.Args, other.Cwd
-	s.Env, s.InheritEnv, s.Environ = other.Env, other.InheritEnv, other.Environ
-	s.URL, s.Headers, s.OAuth = other.URL, other.Headers, other.OAuth
-	s.Input, s.Sandbox, s.Problems = other.Input, other.Sandbox, other.Problems
+	s = bridge.WithAddressOf(s, other)
+	s.Environ, s.Problems = other.Environ, other.Problems
 	return s
 }
 
