@@ -38,19 +38,7 @@ func (r *reader) redirectURI() {
 	r.OAuth.RedirectURI = address
 }
 
-func (r *reader) authorizationParam() {
-	if !r.member() {
-		return
-	}
-	if r.at.value == nil {
-		delete(r.OAuth.AuthorizationParams, r.at.member)
-		return
-	}
-	if r.OAuth.AuthorizationParams == nil {
-		r.OAuth.AuthorizationParams = map[string]string{}
-	}
-	r.OAuth.AuthorizationParams[r.at.member] = r.text()
-}
+func (r *reader) authorizationParam() { r.setMember(&r.OAuth.AuthorizationParams) }
 
 func (f *faults) checkOAuth(o OAuth) {
 	f.when(o.ClientSecret != "" && o.ClientID == "", `"oauth.clientSecret" needs "oauth.clientId"`)

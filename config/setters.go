@@ -75,6 +75,21 @@ func (r *reader) member() bool {
 	return r.at.member != ""
 }
 
+// setMember puts the member's text into a map, which it makes if need be. null removes the member.
+func (r *reader) setMember(texts *map[string]string) {
+	if !r.member() {
+		return
+	}
+	if r.at.value == nil {
+		delete(*texts, r.at.member)
+		return
+	}
+	if *texts == nil {
+		*texts = map[string]string{}
+	}
+	(*texts)[r.at.member] = r.text()
+}
+
 var lonelyVariable = lazy.Regexp(`^(Bearer )?\$[A-Z]+_[A-Z_]+$`)
 
 // memberText is text, with a warning for a value that looks like a variable of

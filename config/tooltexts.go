@@ -9,19 +9,7 @@ import (
 // These have keys of their own, since other hosts read "tools" as a filter.
 
 // toolDescription reads one tool's description. null brings back the server's own.
-func (r *reader) toolDescription() {
-	if !r.member() {
-		return
-	}
-	if r.at.value == nil {
-		delete(r.ToolDescriptions, r.at.member)
-		return
-	}
-	if r.ToolDescriptions == nil {
-		r.ToolDescriptions = map[string]string{}
-	}
-	r.ToolDescriptions[r.at.member] = r.text()
-}
+func (r *reader) toolDescription() { r.setMember(&r.ToolDescriptions) }
 
 // toolExamples reads one tool's examples, which replace any earlier ones. null or an empty list leaves none.
 func (r *reader) toolExamples() {
