@@ -110,6 +110,7 @@ var codesOfChangedTool = []int64{wire.CodeMethodNotFound, wire.CodeInvalidParams
 func saysUnknownTool(answer []byte) bool {
 	const short = 512
 	has := func(words string) bool { return bytes.Contains(answer, []byte(words)) }
+	// "nknown" and "ool" lack their first letter, which may be a capital.
 	return len(answer) < short && (has("nknown tool") || (has("not found") && has("ool ")))
 }
 

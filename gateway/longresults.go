@@ -119,6 +119,7 @@ func (r *request) mayStillRead(tool string) func(context.Context) bool {
 func (l *longResults) announceReader(r *request) {
 	for _, listener := range l.listeners.all() {
 		owner := listener.view.Owner()
+		// A user's clients with no session share their kept results, even if their roots give them other instances.
 		if strings.HasPrefix(owner.Session, sessionless) {
 			owner.Session = sessionless
 		}

@@ -29,10 +29,11 @@ func (f *faults) when(wrong bool, format string, args ...any) {
 // Check returns what [NewServer] would refuse about c for these servers, as far
 // as that is known without starting them. Whether a tool exists is not.
 func (c Config) Check(servers []config.Server) error {
-	f := faults{c.validate()}
+	invalid := c.validate()
 	if c.Authorization == nil {
-		return f[0]
+		return invalid
 	}
+	f := faults{invalid}
 	names := make([]string, len(servers))
 	for i, s := range servers {
 		names[i] = s.Name

@@ -26,13 +26,22 @@ type markFile struct {
 	Written []string `json:"written"`
 }
 
-// MarkPath returns the file that says where a shell session has written, which outlasts the daemon. It is "" with no home folder.
-func MarkPath(config []string, session string) string {
+// marksDir returns the folder of all marks. It is "" with no home folder.
+func marksDir() string {
 	home := control.HomeDir()
 	if home == "" {
 		return ""
 	}
-	return filepath.Join(home, "sessions", control.Key(append([]string{session}, config...)...)+".json")
+	return filepath.Join(home, "sessions")
+}
+
+// MarkPath returns the file that says where a shell session has written, which outlasts the daemon. It is "" with no home folder.
+func MarkPath(config []string, session string) string {
+	dir := marksDir()
+	if dir == "" {
+		return ""
+	}
+	return filepath.Join(dir, control.Key(append([]string{session}, config...)...)+".json")
 }
 
 // ReadMark returns the servers in a mark. There are none if it is missing or has expired.
@@ -49,11 +58,10 @@ func ReadMark(path string) []string {
 
 // RemoveExpiredMarks removes those of sessions that have not come back.
 func RemoveExpiredMarks() {
-	anyMark := MarkPath(nil, "")
-	if anyMark == "" {
+	dir := marksDir()
+	if dir == "" {
 		return
 	}
-	dir := filepath.Dir(anyMark)
 	marks, _ := os.ReadDir(dir) // there may be none
 	for _, mark := range marks {
 		if info, err := mark.Info(); err == nil && time.Since(info.ModTime()) > markLife {
