@@ -80,9 +80,7 @@ func TestOpenQuestionsAreListedAndAnsweredByTheirOwnerOnly(t *testing.T) {
 				user.Questions()
 				call := commands.NewCallTool(commands.WithOwner(t.Context(), user.Session("chat").Owner()), "a__ask", nil, opts...)
 				rt.Commands() <- call
-				for deadline := time.Now().Add(patience); len(user.Questions()) == 0 && time.Now().Before(deadline); {
-					time.Sleep(time.Millisecond)
-				}
+				eventually(t, "the question is open", func() bool { return len(user.Questions()) > 0 })
 				if opts == nil {
 					time.Sleep(1200 * time.Millisecond) // past the wait for a reader
 				}

@@ -81,6 +81,12 @@ func awaitStamp() {
 	}
 }
 
+// withNoDisplay keeps a test's helpers from being spared as the user's programs when it runs on a desktop.
+func withNoDisplay(t *testing.T) {
+	t.Setenv("DISPLAY", "")
+	t.Setenv("WAYLAND_DISPLAY", "")
+}
+
 // hold returns a handle on a process that a test has started, and kills it at the test's end.
 func hold(t *testing.T, pid int) *os.Process {
 	p, err := os.FindProcess(pid)
@@ -112,8 +118,7 @@ func hostAndWatcher(t *testing.T, host *exec.Cmd) (last int, killHost func()) {
 
 // The host and its watcher each have their own code for these rules.
 func TestWhichDetachedProcessesEnd(t *testing.T) {
-	t.Setenv("DISPLAY", "")
-	t.Setenv("WAYLAND_DISPLAY", "")
+	withNoDisplay(t)
 	const display = "setenv DISPLAY=:77 "
 	for name, c := range map[string]struct {
 		modes          string
@@ -179,8 +184,7 @@ func holdWithParents(t *testing.T, pid int) {
 }
 
 func TestDetachedHelperEndsOnlyWithItsOwnServer(t *testing.T) {
-	t.Setenv("DISPLAY", "")
-	t.Setenv("WAYLAND_DISPLAY", "")
+	withNoDisplay(t)
 	crashing, own := startReady(t, "detach", "stubborn")
 	_, others := startReady(t, "detach", "stubborn")
 	kill(crashing.PID())
@@ -209,8 +213,7 @@ func TestDetachedHelperGetsSIGTERMFirst(t *testing.T) {
 }
 
 func TestAHelperThatSomebodyElseHasKilledIsWaitedFor(t *testing.T) {
-	t.Setenv("DISPLAY", "")
-	t.Setenv("WAYLAND_DISPLAY", "")
+	withNoDisplay(t)
 	p, pid := startReady(t, "stamped", "detach", "large", "stubborn")
 	hold(t, pid)
 	mark(0).stamp(pid) // as below an inner host, only its environment has this tree's mark
@@ -228,8 +231,7 @@ func TestAHelperThatSomebodyElseHasKilledIsWaitedFor(t *testing.T) {
 }
 
 func TestDetachedHelperEndsWithNoDescriptorFree(t *testing.T) {
-	t.Setenv("DISPLAY", "")
-	t.Setenv("WAYLAND_DISPLAY", "")
+	withNoDisplay(t)
 	p, pid := startReady(t, "stamped", "detach", "stubborn")
 	hold(t, pid)
 	withoutDescriptors(p.Close)

@@ -1,11 +1,7 @@
 package llm_test
 
 import (
-	"bytes"
-	"encoding/base64"
 	"fmt"
-	"image"
-	"image/png"
 	"strings"
 	"testing"
 
@@ -30,11 +26,7 @@ func TestAModelIsToldOfARestartOnce(t *testing.T) {
 }
 
 func TestTheRestartNoticeMovesNoImage(t *testing.T) {
-	var picture bytes.Buffer
-	if err := png.Encode(&picture, image.NewGray(image.Rect(0, 0, 1, 1))); err != nil {
-		t.Fatal(err)
-	}
-	res := blocks(fmt.Sprintf(`{"type":"image","mimeType":"image/png","data":%q},{"type":"text","text":"A page."}`, base64.StdEncoding.EncodeToString(picture.Bytes())))
+	res := blocks(imageBlock(picture(t, "png", 1, 1)) + `,{"type":"text","text":"A page."}`)
 	want := llm.Render(res, nil, llm.Limits{}).String() + "\n" + commands.RestartNotice
 	res.Restarted = true
 	if got := llm.Render(res, nil, llm.Limits{}).String(); got != want {

@@ -61,7 +61,7 @@ func underSandboxRuntime(entry config.Server) (config.Server, bool) {
 
 func timeStart(entry config.Server) time.Duration {
 	start := time.Now()
-	rt := must(supervisor.MCP().WithServers(entry).RequireAll().Spawn(ctx))
+	rt := spawn(supervisor.MCP().WithServers(entry))
 	defer rt.Close()
 	return time.Since(start)
 }
@@ -69,7 +69,7 @@ func timeStart(entry config.Server) time.Duration {
 type treeSize struct{ processes, bytes int }
 
 func measureRunning(entry config.Server) treeSize {
-	rt := must(supervisor.MCP().WithServers(entry).RequireAll().Spawn(ctx))
+	rt := spawn(supervisor.MCP().WithServers(entry))
 	defer rt.Close()
 	return treeSize{len(descendants()), measureDescendants().total}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/mcpvisor/mcpvisor/config"
@@ -78,15 +77,10 @@ func (j job) callEach(view *supervisor.View, servers []config.Server) {
 	}
 }
 
-// countServers asks the kernel how many of this process's children are canned servers.
+// countServers asks the kernel how many of the processes below this one are canned servers.
 func countServers() (n int) {
-	parent := fmt.Sprintf("\nPPid:\t%d\n", os.Getpid())
-	for _, dir := range must(filepath.Glob("/proc/[0-9]*")) {
-		status, _ := os.ReadFile(dir + "/status") // Another program's process may have ended.
-		if !strings.Contains(string(status), parent) {
-			continue
-		}
-		if args := must(os.ReadFile(dir + "/cmdline")); strings.Contains(string(args), "\x00canned\x00") {
+	for _, pid := range descendants() {
+		if args := must(os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))); strings.Contains(string(args), "\x00canned\x00") {
 			n++
 		}
 	}

@@ -86,6 +86,14 @@ func (a *account) startDaemon(flags ...string) (hasEnded func() bool) {
 	return func() bool { return len(termtest.Running([]string{fmt.Sprint(daemon.Process.Pid)})) == 0 }
 }
 
+// upWith runs up in a folder, on another config than the account's own.
+func (a *account) upWith(dir, config string) {
+	a.Helper()
+	up := a.command(dir, "up")
+	up.Args[len(up.Args)-1] = config // the value of -c
+	a.check(up.Run())
+}
+
 func (a *account) awaitServer(name string) {
 	a.Helper()
 	a.await("the reload", func() bool { return !strings.Contains(a.run("status", name), "unknown server") })
@@ -161,9 +169,7 @@ func TestASavedConfigHoldsWhenItsFirstClientsPathIsGone(t *testing.T) {
 	a := newAccount(t)
 	link := filepath.Join(a.home, "link.json")
 	a.check(os.Symlink("mcp.json", link))
-	up := a.command(a.folder("project"), "up")
-	up.Args[len(up.Args)-1] = link
-	a.check(up.Run())
+	a.upWith(a.folder("project"), link)
 	e := a.launch("project", false)
 	a.wantIn(e.call("echo", `{"text":"hi"}`), `"text":"hi"`)
 	a.check(os.Remove(link))
@@ -225,9 +231,7 @@ func TestAConfigIsForgottenWhileAnotherIsKeptUp(t *testing.T) {
 	a := newAccount(t)
 	a.startDaemon("--idle", "3s")
 	a.writeFile("kept.json", `{"mcpServers": {}}`)
-	up := a.command(a.home, "up")
-	up.Args[len(up.Args)-1] = "kept.json"
-	a.check(up.Run())
+	a.upWith(a.home, "kept.json")
 	e := a.launch("project", false)
 	e.reply()
 	a.check(e.in.Close())
@@ -238,9 +242,7 @@ func TestAConfigIsForgottenWhileAnotherIsKeptUp(t *testing.T) {
 func TestFollowingLogsEndsWithTheirConfig(t *testing.T) {
 	a := newAccount(t)
 	a.writeFile("kept.json", `{"mcpServers": {}}`)
-	up := a.command(a.home, "up")
-	up.Args[len(up.Args)-1] = "kept.json"
-	a.check(up.Run())
+	a.upWith(a.home, "kept.json")
 	a.launch("project", false).call("echo", "")
 	logs := a.command(a.home, "logs", "-f", "a")
 	out, err := logs.StdoutPipe()
