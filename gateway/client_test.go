@@ -46,7 +46,13 @@ type wire struct {
 	status             int
 }
 
-func (w wire) text() string { return commands.NewResult(w.Result).Text() }
+// text is that of a tool's result. Without one it says what came instead, so that a failed test shows why.
+func (w wire) text() string {
+	if w.Result == nil {
+		return fmt.Sprintf("no result (HTTP status %d): %s", w.status, w)
+	}
+	return commands.NewResult(w.Result).Text()
+}
 
 func (w wire) String() string {
 	if w.Error != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
+	"github.com/mcpvisor/mcpvisor/internal/names"
 )
 
 // prompts lists and fills in prompts.
@@ -63,13 +64,33 @@ func (p *prompts) get(ctx context.Context, r *request) (serve.Result, error) {
 
 // find fails alike for a prompt that is not the caller's and for one that does not exist.
 func (p *prompts) find(ctx context.Context, r *request, name string) (commands.Prompt, error) {
-	if err := p.startup.await(ctx, r); err != nil {
+	if prompt, found := r.promptNamed(name); found {
+		return prompt, nil
+	}
+	inCatalogue := name
+	if r.Server != "" {
+		status, _ := r.view.Status(r.Server)
+		inCatalogue = names.Join(status.Prefix, name)
+	}
+	isListed := func() bool {
+		_, found := r.promptNamed(name)
+		return found
+	}
+	if err := p.startup.awaitName(ctx, r, inCatalogue, isListed); err != nil {
 		return commands.Prompt{}, err
 	}
-	for _, prompt := range r.view.Prompts() {
-		if r.nameOfPrompt(prompt) == name && r.profile.Reaches(prompt.Server) {
-			return prompt, nil
-		}
+	if prompt, found := r.promptNamed(name); found {
+		return prompt, nil
 	}
 	return commands.Prompt{}, unknownName("prompt", name)
+}
+
+// promptNamed returns the prompt of r's profile that r's client knows by this name.
+func (r *request) promptNamed(name string) (commands.Prompt, bool) {
+	for _, prompt := range r.view.Prompts() {
+		if r.nameOfPrompt(prompt) == name && r.profile.Reaches(prompt.Server) {
+			return prompt, true
+		}
+	}
+	return commands.Prompt{}, false
 }

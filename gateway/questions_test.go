@@ -71,9 +71,8 @@ func TestCallersWithTheSameIDsAndTokensStayApart(t *testing.T) {
 		}
 		equal(t, "request ids", calls[0].id, calls[1].id)
 		for i, p := range calls {
-			reply := p.wait()
-			if reply.text() != "done" {
-				t.Fatalf("the reply has status %d and is %s", reply.status, reply)
+			if text := p.wait().text(); text != "done" {
+				t.Fatalf("the reply is %q", text)
 			}
 			for step := 1; step <= 20+i; step++ {
 				equal(t, "progress", string(p.c.expect("notifications/progress").Params), fmt.Sprintf(`{"progressToken":"same","progress":%d,"total":%d}`, step, 20+i))

@@ -35,6 +35,8 @@ type resourceIndex struct {
 	listings map[string]*listing // by server
 	// bytes is about what it holds.
 	bytes int
+	// starting are the servers that had yet to say whether they have resources.
+	starting []string
 
 	servers              []string
 	resources, templates []json.RawMessage
@@ -128,7 +130,7 @@ func (index *resourceIndex) serversOf(uri string) (servers []string) {
 		scheme, _, _ := strings.Cut(uri, ":")
 		servers = slices.Clone(index.schemes[scheme])
 	}
-	if servers == nil && len(index.servers) == 1 {
+	if servers == nil && len(index.servers) == 1 && index.starting == nil {
 		servers = slices.Clone(index.servers)
 	}
 	return servers

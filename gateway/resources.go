@@ -188,7 +188,16 @@ func (rs *resources) askWhoHas(ctx context.Context, r *request, uri string) ([]s
 			return nil, err
 		}
 	}
-	if servers := rs.freshIndex(ctx, r).serversOf(uri); servers != nil {
+	index := rs.freshIndex(ctx, r)
+	if index.serversOf(uri) == nil && index.starting != nil {
+		// A URI does not say whose it is, so all of them are waited for.
+		if err := rs.startup.awaitServers(ctx, r, index.starting, func() bool { return false }); err != nil {
+			return nil, err
+		}
+		r.resources = nil
+		index = rs.freshIndex(ctx, r)
+	}
+	if servers := index.serversOf(uri); servers != nil {
 		return servers, nil
 	}
 	if ctx.Err() != nil {
@@ -211,6 +220,7 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 			}
 		}
 	}
+	index.starting = r.serversYetToShakeHands() // first, so that one which connects meanwhile is asked below
 	statuses := r.view.Statuses()
 	listings := make([]*listing, len(statuses))
 	var asking sync.WaitGroup
@@ -230,6 +240,16 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 	}
 	r.resources = index
 	return index
+}
+
+// serversYetToShakeHands returns those of r's profile whose capabilities are still to come.
+func (r *request) serversYetToShakeHands() (servers []string) {
+	for _, status := range r.view.Statuses() {
+		if status.Protocol == "" && r.isStillStarting(status.Server) {
+			servers = append(servers, status.Server)
+		}
+	}
+	return servers
 }
 
 // withAllowedDefinitions returns a copy of l whose definitions are as the protocol allows them.

@@ -85,25 +85,31 @@ func (s *startup) awaitListings(ctx context.Context, r *request, lazyToo bool) e
 	return cmp.Or(s.life.Err(), ctx.Err())
 }
 
-// awaitTool waits, as a call does, for the servers that are starting and could have a
-// tool, until one has it. It also fails if one of those has no room for an instance.
-func (s *startup) awaitTool(ctx context.Context, r *request, name string) error {
+// awaitName waits for the servers that could have a tool or prompt of this name in the catalogue. See [startup.awaitServers].
+func (s *startup) awaitName(ctx context.Context, r *request, name string, isListed func() bool) error {
+	var servers []string
+	for _, guess := range r.view.bridge.Guess(name) {
+		if r.isStillStarting(guess.Server) {
+			servers = append(servers, guess.Server)
+		}
+	}
+	return s.awaitServers(ctx, r, servers, isListed)
+}
+
+// awaitServers waits for servers as long as a call would, or until isListed reports that
+// one has listed what r names. It refreshes r. It also fails if one has no room for an instance.
+func (s *startup) awaitServers(ctx context.Context, r *request, servers []string, isListed func() bool) error {
 	defer r.refresh()
 	search, found := context.WithCancel(ctx)
 	defer found()
 	var busy atomic.Bool
 	var waits sync.WaitGroup
-	for _, guess := range r.view.bridge.Guess(name) {
-		status, _ := r.view.Status(guess.Server)
-		mayStillList := status.State == commands.Idle || status.State == commands.Starting
-		if !mayStillList || !r.profile.Includes(guess.Server) {
-			continue
-		}
+	for _, server := range servers {
 		waits.Go(func() {
-			if errors.Is(r.view.bridge.Await(search, guess.Server), commands.ErrBusy) {
+			if errors.Is(r.view.bridge.Await(search, server), commands.ErrBusy) {
 				busy.Store(true)
 			}
-			if _, listed := r.view.Tool(name); listed {
+			if isListed() {
 				found()
 			}
 		})
@@ -113,4 +119,9 @@ func (s *startup) awaitTool(ctx context.Context, r *request, name string) error 
 		return callerr.NotSent(commands.ErrBusy)
 	}
 	return cmp.Or(s.life.Err(), ctx.Err())
+}
+
+// isStillStarting reports whether r's profile has a server that is worth waiting for.
+func (r *request) isStillStarting(server string) bool {
+	return r.profile.Includes(server) && r.view.bridge.MayStillList(server)
 }

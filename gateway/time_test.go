@@ -45,21 +45,26 @@ func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *ri
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {
 			return testserver.Script{Legacy: true}.SDK(), nil
 		}))
-		listener, cfg := make(pipes), limited(settings)
-		r := &rig{rt: rt, url: "http://gateway", audit: &trail{}, http: &http.Client{Transport: &http.Transport{DialContext: listener.dial}}}
-		cfg.Audit = &gateway.Audit{Writer: r.audit}
-		var err error
-		r.Server, err = gateway.NewServer(context.Background(), rt, cfg, opts...)
-		must(t, err)
-		web := &http.Server{Handler: gateway.NewMux(r.Server)}
-		go func() { _ = web.Serve(listener) }()
-		t.Cleanup(func() {
-			r.Close()
-			web.Close()
-			time.Sleep(time.Second) // net/http lingers on a connection with an unread body
-		})
-		test(t, r)
+		test(t, serveOnPipes(t, settings, rt, opts...))
 	})
+}
+
+// serveOnPipes serves a runtime inside a bubble, to alice and bob.
+func serveOnPipes(t *testing.T, settings gateway.Settings, rt *supervisor.Runtime, opts ...gateway.Option) *rig {
+	listener, cfg := make(pipes), limited(settings)
+	r := &rig{rt: rt, url: "http://gateway", audit: &trail{}, http: &http.Client{Transport: &http.Transport{DialContext: listener.dial}}}
+	cfg.Audit = &gateway.Audit{Writer: r.audit}
+	var err error
+	r.Server, err = gateway.NewServer(context.Background(), rt, cfg, opts...)
+	must(t, err)
+	web := &http.Server{Handler: gateway.NewMux(r.Server)}
+	go func() { _ = web.Serve(listener) }()
+	t.Cleanup(func() {
+		r.Close()
+		web.Close()
+		time.Sleep(time.Second) // net/http lingers on a connection with an unread body
+	})
+	return r
 }
 
 func TestOnlyIdleSessionsExpire(t *testing.T) {

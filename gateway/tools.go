@@ -216,7 +216,11 @@ func (t *tools) awaitListings(ctx context.Context, r *request, c *toolCall) erro
 	if c.isMeta {
 		return t.awaitTools(ctx, r)
 	}
-	if err := t.startup.awaitTool(ctx, r, c.Tool); err != nil {
+	isListed := func() bool {
+		_, listed := r.view.Tool(c.Tool)
+		return listed
+	}
+	if err := t.startup.awaitName(ctx, r, c.Tool, isListed); err != nil {
 		return err
 	}
 	t.logins.catchUp(ctx, r)

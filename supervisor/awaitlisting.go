@@ -64,16 +64,13 @@ func (b *board) needOfListing(owner commands.Owner, e *entry) listingNeed {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	s := b.findSession(owner)
-	need := listingNeed{server: e.server, since: time.Now()}
-	if e.offerFor(s).listing != nil {
+	need := listingNeed{unlisted: e.isYetToList(s), server: e.server, since: time.Now()}
+	if !need.unlisted {
 		return need
 	}
 	r := e.rowFor(s)
 	if r == nil {
-		need.unlisted = e.statusWithoutRow(s).State == commands.Idle
 		r = e.spareRowFor(s) // it goes on starting, for this session
-	} else {
-		need.unlisted = r.isOutdated() || mayStillList(r.status)
 	}
 	if r != nil && (r.status.State == commands.Starting || r.status.State == commands.Restarting) {
 		need.since = r.status.Since
@@ -81,10 +78,34 @@ func (b *board) needOfListing(owner commands.Owner, e *entry) listingNeed {
 	return need
 }
 
-// mayStillList reports whether a server has not failed since it was last asked to start.
-func mayStillList(status commands.Status) bool {
-	state := status.State
-	return state == commands.Idle || state == commands.Starting || (state == commands.Restarting && status.Cause == nil)
+// MayStillList implements [bridge.View].
+func (v bridgeView) MayStillList(server string) bool {
+	b := v.rt.board
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	e := b.entries[server]
+	return e != nil && e.mayStillListFor(b.findSession(v.owner))
+}
+
+// isYetToList reports whether a session lacks a listing that is worth waiting for. The caller holds the lock.
+func (e *entry) isYetToList(s *session) bool {
+	return e.offerFor(s).listing == nil && e.mayStillListFor(s)
+}
+
+// mayStillListFor is [row.mayStillList] for a session's row, or for the one that it would get. The caller holds the lock.
+func (e *entry) mayStillListFor(s *session) bool {
+	if r := e.rowFor(s); r != nil {
+		return r.mayStillList()
+	}
+	return e.statusWithoutRow(s).State == commands.Idle
+}
+
+// mayStillList reports whether a row's server is idle, or has neither connected nor failed since it was last
+// asked to start. That includes a restart for another client or login, which drops the listing. The caller holds the lock.
+func (r *row) mayStillList() bool {
+	state := r.status.State
+	restartsWithoutFault := r.isOutdated() || (state == commands.Restarting && r.status.Cause == nil)
+	return state == commands.Idle || state == commands.Starting || restartsWithoutFault
 }
 
 // listMsg asks for the listing of an owner's row. The manager finds that, and passes the message on.
@@ -108,7 +129,7 @@ func (v *View) list(ctx context.Context, e *entry) error {
 func (b *board) isListing(e *entry) bool {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return slices.ContainsFunc(e.rows, func(r *row) bool { return r.actor.load.admitted.Load() == 0 && mayStillList(r.status) })
+	return slices.ContainsFunc(e.rows, func(r *row) bool { return r.actor.load.admitted.Load() == 0 && r.mayStillList() })
 }
 
 // ask sends the manager a message that is no command, and waits for its reply.

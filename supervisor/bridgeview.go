@@ -48,11 +48,11 @@ func (v bridgeView) ListLazy(ctx context.Context) {
 // an earlier caller has woken. A server that starts by itself holds up no listing.
 func (v bridgeView) unlistedServers() (servers []string) {
 	v.rt.board.eachEntry(v.owner, func(e *entry, session *session) {
-		if e.offerFor(session).listing != nil {
+		if !e.isYetToList(session) {
 			return
 		}
 		r := e.rowFor(session)
-		woken := r != nil && r.status.State == commands.Starting && (!r.first || e.server.Lazy && r.usedBy.anybody)
+		woken := r != nil && (!r.first || e.server.Lazy && r.usedBy.anybody)
 		if woken || e.stateFor(session) == commands.Idle {
 			servers = append(servers, e.name)
 		}

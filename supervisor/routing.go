@@ -183,13 +183,14 @@ func (rt *Runtime) storedLogin(ctx context.Context, server config.Server, user s
 func (b *board) mayOwn(s *session, name string, prompt bool) []*entry {
 	var sure, possible []*entry
 	for _, e := range b.entries {
-		state, prefix := e.stateFor(s), e.server.Prefix
+		prefix, mayStillList := e.server.Prefix, e.mayStillListFor(s)
+		isUp := !mayStillList && e.stateFor(s) == commands.Connected
 		switch {
 		case prompt && e.offerFor(s).prompt(name) != nil:
 			sure = append(sure, e)
-		case prefix == "" && state != commands.Starting && state != commands.Idle:
+		case prefix == "" && !mayStillList:
 			// Any name could be its, and a mistyped one must not be blamed on it.
-		case state != commands.Connected && names.MayOwn(prefix, name):
+		case !isUp && names.MayOwn(prefix, name):
 			possible = append(possible, e)
 		}
 	}

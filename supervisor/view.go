@@ -130,9 +130,7 @@ func (v *View) Wait(ctx context.Context, servers ...string) error {
 func (b *board) mustStartToList(owner commands.Owner, e *entry) bool {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	s := b.findSession(owner)
-	state := e.stateFor(s)
-	return !e.server.Lazy && e.offerFor(s).listing == nil && (state == commands.Idle || state == commands.Starting)
+	return !e.server.Lazy && e.isYetToList(b.findSession(owner))
 }
 
 // connect waits for a server as a call does. It asks for the prompts, which runs nothing.
