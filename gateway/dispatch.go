@@ -43,6 +43,13 @@ func (r *request) refresh() {
 	}
 }
 
+// refreshedCopy is refresh for a call that may be parked. That runs beside r's own goroutine, and so must leave r as it is.
+func (r *request) refreshedCopy() *request {
+	later := &request{Request: r.Request, config: r.config, clients: r.clients, host: r.host, view: r.view, log: r.log}
+	later.refresh()
+	return later
+}
+
 type requestKey struct{}
 
 // requestOf returns the request that ctx belongs to, or nil.

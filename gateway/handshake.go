@@ -1,11 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
@@ -74,6 +77,7 @@ func (h *handshake) instructions(ctx context.Context, r *request) string {
 			all = append(all, in)
 		}
 	}
+	slices.SortFunc(all, func(a, b commands.Instructions) int { return cmp.Compare(a.Server, b.Server) })
 	var sections []string
 	var last string
 	for _, in := range all {

@@ -76,7 +76,7 @@ func (p *prompts) find(ctx context.Context, r *request, name string) (commands.P
 		_, found := r.promptNamed(name)
 		return found
 	}
-	if err := p.startup.awaitName(ctx, r, inCatalogue, isListed); err != nil {
+	if err := p.startup.awaitName(ctx, r, inCatalogue, r.view.bridge.IsYetToList, isListed); err != nil {
 		return commands.Prompt{}, err
 	}
 	if prompt, found := r.promptNamed(name); found {

@@ -35,7 +35,7 @@ type resourceIndex struct {
 	listings map[string]*listing // by server
 	// bytes is about what it holds.
 	bytes int
-	// starting are the servers that had yet to say whether they have resources.
+	// starting are the servers whose resources it lacks because they had not connected yet.
 	starting []string
 
 	servers              []string
@@ -130,7 +130,7 @@ func (index *resourceIndex) serversOf(uri string) (servers []string) {
 		scheme, _, _ := strings.Cut(uri, ":")
 		servers = slices.Clone(index.schemes[scheme])
 	}
-	if servers == nil && len(index.servers) == 1 && index.starting == nil {
+	if servers == nil && len(index.servers) == 1 {
 		servers = slices.Clone(index.servers)
 	}
 	return servers

@@ -89,7 +89,8 @@ func (rs *resources) reader(ctx context.Context, r *request) (serverCall, error)
 		var err error
 		servers, err = rs.askWhoHas(ctx, r, uri)
 		at, found = r.locate(uri) // servers may have listed meanwhile
-		if err != nil && !found {
+		mayStillCome := isOwnNotFound(err) && r.resources.starting != nil
+		if err != nil && !found && !mayStillCome {
 			return nil, err
 		}
 	}
@@ -99,17 +100,41 @@ func (rs *resources) reader(ctx context.Context, r *request) (serverCall, error)
 		}, nil
 	}
 	return func(ctx context.Context, opt commands.CallOption) (serverResult, error) {
-		res, err := rs.readFromFirst(ctx, r, servers, opt)
-		if !isNotFound(err) && !errors.Is(err, commands.ErrNotSent) {
-			return res, err
-		}
-		// The resource may have moved since the session's index was made.
-		present := rs.freshIndex(ctx, r).serversOf(uri)
-		if slices.Equal(present, servers) {
-			return res, err
-		}
-		return rs.readFromFirst(ctx, r, present, opt)
+		return rs.readWherever(ctx, r, servers, opt)
 	}, nil
+}
+
+// readWherever tries the servers that are likely to have r's URI, and then any that turn out to have it.
+func (rs *resources) readWherever(ctx context.Context, r *request, likely []string, opt commands.CallOption) (serverResult, error) {
+	res, err := rs.readFromFirst(ctx, r, likely, opt)
+	isMissing := func() bool { return isNotFound(err) || isOwnNotFound(err) }
+	if !isMissing() && !errors.Is(err, commands.ErrNotSent) {
+		return res, err
+	}
+	tryAgain := func(index *resourceIndex) {
+		if present := index.serversOf(r.Params.URI); !slices.Equal(present, likely) {
+			likely = present
+			res, err = rs.readFromFirst(ctx, r, likely, opt)
+		}
+	}
+
+	// The resource may have moved since the session's index was made.
+	index := rs.freshIndex(ctx, r)
+	tryAgain(index)
+	if !isMissing() {
+		return res, err
+	}
+	// A URI does not say whose it is, so any server that is still starting may bring it.
+	for range r.view.starts(ctx, index.starting) {
+		if ctx.Err() != nil {
+			return serverResult{}, ctx.Err()
+		}
+		tryAgain(rs.freshIndex(ctx, r.refreshedCopy()))
+		if !isMissing() {
+			break
+		}
+	}
+	return res, err
 }
 
 func (rs *resources) readAt(ctx context.Context, r *request, at resourceAt, opt commands.CallOption) (serverResult, error) {
@@ -188,16 +213,7 @@ func (rs *resources) askWhoHas(ctx context.Context, r *request, uri string) ([]s
 			return nil, err
 		}
 	}
-	index := rs.freshIndex(ctx, r)
-	if index.serversOf(uri) == nil && index.starting != nil {
-		// A URI does not say whose it is, so all of them are waited for.
-		if err := rs.startup.awaitServers(ctx, r, index.starting, func() bool { return false }); err != nil {
-			return nil, err
-		}
-		r.resources = nil
-		index = rs.freshIndex(ctx, r)
-	}
-	if servers := index.serversOf(uri); servers != nil {
+	if servers := rs.freshIndex(ctx, r).serversOf(uri); servers != nil {
 		return servers, nil
 	}
 	if ctx.Err() != nil {
@@ -220,7 +236,11 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 			}
 		}
 	}
-	index.starting = r.serversYetToShakeHands() // first, so that one which connects meanwhile is asked below
+	for _, server := range r.catalogue.Servers { // before the statuses, so that one which lists meanwhile is asked below
+		if r.profile.Includes(server) && r.view.bridge.IsYetToList(server) {
+			index.starting = append(index.starting, server)
+		}
+	}
 	statuses := r.view.Statuses()
 	listings := make([]*listing, len(statuses))
 	var asking sync.WaitGroup
@@ -230,9 +250,13 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 		}
 	}
 	asking.Wait()
-	for _, l := range listings {
-		if l != nil {
-			index.add(r.withAllowedDefinitions(l))
+	for i, l := range listings {
+		if l == nil {
+			continue
+		}
+		index.add(r.withAllowedDefinitions(l))
+		if l.failed && isOnItsWay(statuses[i].State) && !slices.Contains(index.starting, l.server) {
+			index.starting = append(index.starting, l.server)
 		}
 	}
 	if ctx.Err() == nil {
@@ -240,16 +264,6 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 	}
 	r.resources = index
 	return index
-}
-
-// serversYetToShakeHands returns those of r's profile whose capabilities are still to come.
-func (r *request) serversYetToShakeHands() (servers []string) {
-	for _, status := range r.view.Statuses() {
-		if status.Protocol == "" && r.isStillStarting(status.Server) {
-			servers = append(servers, status.Server)
-		}
-	}
-	return servers
 }
 
 // withAllowedDefinitions returns a copy of l whose definitions are as the protocol allows them.
@@ -267,6 +281,11 @@ func (r *request) withAllowedDefinitions(l *listing) *listing {
 func mayHaveResources(status commands.Status) bool {
 	neverStarted := status.Protocol == "" && status.State == commands.Idle
 	return status.State != commands.Disabled && (status.Capabilities.Resources != nil || neverStarted)
+}
+
+// isOnItsWay reports whether a request would wait for a server in this state to connect.
+func isOnItsWay(state commands.State) bool {
+	return state == commands.Idle || state == commands.Starting || state == commands.Restarting
 }
 
 // listingOf makes do with the last listing of a server that is idle, down or slow.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -85,43 +85,59 @@ func (s *startup) awaitListings(ctx context.Context, r *request, lazyToo bool) e
 	return cmp.Or(s.life.Err(), ctx.Err())
 }
 
-// awaitName waits for the servers that could have a tool or prompt of this name in the catalogue. See [startup.awaitServers].
-func (s *startup) awaitName(ctx context.Context, r *request, name string, isListed func() bool) error {
+// awaitTool waits, as a call does, for the servers that could have a tool, until one has it. See [startup.awaitName].
+func (s *startup) awaitTool(ctx context.Context, r *request, name string) error {
+	mayBringTools := func(server string) bool {
+		// A listing with no tools may be from the cache, or from an instance that has ended.
+		status, _ := r.view.Status(server)
+		return status.State == commands.Idle || status.State == commands.Starting || r.view.bridge.IsYetToList(server)
+	}
+	isListed := func() bool {
+		_, listed := r.view.Tool(name)
+		return listed
+	}
+	return s.awaitName(ctx, r, name, mayBringTools, isListed)
+}
+
+// awaitName waits for the servers of r's profile that could have a name of the catalogue and are
+// worth waiting for, until the name is listed. It refreshes r. It also fails if one has no room for an instance.
+func (s *startup) awaitName(ctx context.Context, r *request, name string, isWorthWaiting func(server string) bool, isListed func() bool) error {
+	defer r.refresh()
 	var servers []string
 	for _, guess := range r.view.bridge.Guess(name) {
-		if r.isStillStarting(guess.Server) {
+		if r.profile.Includes(guess.Server) && isWorthWaiting(guess.Server) {
 			servers = append(servers, guess.Server)
 		}
 	}
-	return s.awaitServers(ctx, r, servers, isListed)
-}
-
-// awaitServers waits for servers as long as a call would, or until isListed reports that
-// one has listed what r names. It refreshes r. It also fails if one has no room for an instance.
-func (s *startup) awaitServers(ctx context.Context, r *request, servers []string, isListed func() bool) error {
-	defer r.refresh()
-	search, found := context.WithCancel(ctx)
-	defer found()
-	var busy atomic.Bool
-	var waits sync.WaitGroup
-	for _, server := range servers {
-		waits.Go(func() {
-			if errors.Is(r.view.bridge.Await(search, server), commands.ErrBusy) {
-				busy.Store(true)
-			}
-			if isListed() {
-				found()
-			}
-		})
+	busy := false
+	for err := range r.view.starts(ctx, servers) {
+		if isListed() {
+			return nil
+		}
+		busy = busy || errors.Is(err, commands.ErrBusy)
 	}
-	waits.Wait()
-	if search.Err() == nil && busy.Load() {
+	if busy && ctx.Err() == nil {
 		return callerr.NotSent(commands.ErrBusy)
 	}
 	return cmp.Or(s.life.Err(), ctx.Err())
 }
 
-// isStillStarting reports whether r's profile has a server that is worth waiting for.
-func (r *request) isStillStarting(server string) bool {
-	return r.profile.Includes(server) && r.view.bridge.MayStillList(server)
+// starts waits for servers as long as a call would, and starts those that are idle.
+// It yields the outcome of each as it comes, so that one which hangs holds up no other.
+func (v *view) starts(ctx context.Context, servers []string) iter.Seq[error] {
+	return func(yield func(error) bool) {
+		var waits sync.WaitGroup
+		defer waits.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		outcomes := make(chan error, len(servers))
+		for _, server := range servers {
+			waits.Go(func() { outcomes <- v.bridge.Await(ctx, server) })
+		}
+		for range servers {
+			if !yield(<-outcomes) {
+				return
+			}
+		}
+	}
 }

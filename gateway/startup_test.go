@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,17 +15,46 @@ import (
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
-// slowStart is longer than a handshake and a listing wait for a server, taken together.
-const slowStart = 10 * time.Second
+// slowStart is longer than the waits of a handshake, a listing and a list of resources, taken together.
+const slowStart = 20 * time.Second
 
-// slowToStart is a legacy server that takes slowStart for each start.
-func slowToStart(ctx context.Context, _ config.Server) (*mcp.Server, error) {
-	select {
-	case <-time.After(slowStart):
-		return testserver.Script{Legacy: true}.SDK(), nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+type serverFactory = func(context.Context, config.Server) (*mcp.Server, error)
+
+// startingIn returns a legacy server that takes so long for each start.
+func startingIn(delay time.Duration) serverFactory {
+	return func(ctx context.Context, _ config.Server) (*mcp.Server, error) {
+		select {
+		case <-time.After(delay):
+			return testserver.Script{Legacy: true}.SDK(), nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
+}
+
+// withOneResource returns a server that starts at once.
+func withOneResource(uri string) serverFactory {
+	return func(context.Context, config.Server) (*mcp.Server, error) {
+		server := mcp.NewServer(&mcp.Implementation{Name: "quick"}, nil)
+		server.AddResource(&mcp.Resource{Name: "a", URI: uri}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "quick content"}}}, nil
+		})
+		return server, nil
+	}
+}
+
+// serveStarting serves, inside a bubble, servers that have only just been started.
+func serveStarting(t *testing.T, settings gateway.Settings, servers map[string]serverFactory, entries ...config.Server) *rig {
+	b := supervisor.MCP().WithServers(entries...).WithStartWait(0)
+	for name, factory := range servers {
+		b = b.RegisterInMemoryServer(name, factory)
+	}
+	return serveOnPipes(t, settings, spawn(t, b))
+}
+
+func (c *client) readResource(uri string) string {
+	c.t.Helper()
+	return c.do("resources/read", `"uri":`+quote(uri)).String()
 }
 
 // forEachSlowStart runs a test with a client that has just shaken hands at a path under /mcp,
@@ -36,8 +66,7 @@ func forEachSlowStart(t *testing.T, entry config.Server, path string, test func(
 		for _, legacy := range []bool{false, true} {
 			t.Run(start+"/"+era(legacy)+" client", func(t *testing.T) {
 				bubble.Test(t, func(t *testing.T) {
-					b := supervisor.MCP().WithServers(entry).RegisterInMemoryServer(entry.Name, slowToStart)
-					r := serveOnPipes(t, gateway.Settings{}, spawn(t, b.WithStartWait(0)))
+					r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{entry.Name: startingIn(slowStart)}, entry)
 					time.Sleep(delay)
 					c := r.connect(t, dialing{legacy: legacy, token: aliceToken})
 					c.url += path
@@ -82,20 +111,98 @@ func TestASlowServerHoldsUpNoNameUnderAnotherPrefix(t *testing.T) {
 	})
 }
 
-func TestAResourceOfASlowServerIsNotAskedOfTheOnlyOtherOne(t *testing.T) {
-	withOneResource := func(context.Context, config.Server) (*mcp.Server, error) {
-		server := mcp.NewServer(&mcp.Implementation{Name: "quick"}, nil)
-		server.AddResource(&mcp.Resource{Name: "a", URI: "quick://a"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "quick content"}}}, nil
+func TestInspectToolWaitsForASlowServer(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := serveStarting(t, gateway.Settings{MetaTools: true}, map[string]serverFactory{"s": startingIn(slowStart)})
+		c := r.dial(t, dialing{token: aliceToken})
+		contains(t, "the inspection", c.call("inspect_tool", `{"name":"s__echo"}`).text(), "inputSchema")
+	})
+}
+
+func TestACallStillWaitsForASlowServerWhoseInstanceIsReplaced(t *testing.T) {
+	for name, replace := range map[string]func(*testing.T, *rig){
+		"for a client with more capabilities": func(t *testing.T, r *rig) {
+			r.dial(t, dialing{token: aliceToken}.answering())
+		},
+		"by a reload": func(t *testing.T, r *rig) {
+			_, err := r.rt.SetServers(t.Context(), config.Server{Name: "s", Transport: config.InMemory, Stateless: true})
+			must(t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
+				r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"s": startingIn(slowStart)})
+				p := r.dial(t, dialing{token: aliceToken}).start("tools/call", calling("s__echo", `{"text":"hi"}`))
+				time.Sleep(time.Second)
+				replace(t, r)
+				equal(t, "the result", p.wait().text(), "hi")
+			})
 		})
-		return server, nil
+	}
+}
+
+func TestAMistypedPromptStartsNoServerThatHasListed(t *testing.T) {
+	var starts atomic.Int32
+	withoutTools := func(ctx context.Context, entry config.Server) (*mcp.Server, error) {
+		starts.Add(1)
+		return withOneResource("quick://a")(ctx, entry)
 	}
 	bubble.Test(t, func(t *testing.T) {
+		entry := config.Server{Name: "s", Lazy: true}
+		entry.Timeouts.Idle = time.Minute
+		c := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"s": withoutTools}, entry).dial(t, dialing{token: aliceToken})
+		c.tools()
+		time.Sleep(5 * time.Minute)
+		contains(t, "the reply", c.do("prompts/get", calling("s__typo", "")).String(), "unknown prompt")
+		equal(t, "starts", starts.Load(), 1)
+	})
+}
+
+func TestAReadFindsASlowServersResourceBesideOtherServers(t *testing.T) {
+	for name, other := range map[string]serverFactory{
+		"the only one with resources so far": withOneResource("quick://a"),
+		"one with the same scheme":           withOneResource("test://a"),
+		"one that hangs":                     startingIn(time.Hour),
+	} {
+		for _, d := range []dialing{{legacy: true}, dialing{}.answering()} { // the second's calls may be parked
+			t.Run(name+"/"+d.String(), func(t *testing.T) {
+				bubble.Test(t, func(t *testing.T) {
+					start := time.Now()
+					d.token = aliceToken
+					c := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"other": other, "slow": startingIn(slowStart)}).dial(t, d)
+					contains(t, "the reply", c.readResource("test://items/7"), "content of test://items/7")
+					equal(t, "it comes as soon as its server", time.Since(start) < slowStart+time.Second, true)
+				})
+			})
+		}
+	}
+}
+
+func TestAReadWaitsForASlowServerWhoseListingIsKnown(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"quick": withOneResource("quick://a"), "slow": startingIn(slowStart)})
+		r.dial(t, dialing{legacy: true, token: aliceToken}).call("slow__echo", `{"text":"hi"}`)
+		bob := r.dial(t, dialing{legacy: true, token: bobToken}) // his instance is yet to start
+		contains(t, "the reply", bob.readResource("test://items/7"), "content of test://items/7")
+	})
+}
+
+func TestASlowServerHoldsUpNoReadThatAnotherAnswers(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		start := time.Now()
-		b := supervisor.MCP().RegisterInMemoryServer("quick", withOneResource).RegisterInMemoryServer("slow", slowToStart)
-		c := serveWithoutSockets(t, spawn(t, b.WithStartWait(0))).dial(t, dialing{legacy: true, stdio: true})
-		contains(t, "the quick server's", c.do("resources/read", `"uri":"quick://a"`).String(), "quick content")
+		r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"quick": withOneResource("quick://a"), "slow": startingIn(slowStart)})
+		c := r.dial(t, dialing{legacy: true, token: aliceToken})
+		contains(t, "the quick server's", c.readResource("quick://a"), "quick content")
 		equal(t, "it comes before the slow server", time.Since(start) < slowStart, true)
-		contains(t, "the slow server's", c.do("resources/read", `"uri":"test://items/7"`).String(), "content of test://items/7")
+		contains(t, "one that nobody has", c.readResource("quick://b"), "Resource not found")
+	})
+}
+
+func TestInstructionsKeepTheirOrderWhileAServerRestartsForTheClient(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"a": startingIn(slowStart), "b": startingIn(0)})
+		time.Sleep(2 * slowStart)
+		c := r.dial(t, dialing{legacy: true, token: aliceToken})
+		contains(t, "the handshake", c.greeting.String(), quote("# a\n\n"+testserver.Instructions+"\n\n# b\n\n"+testserver.Instructions))
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/bridge"
+	"github.com/mcpvisor/mcpvisor/internal/jsonx"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 	"github.com/mcpvisor/mcpvisor/registry"
 )
@@ -211,16 +212,20 @@ func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Oper
 	return c, op, err
 }
 
-// awaitListings waits for the one server that may have c's tool, or for all that a meta-tool works on.
+// awaitListings waits for the servers that may have the tool which c calls or inspects. A meta-tool
+// first waits for all servers, as a listing does.
 func (t *tools) awaitListings(ctx context.Context, r *request, c *toolCall) error {
+	name := c.Tool
 	if c.isMeta {
-		return t.awaitTools(ctx, r)
+		if err := t.awaitTools(ctx, r); err != nil {
+			return err
+		}
+		name, _ = jsonx.String(jsonx.Field(c.Arguments, "name"))
+		if c.Tool != registry.InspectTool || name == "" {
+			return nil
+		}
 	}
-	isListed := func() bool {
-		_, listed := r.view.Tool(c.Tool)
-		return listed
-	}
-	if err := t.startup.awaitName(ctx, r, c.Tool, isListed); err != nil {
+	if err := t.startup.awaitTool(ctx, r, name); err != nil {
 		return err
 	}
 	t.logins.catchUp(ctx, r)

@@ -78,22 +78,20 @@ func (b *board) needOfListing(owner commands.Owner, e *entry) listingNeed {
 	return need
 }
 
-// MayStillList implements [bridge.View].
-func (v bridgeView) MayStillList(server string) bool {
+// IsYetToList implements [bridge.View].
+func (v bridgeView) IsYetToList(server string) bool {
 	b := v.rt.board
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	e := b.entries[server]
-	return e != nil && e.mayStillListFor(b.findSession(v.owner))
+	return e != nil && e.isYetToList(b.findSession(v.owner))
 }
 
 // isYetToList reports whether a session lacks a listing that is worth waiting for. The caller holds the lock.
 func (e *entry) isYetToList(s *session) bool {
-	return e.offerFor(s).listing == nil && e.mayStillListFor(s)
-}
-
-// mayStillListFor is [row.mayStillList] for a session's row, or for the one that it would get. The caller holds the lock.
-func (e *entry) mayStillListFor(s *session) bool {
+	if e.offerFor(s).listing != nil {
+		return false
+	}
 	if r := e.rowFor(s); r != nil {
 		return r.mayStillList()
 	}
@@ -119,6 +117,9 @@ type listMsg struct {
 func (v *View) list(ctx context.Context, e *entry) error {
 	for {
 		err := v.ask(ctx, func(o order) message { return listMsg{o, v.owner, e} })
+		if errors.Is(err, errMoved) {
+			continue // the view has another row now
+		}
 		// At the limit of instances, those that were started only to list soon make room.
 		if !v.rt.onDemand || !errors.Is(err, commands.ErrBusy) || !v.rt.board.isListing(e) || !backoff.Sleep(ctx, roomWait) {
 			return err

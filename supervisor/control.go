@@ -100,6 +100,9 @@ func (a *actor) retire(why ending) {
 		how.limit = noLimit
 	}
 	a.hasMoved.Store(why.cause == nil)
+	if why.cause == nil {
+		a.afterListing.send(commands.Status{}, errMoved)
+	}
 	a.stopAndStep(how, lifecycle.Event{Kind: lifecycle.Retire, Err: cmp.Or(why.cause, errMoved)})
 }
 

@@ -15,7 +15,7 @@ var (
 	errSessionEnded = errors.New("the session has ended")
 	// errAfterSession refuses a command of a session that has ended.
 	errAfterSession = fmt.Errorf("%w: %w", commands.ErrUnavailable, errSessionEnded)
-	// errMoved sends the calls that wait at an actor back to the manager.
+	// errMoved sends the calls and listings that wait at an actor back to the manager.
 	errMoved = errors.New("the instance has made way for another")
 )
 

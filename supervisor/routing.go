@@ -183,14 +183,16 @@ func (rt *Runtime) storedLogin(ctx context.Context, server config.Server, user s
 func (b *board) mayOwn(s *session, name string, prompt bool) []*entry {
 	var sure, possible []*entry
 	for _, e := range b.entries {
-		prefix, mayStillList := e.server.Prefix, e.mayStillListFor(s)
-		isUp := !mayStillList && e.stateFor(s) == commands.Connected
+		state, prefix := e.stateFor(s), e.server.Prefix
+		if e.isYetToList(s) {
+			state = commands.Starting // for this session, even if its row has run for another client or login
+		}
 		switch {
 		case prompt && e.offerFor(s).prompt(name) != nil:
 			sure = append(sure, e)
-		case prefix == "" && !mayStillList:
+		case prefix == "" && state != commands.Starting && state != commands.Idle:
 			// Any name could be its, and a mistyped one must not be blamed on it.
-		case !isUp && names.MayOwn(prefix, name):
+		case state != commands.Connected && names.MayOwn(prefix, name):
 			possible = append(possible, e)
 		}
 	}

@@ -28,9 +28,9 @@ type View interface {
 	// listed it is then not waited for again, not even by a later runtime with the same cache.
 	AwaitListing(ctx context.Context, server string, maxWait time.Duration) error
 
-	// MayStillList reports whether a server is idle for the view, or is starting and has not failed
-	// so far. A restart for the view's client or for a new login counts as a start.
-	MayStillList(server string) bool
+	// IsYetToList reports whether the view lacks the listing of a server that is idle, or is starting
+	// and has not failed so far. A restart that drops the listing, as for the view's client, counts as a start.
+	IsYetToList(server string) bool
 
 	// Restarts returns, by server, how many attempts have followed a failure since the runtime
 	// began. Unlike [commands.Status.Restarts], a count covers all instances, and outlasts them and
