@@ -35,8 +35,8 @@ type resourceIndex struct {
 	listings map[string]*listing // by server
 	// bytes is about what it holds.
 	bytes int
-	// starting are the servers whose resources it lacks because they had not connected yet.
-	starting []string
+	// unconnected are the servers whose resources it lacks because they were idle or still starting.
+	unconnected []string
 
 	servers              []string
 	resources, templates []json.RawMessage

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
+	"github.com/mcpvisor/mcpvisor/internal/callerr"
 	"github.com/mcpvisor/mcpvisor/internal/wire"
 )
 
@@ -67,7 +68,7 @@ func (rs *resources) reader(ctx context.Context, r *request) (serverCall, error)
 		var err error
 		servers, err = rs.askWhoHas(ctx, r, uri)
 		at, found = r.locate(uri) // servers may have listed meanwhile
-		mayStillCome := isOwnNotFound(err) && r.resources.starting != nil
+		mayStillCome := isOwnNotFound(err) && r.resources.unconnected != nil
 		if err != nil && !found && !mayStillCome {
 			return nil, err
 		}
@@ -99,20 +100,26 @@ func (rs *resources) readWherever(ctx context.Context, r *request, likely []stri
 	// The resource may have moved since the session's index was made.
 	index := rs.freshIndex(ctx, r)
 	tryAgain(index)
-	if !isMissing() {
+	if !isMissing() || index.exact[r.Params.URI] != "" { // a server that lists the URI has the last word
 		return res, err
 	}
+
 	// A URI does not say whose it is, so any server that is still starting may bring it.
-	for range r.view.starts(ctx, index.starting) {
-		if ctx.Err() != nil {
+	var busy error
+	for failure := range r.view.awaitEach(ctx, index.unconnected) {
+		switch {
+		case ctx.Err() != nil:
 			return serverResult{}, ctx.Err()
+		case errors.Is(failure, commands.ErrBusy):
+			busy = callerr.NotSent(commands.ErrBusy)
+		case failure == nil:
+			tryAgain(rs.freshIndex(ctx, r.refreshedCopy()))
 		}
-		tryAgain(rs.freshIndex(ctx, r.refreshedCopy()))
 		if !isMissing() {
-			break
+			return res, err
 		}
 	}
-	return res, err
+	return res, cmp.Or(busy, err)
 }
 
 func (rs *resources) readAt(ctx context.Context, r *request, at resourceAt, opt commands.CallOption) (serverResult, error) {

@@ -83,7 +83,7 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 	}
 	for _, server := range r.catalogue.Servers { // before the statuses, so that one which lists meanwhile is asked below
 		if r.profile.Includes(server) && r.view.bridge.IsYetToList(server) {
-			index.starting = append(index.starting, server)
+			index.unconnected = append(index.unconnected, server)
 		}
 	}
 	statuses := r.view.Statuses()
@@ -100,8 +100,8 @@ func (rs *resources) freshIndex(ctx context.Context, r *request) *resourceIndex 
 			continue
 		}
 		index.add(r.withAllowedDefinitions(l))
-		if l.failed && isOnItsWay(statuses[i].State) && !slices.Contains(index.starting, l.server) {
-			index.starting = append(index.starting, l.server)
+		if l.failed && mayConnectSoon(statuses[i].State) && !slices.Contains(index.unconnected, l.server) {
+			index.unconnected = append(index.unconnected, l.server)
 		}
 	}
 	if ctx.Err() == nil {
@@ -128,8 +128,9 @@ func mayHaveResources(status commands.Status) bool {
 	return status.State != commands.Disabled && (status.Capabilities.Resources != nil || neverStarted)
 }
 
-// isOnItsWay reports whether a request would wait for a server in this state to connect.
-func isOnItsWay(state commands.State) bool {
+// mayConnectSoon reports whether a call would wait for a server in this state. It goes by
+// calls and not by listings, since resources are no part of a listing and need a connection.
+func mayConnectSoon(state commands.State) bool {
 	return state == commands.Idle || state == commands.Starting || state == commands.Restarting
 }
 

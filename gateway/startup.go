@@ -110,7 +110,8 @@ func (s *startup) awaitName(ctx context.Context, r *request, name string, isWort
 		}
 	}
 	busy := false
-	for err := range r.view.starts(ctx, servers) {
+	for err := range r.view.awaitEach(ctx, servers) {
+		r.refresh() // what a profile has of a server depends on its listing
 		if isListed() {
 			return nil
 		}
@@ -122,9 +123,9 @@ func (s *startup) awaitName(ctx context.Context, r *request, name string, isWort
 	return cmp.Or(s.life.Err(), ctx.Err())
 }
 
-// starts waits for servers as long as a call would, and starts those that are idle.
+// awaitEach waits for servers as long as a call would, and starts those that are idle.
 // It yields the outcome of each as it comes, so that one which hangs holds up no other.
-func (v *view) starts(ctx context.Context, servers []string) iter.Seq[error] {
+func (v *view) awaitEach(ctx context.Context, servers []string) iter.Seq[error] {
 	return func(yield func(error) bool) {
 		var waits sync.WaitGroup
 		defer waits.Wait()

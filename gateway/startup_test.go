@@ -44,12 +44,12 @@ func withOneResource(uri string) serverFactory {
 }
 
 // serveStarting serves, inside a bubble, servers that have only just been started.
-func serveStarting(t *testing.T, settings gateway.Settings, servers map[string]serverFactory, entries ...config.Server) *rig {
+func serveStarting(t *testing.T, cfg gateway.Config, servers map[string]serverFactory, entries ...config.Server) *rig {
 	b := supervisor.MCP().WithServers(entries...).WithStartWait(0)
 	for name, factory := range servers {
 		b = b.RegisterInMemoryServer(name, factory)
 	}
-	return serveOnPipes(t, settings, spawn(t, b))
+	return serveOnPipes(t, cfg, spawn(t, b))
 }
 
 func (c *client) readResource(uri string) string {
@@ -66,7 +66,7 @@ func forEachSlowStart(t *testing.T, entry config.Server, path string, test func(
 		for _, legacy := range []bool{false, true} {
 			t.Run(start+"/"+era(legacy)+" client", func(t *testing.T) {
 				bubble.Test(t, func(t *testing.T) {
-					r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{entry.Name: startingIn(slowStart)}, entry)
+					r := serveStarting(t, guarded(everything, everything), map[string]serverFactory{entry.Name: startingIn(slowStart)}, entry)
 					time.Sleep(delay)
 					c := r.connect(t, dialing{legacy: legacy, token: aliceToken})
 					c.url += path
@@ -113,7 +113,7 @@ func TestASlowServerHoldsUpNoNameUnderAnotherPrefix(t *testing.T) {
 
 func TestInspectToolWaitsForASlowServer(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		r := serveStarting(t, gateway.Settings{MetaTools: true}, map[string]serverFactory{"s": startingIn(slowStart)})
+		r := serveStarting(t, limited(gateway.Settings{MetaTools: true}), map[string]serverFactory{"s": startingIn(slowStart)})
 		c := r.dial(t, dialing{token: aliceToken})
 		contains(t, "the inspection", c.call("inspect_tool", `{"name":"s__echo"}`).text(), "inputSchema")
 	})
@@ -131,7 +131,7 @@ func TestACallStillWaitsForASlowServerWhoseInstanceIsReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble.Test(t, func(t *testing.T) {
-				r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"s": startingIn(slowStart)})
+				r := serveStarting(t, guarded(everything, everything), map[string]serverFactory{"s": startingIn(slowStart)})
 				p := r.dial(t, dialing{token: aliceToken}).start("tools/call", calling("s__echo", `{"text":"hi"}`))
 				time.Sleep(time.Second)
 				replace(t, r)
@@ -150,7 +150,7 @@ func TestAMistypedPromptStartsNoServerThatHasListed(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		entry := config.Server{Name: "s", Lazy: true}
 		entry.Timeouts.Idle = time.Minute
-		c := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"s": withoutTools}, entry).dial(t, dialing{token: aliceToken})
+		c := serveStarting(t, guarded(everything, everything), map[string]serverFactory{"s": withoutTools}, entry).dial(t, dialing{token: aliceToken})
 		c.tools()
 		time.Sleep(5 * time.Minute)
 		contains(t, "the reply", c.do("prompts/get", calling("s__typo", "")).String(), "unknown prompt")
@@ -169,7 +169,7 @@ func TestAReadFindsASlowServersResourceBesideOtherServers(t *testing.T) {
 				bubble.Test(t, func(t *testing.T) {
 					start := time.Now()
 					d.token = aliceToken
-					c := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"other": other, "slow": startingIn(slowStart)}).dial(t, d)
+					c := serveStarting(t, guarded(everything, everything), map[string]serverFactory{"other": other, "slow": startingIn(slowStart)}).dial(t, d)
 					contains(t, "the reply", c.readResource("test://items/7"), "content of test://items/7")
 					equal(t, "it comes as soon as its server", time.Since(start) < slowStart+time.Second, true)
 				})
@@ -180,7 +180,7 @@ func TestAReadFindsASlowServersResourceBesideOtherServers(t *testing.T) {
 
 func TestAReadWaitsForASlowServerWhoseListingIsKnown(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"quick": withOneResource("quick://a"), "slow": startingIn(slowStart)})
+		r := serveStarting(t, guarded(everything, everything), map[string]serverFactory{"quick": withOneResource("quick://a"), "slow": startingIn(slowStart)})
 		r.dial(t, dialing{legacy: true, token: aliceToken}).call("slow__echo", `{"text":"hi"}`)
 		bob := r.dial(t, dialing{legacy: true, token: bobToken}) // his instance is yet to start
 		contains(t, "the reply", bob.readResource("test://items/7"), "content of test://items/7")
@@ -190,7 +190,7 @@ func TestAReadWaitsForASlowServerWhoseListingIsKnown(t *testing.T) {
 func TestASlowServerHoldsUpNoReadThatAnotherAnswers(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		start := time.Now()
-		r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"quick": withOneResource("quick://a"), "slow": startingIn(slowStart)})
+		r := serveStarting(t, guarded(everything, everything), map[string]serverFactory{"quick": withOneResource("quick://a"), "slow": startingIn(slowStart)})
 		c := r.dial(t, dialing{legacy: true, token: aliceToken})
 		contains(t, "the quick server's", c.readResource("quick://a"), "quick content")
 		equal(t, "it comes before the slow server", time.Since(start) < slowStart, true)
@@ -200,9 +200,59 @@ func TestASlowServerHoldsUpNoReadThatAnotherAnswers(t *testing.T) {
 
 func TestInstructionsKeepTheirOrderWhileAServerRestartsForTheClient(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		r := serveStarting(t, gateway.Settings{}, map[string]serverFactory{"a": startingIn(slowStart), "b": startingIn(0)})
+		r := serveStarting(t, guarded(everything, everything), map[string]serverFactory{"a": startingIn(slowStart), "b": startingIn(0)})
 		time.Sleep(2 * slowStart)
 		c := r.dial(t, dialing{legacy: true, token: aliceToken})
 		contains(t, "the handshake", c.greeting.String(), quote("# a\n\n"+testserver.Instructions+"\n\n# b\n\n"+testserver.Instructions))
+	})
+}
+
+func TestAHungServerWithNoPrefixHoldsUpNoNameOfAnother(t *testing.T) {
+	// With a pattern about it, a profile has a server's prompts only once that has listed.
+	cfg := guarded(gateway.Profile{Servers: []string{"*"}, Tools: []string{"*"}, ToolsDeny: []string{"s__sleep"}})
+	cfg.MetaTools = true
+	for name, tc := range map[string]struct{ method, members, want string }{
+		"a call":        {"tools/call", calling("s__echo", `{"text":"hi"}`), `"text":"hi"`},
+		"an inspection": {"tools/call", calling("inspect_tool", `{"name":"s__echo"}`), "inputSchema"},
+		"a prompt":      {"prompts/get", calling("s__greet", `{"name":"Ada"}`), "Hello, Ada"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
+				start := time.Now()
+				servers := map[string]serverFactory{"s": startingIn(2 * time.Second), "hung": startingIn(time.Hour)}
+				c := serveStarting(t, cfg, servers, config.Server{Name: "hung", NoPrefix: true}).dial(t, dialing{token: aliceToken})
+				contains(t, "the reply", c.do(tc.method, tc.members).String(), tc.want)
+				equal(t, "it comes within startWait", time.Since(start) <= 5*time.Second, true)
+			})
+		})
+	}
+}
+
+func TestAServerThatListsAURIIsBelievedThatItIsGone(t *testing.T) {
+	forgetful := func(context.Context, config.Server) (*mcp.Server, error) {
+		server := mcp.NewServer(&mcp.Implementation{Name: "quick"}, nil)
+		server.AddResource(&mcp.Resource{Name: "a", URI: "quick://a"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+			return nil, mcp.ResourceNotFoundError("quick://a")
+		})
+		return server, nil
+	}
+	bubble.Test(t, func(t *testing.T) {
+		start := time.Now()
+		r := serveStarting(t, guarded(everything), map[string]serverFactory{"quick": forgetful, "slow": startingIn(slowStart)})
+		contains(t, "the reply", r.dial(t, dialing{token: aliceToken}).readResource("quick://a"), "Resource not found")
+		equal(t, "it comes before the slow server", time.Since(start) < slowStart, true)
+	})
+}
+
+func TestAReadSaysBusyIfAServerHasNoRoomToStart(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		entry := config.Server{Name: "s"}
+		entry.Limits.TotalInstances = 1
+		servers := map[string]serverFactory{"s": startingIn(0), "other": withOneResource("quick://a")}
+		r := serveStarting(t, guarded(everything, everything), servers, entry)
+		r.dial(t, dialing{legacy: true, token: aliceToken}).start("tools/call", calling("s__write", `{"ms":600000}`))
+		time.Sleep(time.Second)
+		bob := r.dial(t, dialing{legacy: true, token: bobToken}.answering())
+		contains(t, "the reply", bob.readResource("test://items/7"), "busy")
 	})
 }

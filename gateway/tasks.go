@@ -11,7 +11,6 @@ import (
 	"github.com/mcpvisor/mcpvisor/client"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/adapt"
-	"github.com/mcpvisor/mcpvisor/gateway/internal/audit"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/seal"
 	"github.com/mcpvisor/mcpvisor/gateway/internal/serve"
 	"github.com/mcpvisor/mcpvisor/internal/callerr"
@@ -70,7 +69,7 @@ func (ts *tasks) find(ctx context.Context, r *request, id string) (*task, error)
 	t := &task{jsonx.Lenient[taskReference](reference), id}
 	op, err := r.catalogue.registries().tools.Inspect(ctx, t.Tool)
 	if err != nil { // this replica may have only just started
-		if err := ts.tools.awaitListings(ctx, r, &toolCall{Record: audit.Record{Tool: t.Tool}}); err != nil {
+		if err := ts.tools.awaitTool(ctx, r, t.Tool); err != nil {
 			return nil, err
 		}
 		op, err = r.catalogue.registries().tools.Inspect(ctx, t.Tool)

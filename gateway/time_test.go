@@ -45,13 +45,13 @@ func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *ri
 		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {
 			return testserver.Script{Legacy: true}.SDK(), nil
 		}))
-		test(t, serveOnPipes(t, settings, rt, opts...))
+		test(t, serveOnPipes(t, limited(settings), rt, opts...))
 	})
 }
 
-// serveOnPipes serves a runtime inside a bubble, to alice and bob.
-func serveOnPipes(t *testing.T, settings gateway.Settings, rt *supervisor.Runtime, opts ...gateway.Option) *rig {
-	listener, cfg := make(pipes), limited(settings)
+// serveOnPipes serves a runtime inside a bubble, over HTTP.
+func serveOnPipes(t *testing.T, cfg gateway.Config, rt *supervisor.Runtime, opts ...gateway.Option) *rig {
+	listener := make(pipes)
 	r := &rig{rt: rt, url: "http://gateway", audit: &trail{}, http: &http.Client{Transport: &http.Transport{DialContext: listener.dial}}}
 	cfg.Audit = &gateway.Audit{Writer: r.audit}
 	var err error

@@ -215,16 +215,25 @@ func (t *tools) find(ctx context.Context, r *request) (*toolCall, *registry.Oper
 // awaitListings waits for the servers that may have the tool which c calls or inspects. A meta-tool
 // first waits for all servers, as a listing does.
 func (t *tools) awaitListings(ctx context.Context, r *request, c *toolCall) error {
-	name := c.Tool
-	if c.isMeta {
-		if err := t.awaitTools(ctx, r); err != nil {
-			return err
-		}
-		name, _ = jsonx.String(jsonx.Field(c.Arguments, "name"))
-		if c.Tool != registry.InspectTool || name == "" {
-			return nil
-		}
+	if !c.isMeta {
+		return t.awaitTool(ctx, r, c.Tool)
 	}
+	if err := t.awaitTools(ctx, r); err != nil {
+		return err
+	}
+	name, _ := jsonx.String(jsonx.Field(c.Arguments, "name"))
+	if c.Tool != registry.InspectTool || name == "" {
+		return nil
+	}
+	// The registry goes by the profile, so a hidden tool takes as long as one that does not exist.
+	if _, err := r.catalogue.registries().tools.Inspect(ctx, name); err == nil {
+		return nil
+	}
+	return t.awaitTool(ctx, r, name)
+}
+
+// awaitTool waits for the servers that may have a tool, and for those that r's user has just logged in to.
+func (t *tools) awaitTool(ctx context.Context, r *request, name string) error {
 	if err := t.startup.awaitTool(ctx, r, name); err != nil {
 		return err
 	}

@@ -111,13 +111,21 @@ type listMsg struct {
 	order
 	owner commands.Owner
 	entry *entry
+	wait  *listWait
+}
+
+// listWait is what the manager remembers of one wait for a listing, which may ask several times.
+type listWait struct {
+	// binding is that of the last time. If it has ended, asking again would begin its session anew.
+	binding *binding
 }
 
 // list returns when the view's row of e has a listing, or has failed. The server goes on starting after ctx has ended.
 func (v *View) list(ctx context.Context, e *entry) error {
+	wait := &listWait{}
 	for {
-		err := v.ask(ctx, func(o order) message { return listMsg{o, v.owner, e} })
-		if errors.Is(err, errMoved) {
+		err := v.ask(ctx, func(o order) message { return listMsg{o, v.owner, e, wait} })
+		if errors.Is(err, errMoved) && ctx.Err() == nil {
 			continue // the view has another row now
 		}
 		// At the limit of instances, those that were started only to list soon make room.
@@ -170,11 +178,14 @@ func (m *manager) passOnList(msg listMsg) error {
 		return commands.ErrClosed
 	case !m.board.has(msg.entry):
 		return commands.ErrUnknownServer
+	case msg.wait.binding != nil && msg.wait.binding.ended:
+		return errAfterSession
 	}
 	bd, err := m.bindingFor(m.board.openSession(msg.owner), msg.entry)
 	if err != nil {
 		return err
 	}
+	msg.wait.binding = bd
 	a := bd.row.actor
 	if a.load.awaitingPerson.Load() >= maxUnanswered {
 		return commands.ErrBusy

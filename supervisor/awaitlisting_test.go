@@ -78,3 +78,28 @@ func TestARestartThatKeepsTheListingIsNotBlamedForAMistypedName(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitForAListingStartsNothingForASessionThatHasEnded(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		hung := func(ctx context.Context, _ config.Server) (*mcp.Server, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		rt := spawn(t, supervisor.MCP().OnDemand().RegisterInMemoryServer("s", hung))
+		gone, other := rt.Session("gone"), rt.Session("other")
+		for _, session := range []*supervisor.View{gone, other} {
+			go func() { _ = bridged(session).Await(t.Context(), "s") }()
+		}
+		synctest.Wait() // both wait at one instance
+
+		// That instance outlasts the first session, and ends when the second becomes another client.
+		err := errors.Join(gone.End(t.Context()), bridged(other).Declare(t.Context(), named("editor", `{"sampling":{}}`)))
+		synctest.Wait()
+		if err := errors.Join(err, other.End(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		if left := rt.Instances(); len(left) > 0 {
+			t.Errorf("an instance is left for %+v", left[0].Sessions)
+		}
+	})
+}
