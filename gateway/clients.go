@@ -134,7 +134,7 @@ func (d *declared) addTo(last *declared) {
 	}
 }
 
-// mergeObjects adds to a the members of b that it lacks, so many levels deep.
+// mergeObjects adds to a the members of b that it lacks. levels is how deep it goes into members that both have.
 func mergeObjects(a, b json.RawMessage, levels int) json.RawMessage {
 	if levels == 0 || !jsonx.IsObject(a) || !jsonx.IsObject(b) {
 		return a

@@ -43,7 +43,8 @@ func (r *request) refresh() {
 	}
 }
 
-// refreshedCopy is refresh for a call that may be parked. That runs beside r's own goroutine, and so must leave r as it is.
+// refreshedCopy returns a copy of r with the view's present tools, and with no index of resources yet.
+// A parked call runs on a goroutine of its own, where [request.refresh] would race with r's handler.
 func (r *request) refreshedCopy() *request {
 	later := &request{Request: r.Request, config: r.config, clients: r.clients, host: r.host, view: r.view, log: r.log}
 	later.refresh()

@@ -10,9 +10,6 @@ import (
 	"slices"
 	"testing"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
-
 	"github.com/mcpvisor/mcpvisor/client/oauth"
 	"github.com/mcpvisor/mcpvisor/commands"
 	"github.com/mcpvisor/mcpvisor/config"
@@ -44,20 +41,12 @@ func newLoginWorld(t *testing.T, legacyServer bool) *loginWorld {
 
 // replica starts a gateway with a runtime of its own. Its audit trail has arguments.
 func (w *loginWorld) replica(t *testing.T) *rig {
-	core, logs := observer.New(zap.InfoLevel)
-	r := &rig{log: logs, audit: &trail{}, http: &http.Client{Transport: &http.Transport{}}}
-	r.rt = spawn(t, supervisor.MCP().WithServers(w.entry).WithTokenStore(w.logins.Store, ""))
+	audit := &trail{}
 	cfg := w.config
-	cfg.Audit = &gateway.Audit{Writer: r.audit, Arguments: true}
-	gw, err := gateway.NewServer(t.Context(), r.rt, cfg, gateway.WithLogger(zap.New(core)), gateway.WithLogins(w.logins))
-	must(t, err)
-	web := httptest.NewServer(gateway.NewMux(gw))
-	t.Cleanup(func() {
-		gw.Close()
-		r.http.CloseIdleConnections()
-		web.Close()
-	})
-	r.Server, r.url = gw, web.URL
+	cfg.Audit = &gateway.Audit{Writer: audit, Arguments: true}
+	rt := spawn(t, supervisor.MCP().WithServers(w.entry).WithTokenStore(w.logins.Store, ""))
+	r := serveRuntime(t, cfg, rt, gateway.WithLogins(w.logins))
+	r.audit = audit
 	return r
 }
 

@@ -100,7 +100,7 @@ func (rs *resources) readWherever(ctx context.Context, r *request, likely []stri
 	// The resource may have moved since the session's index was made.
 	index := rs.freshIndex(ctx, r)
 	tryAgain(index)
-	if !isMissing() || index.exact[r.Params.URI] != "" { // a server that lists the URI has the last word
+	if !isMissing() || index.exact[r.Params.URI] != "" { // if a server lists the URI, no other is waited for
 		return res, err
 	}
 

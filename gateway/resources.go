@@ -128,8 +128,8 @@ func mayHaveResources(status commands.Status) bool {
 	return status.State != commands.Disabled && (status.Capabilities.Resources != nil || neverStarted)
 }
 
-// mayConnectSoon reports whether a call would wait for a server in this state. It goes by
-// calls and not by listings, since resources are no part of a listing and need a connection.
+// mayConnectSoon reports whether a call would wait for a server in this state. That is so even if
+// the server's tools are known, since its resources can only be listed over a connection.
 func mayConnectSoon(state commands.State) bool {
 	return state == commands.Idle || state == commands.Starting || state == commands.Restarting
 }

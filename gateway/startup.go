@@ -88,7 +88,8 @@ func (s *startup) awaitListings(ctx context.Context, r *request, lazyToo bool) e
 // awaitTool waits, as a call does, for the servers that could have a tool, until one has it. See [startup.awaitName].
 func (s *startup) awaitTool(ctx context.Context, r *request, name string) error {
 	mayBringTools := func(server string) bool {
-		// A listing with no tools may be from the cache, or from an instance that has ended.
+		// A server that has listed no tools is waited for too, if it is idle or starting. That listing
+		// came from the cache or from an earlier instance, and the next instance may have tools.
 		status, _ := r.view.Status(server)
 		return status.State == commands.Idle || status.State == commands.Starting || r.view.bridge.IsYetToList(server)
 	}

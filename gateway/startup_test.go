@@ -57,9 +57,9 @@ func (c *client) readResource(uri string) string {
 	return c.do("resources/read", `"uri":`+quote(uri)).String()
 }
 
-// forEachSlowStart runs a test with a client that has just shaken hands at a path under /mcp,
-// while the server of the entry is still starting for it.
-func forEachSlowStart(t *testing.T, entry config.Server, path string, test func(*testing.T, *client)) {
+// forEachSlowStart runs a test with a client that has just shaken hands, while the server
+// of the entry is still starting for it. With alone, the client is served only that server.
+func forEachSlowStart(t *testing.T, entry config.Server, alone bool, test func(*testing.T, *client)) {
 	// A legacy server that has connected before its client came is started anew, to be told of that client.
 	clientComesAfter := map[string]time.Duration{"first start": 0, "restart for the client": 2 * slowStart}
 	for start, delay := range clientComesAfter {
@@ -68,10 +68,12 @@ func forEachSlowStart(t *testing.T, entry config.Server, path string, test func(
 				bubble.Test(t, func(t *testing.T) {
 					r := serveStarting(t, guarded(everything, everything), map[string]serverFactory{entry.Name: startingIn(slowStart)}, entry)
 					time.Sleep(delay)
-					c := r.connect(t, dialing{legacy: legacy, token: aliceToken})
-					c.url += path
-					c.greet()
-					test(t, c)
+					d := dialing{legacy: legacy, token: aliceToken}
+					if alone {
+						test(t, r.dialAt(t, entry.Name, d))
+					} else {
+						test(t, r.dial(t, d))
+					}
 				})
 			})
 		}
@@ -80,21 +82,21 @@ func forEachSlowStart(t *testing.T, entry config.Server, path string, test func(
 
 func TestARequestByNameWaitsForASlowServer(t *testing.T) {
 	for name, tc := range map[string]struct {
-		noPrefix                    bool
-		path, method, members, want string
+		noPrefix, alone       bool
+		method, members, want string
 	}{
 		"a tool":                     {method: "tools/call", members: calling("s__echo", `{"text":"hi"}`), want: `"text":"hi"`},
 		"a tool with no prefix":      {noPrefix: true, method: "tools/call", members: calling("echo", `{"text":"hi"}`), want: `"text":"hi"`},
-		"a tool of a server alone":   {path: "/s", method: "tools/call", members: calling("echo", `{"text":"hi"}`), want: `"text":"hi"`},
+		"a tool of a server alone":   {alone: true, method: "tools/call", members: calling("echo", `{"text":"hi"}`), want: `"text":"hi"`},
 		"a prompt":                   {method: "prompts/get", members: calling("s__greet", `{"name":"Ada"}`), want: "Hello, Ada"},
 		"a prompt with no prefix":    {noPrefix: true, method: "prompts/get", members: calling("greet", `{"name":"Ada"}`), want: "Hello, Ada"},
-		"a prompt of a server alone": {path: "/s", method: "prompts/get", members: calling("greet", `{"name":"Ada"}`), want: "Hello, Ada"},
+		"a prompt of a server alone": {alone: true, method: "prompts/get", members: calling("greet", `{"name":"Ada"}`), want: "Hello, Ada"},
 		"a resource":                 {method: "resources/read", members: `"uri":"test://items/7"`, want: "content of test://items/7"},
 		"a tool that it lacks":       {method: "tools/call", members: calling("s__none", ""), want: `unknown tool "s__none"`},
 		"a prompt that it lacks":     {method: "prompts/get", members: calling("s__none", ""), want: `unknown prompt "s__none"`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			forEachSlowStart(t, config.Server{Name: "s", NoPrefix: tc.noPrefix}, tc.path, func(t *testing.T, c *client) {
+			forEachSlowStart(t, config.Server{Name: "s", NoPrefix: tc.noPrefix}, tc.alone, func(t *testing.T, c *client) {
 				contains(t, "the reply", c.do(tc.method, tc.members).String(), tc.want)
 			})
 		})
@@ -102,7 +104,7 @@ func TestARequestByNameWaitsForASlowServer(t *testing.T) {
 }
 
 func TestASlowServerHoldsUpNoNameUnderAnotherPrefix(t *testing.T) {
-	forEachSlowStart(t, config.Server{Name: "s"}, "", func(t *testing.T, c *client) {
+	forEachSlowStart(t, config.Server{Name: "s"}, false, func(t *testing.T, c *client) {
 		c.tools() // a listing waits for every server, and so uses up startWait
 		start := time.Now()
 		contains(t, "a tool", c.call("other__echo", "").String(), "unknown tool")
@@ -228,7 +230,7 @@ func TestAHungServerWithNoPrefixHoldsUpNoNameOfAnother(t *testing.T) {
 	}
 }
 
-func TestAServerThatListsAURIIsBelievedThatItIsGone(t *testing.T) {
+func TestNotFoundFromTheServerThatListsAURIWaitsForNoOther(t *testing.T) {
 	forgetful := func(context.Context, config.Server) (*mcp.Server, error) {
 		server := mcp.NewServer(&mcp.Implementation{Name: "quick"}, nil)
 		server.AddResource(&mcp.Resource{Name: "a", URI: "quick://a"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {

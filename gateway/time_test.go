@@ -11,12 +11,9 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpvisor/mcpvisor/config"
 	"github.com/mcpvisor/mcpvisor/gateway"
 	"github.com/mcpvisor/mcpvisor/internal/testing/bubble"
-	"github.com/mcpvisor/mcpvisor/internal/testing/testserver"
 	"github.com/mcpvisor/mcpvisor/supervisor"
 )
 
@@ -42,9 +39,7 @@ func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 // inBubble runs a test on a fake clock, with a legacy server and alice as its caller.
 func inBubble(t *testing.T, settings gateway.Settings, test func(*testing.T, *rig), opts ...gateway.Option) {
 	bubble.Test(t, func(t *testing.T) {
-		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", func(context.Context, config.Server) (*mcp.Server, error) {
-			return testserver.Script{Legacy: true}.SDK(), nil
-		}))
+		rt := spawn(t, supervisor.MCP().RegisterInMemoryServer("s", startingIn(0)))
 		test(t, serveOnPipes(t, limited(settings), rt, opts...))
 	})
 }

@@ -116,7 +116,8 @@ type listMsg struct {
 
 // listWait is what the manager remembers of one wait for a listing, which may ask several times.
 type listWait struct {
-	// binding is that of the last time. If it has ended, asking again would begin its session anew.
+	// binding is the one that the wait last went through, or nil at first. If it has ended, so has its
+	// session, and asking again would open that session anew and start an instance that nobody ends.
 	binding *binding
 }
 

@@ -16,7 +16,8 @@ func newPacer() *pace.Pacer {
 	return pace.New(startsPerCore*runtime.GOMAXPROCS(0), pace.System{Busy: proc.Busy, Starved: proc.Starved})
 }
 
-// launchInTurn is dialAndList for a process, which has so much time left once it is its turn.
+// launchInTurn waits for a turn to start a process, and then connects and lists.
+// left is the time allowed for that, counted from the turn and not from the wait for it.
 func (at *attempt) launchInTurn(left time.Duration) (client.Listing, error) {
 	start, err := at.actor.rt.pacer.Begin(at.ctx)
 	if err != nil {

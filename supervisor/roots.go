@@ -65,7 +65,8 @@ func (a *rootSet) list() []*mcp.Root {
 	return a.roots
 }
 
-// equal takes nil, which stands for the runtime's roots, and roots that are not known as equal only to themselves.
+// equal reports whether two sets have the same URIs. A nil set stands for the runtime's roots,
+// and equals only nil. A set that its client has not told yet equals only itself.
 func (a *rootSet) equal(b *rootSet) bool {
 	if a == b || a == nil || b == nil {
 		return a == b

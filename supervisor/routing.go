@@ -164,8 +164,8 @@ func (m *manager) checkLogin(j *job) {
 	})
 }
 
-// storedLogin takes a store that cannot be read for one that has a login. The
-// user's own connection then meets the same error, and reports it.
+// storedLogin asks the token store whether a user has a login. If the store cannot be read, the
+// answer is yes. The user then gets a connection of their own, which meets the same error and reports it.
 func (rt *Runtime) storedLogin(ctx context.Context, server config.Server, user string) loginState {
 	authorizer := newCredentials(rt, user, rt.log, nil).newAuthorizer(server)
 	id, err := guard.Call(ctx, rt.log, "the token store", func() (string, error) {
@@ -185,7 +185,9 @@ func (b *board) mayOwn(s *session, name string, prompt bool) []*entry {
 	for _, e := range b.entries {
 		state, prefix := e.stateFor(s), e.server.Prefix
 		if e.isYetToList(s) {
-			state = commands.Starting // for this session, even if its row has run for another client or login
+			// A row that restarts for another client or login says Restarting, or for a moment
+			// still Connected. But the session has no listing, just as during a first start.
+			state = commands.Starting
 		}
 		switch {
 		case prompt && e.offerFor(s).prompt(name) != nil:

@@ -40,7 +40,8 @@ func (r *row) fits(s *session) bool {
 		r.roots.Load().equal(s.rootsAt(e)) && r.isDeclaredFor(s) && r.admits(s)
 }
 
-// admits is fits, whatever the row's server was told of its client.
+// admits reports whether the rules on users and writes let a session use a row. Unlike
+// [row.fits], it does not compare the session's variant, roots or client with the row's.
 func (r *row) admits(s *session) bool {
 	rules, owner := r.entry.sharing, r.user.Load()
 	switch {

@@ -50,8 +50,7 @@ func TestAReloadChangesToolTextsWithoutARestart(t *testing.T) {
 	server := testserver.Entry("a", listing(paintTool))
 	rt, path := spawnFile(t, describedFile(t, server, ""))
 	pid := waitState(t, rt, "a", commands.Connected).PID
-	reg, err := registry.New(registry.Config{Policy: registry.AllowRegistered(), Source: rt.Source()})
-	mustDo(t, err)
+	reg := registryOn(t, rt, registry.AllowRegistered())
 	defer reg.Close()
 
 	for _, step := range []struct{ members, description, finds, misses string }{

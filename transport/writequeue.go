@@ -86,8 +86,8 @@ func (q *writeQueue) unread(r *Request, inPipe func() int) bool {
 	return r.end == 0 || !r.within(q.length-int64(inPipe()))
 }
 
-// within reports whether a server that has read so much of the stream can act on
-// r. It may do so before it has read the newline, but not before the last brace.
+// within reports whether a server that has read the first consumed bytes of the stream
+// can act on r. It may do so before it has read the newline, but not before the last brace.
 func (r *Request) within(consumed int64) bool { return consumed >= r.end-1 }
 
 // end notes that the reader is gone, and how much it has read.

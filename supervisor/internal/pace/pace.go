@@ -1,7 +1,7 @@
 // Package pace keeps servers that start at once from taking each other's time.
 //
-// A start takes a turn, and only so many that need the CPU have one at a time. Its
-// time limit begins with its turn, and does not count what it has waited for a core.
+// Each start waits for one of a fixed number of turns, and keeps it while it needs the CPU.
+// Its time limit begins with its turn, and does not count what it has waited for a core.
 package pace
 
 import (
@@ -44,7 +44,7 @@ type Pacer struct {
 	holders map[*Start]bool
 }
 
-// New returns a pacer with so many turns.
+// New returns a pacer that lets at most turns starts use the CPU at a time.
 func New(turns int, system System) *Pacer {
 	return &Pacer{system: system, turns: turns, next: make(chan struct{}, 1), holders: map[*Start]bool{}}
 }

@@ -37,7 +37,7 @@ type pipeLink struct{ net.Conn }
 
 func (l pipeLink) CloseWrite() error { return l.Close() }
 
-// relayed returns an editor, and the daemons that its relay connects to. There are so many, and then none.
+// relayed returns an editor, and the daemons that its relay connects to. After count of them, no more can start.
 func relayed(t *testing.T, count int) (editor end, daemons chan end) {
 	ours, theirs := net.Pipe()
 	daemons = make(chan end, count)
